@@ -1,0 +1,1 @@
+"""The durable state: cards, runs and events. The only code that speaks SQL."""

@@ -1,0 +1,157 @@
+"""Reading cards."""
+
+from typing import Any, Literal, NamedTuple
+
+from kanban_docker.board.events import decoded
+from kanban_docker.board.store import Board
+from kanban_docker.errors import Invalid, NotFound
+
+# Triage, scheduled and review are Hermes's: we show them, and never move a card into them.
+Status = Literal["triage", "todo", "scheduled", "ready", "running", "blocked", "review", "done", "archived"]
+Order = Literal["priority", "priority-desc", "created", "created-desc", "status", "assignee", "title", "updated"]
+
+_ORDERS: dict[Order, str] = {
+    "priority": "priority DESC, created_at, rowid",
+    "priority-desc": "priority, created_at, rowid",
+    "created": "created_at, rowid",
+    "created-desc": "created_at DESC, rowid DESC",
+    "status": "status, created_at, rowid",
+    "assignee": "assignee, created_at, rowid",
+    "title": "title, id",
+    "updated": "started_at DESC NULLS LAST, created_at DESC",
+}
+
+
+class Card(NamedTuple):
+    id: str
+    title: str
+    body: str | None
+    assignee: str | None
+    status: str
+    priority: int
+    tenant: str | None
+    workspace_kind: str
+    workspace_path: str | None
+    branch_name: str | None
+    project_id: str | None
+    created_by: str | None
+    created_at: int
+    started_at: int | None
+    completed_at: int | None
+    result: str | None
+    skills: str | None
+    max_retries: int | None
+    session_id: str | None
+    workflow_template_id: str | None
+    current_step_key: str | None
+    max_runtime_seconds: int | None
+    consecutive_failures: int
+    last_failure_error: str | None
+    current_run_id: int | None
+    claim_lock: str | None
+
+    def to_json(self) -> dict[str, Any]:
+        fields = self._asdict()
+        fields["skills"] = decoded(self.skills) or []
+        return fields
+
+
+class Extras(NamedTuple):
+    """What we know about a card beyond Hermes's columns; see kd_cards in schema.sql."""
+
+    not_before: float = 0
+    deferrals: int = 0
+    trusted_path: str | None = None
+    made_by_task: str | None = None
+    depth: int = 0
+
+
+COLUMNS = ", ".join(f"tasks.{name}" for name in Card._fields)
+
+
+def select(board: Board, clause: str, *bindings: Any) -> list[Card]:
+    return list(map(Card._make, board.rows(f"SELECT {COLUMNS} FROM tasks {clause}", *bindings)))
+
+
+def find(board: Board, task_id: str) -> Card | None:
+    return next(iter(select(board, "WHERE id = ?", task_id)), None)
+
+
+def get(board: Board, task_id: str) -> Card:
+    if card := find(board, task_id):
+        return card
+    raise NotFound(f"there is no card '{task_id}' on board '{board.paths.slug}'. See `kanban-docker list`.")
+
+
+def ids_starting(board: Board, prefix: str, limit: int) -> list[str]:
+    sql = "SELECT id FROM tasks WHERE id >= ?1 AND id < ?1 || char(1114111) ORDER BY id LIMIT ?2"
+    return board.column(sql, prefix, limit)
+
+
+def resolve(board: Board, typed: str) -> str:
+    """The id that starts with what was typed; the `t_` may be left off."""
+    text = typed.strip().lower()
+    prefix = text if text.startswith("t_") else f"t_{text}"
+    matches = ids_starting(board, prefix, 6) if prefix != "t_" else []
+    if len(matches) > 1 and prefix not in matches:
+        raise Invalid(f"'{typed}' fits several cards ({', '.join(matches[:5])}). Type more of the id.")
+    return matches[0] if matches else get(board, typed).id
+
+
+def assignee_name(typed: str | None) -> str | None:
+    """Assignees are lower-case, as in Hermes."""
+    return (typed or "").strip().lower() or None
+
+
+def search(
+    board: Board,
+    *,
+    assignee: str | None = None,
+    status: str | None = None,
+    tenant: str | None = None,
+    archived: bool = False,
+    order: Order = "priority",
+    limit: int | None = None,
+) -> list[Card]:
+    filters = {"assignee": assignee_name(assignee), "status": status, "tenant": tenant}
+    given = {name: value for name, value in filters.items() if value is not None}
+    conditions = [f"{name} = ?" for name in given] + ["1" if archived or status else "status != 'archived'"]
+    clause = f"WHERE {' AND '.join(conditions)} ORDER BY {_ORDERS[order]} LIMIT ?"
+    return select(board, clause, *given.values(), limit or -1)
+
+
+def extras(board: Board, task_id: str) -> Extras:
+    rows = board.rows(f"SELECT {', '.join(Extras._fields)} FROM kd_cards WHERE task_id = ?", task_id)
+    return Extras(*rows[0]) if rows else Extras()
+
+
+def set_extras(board: Board, task_id: str, **columns: Any) -> None:
+    board.execute("INSERT OR IGNORE INTO kd_cards (task_id) VALUES (?)", task_id)
+    board.update("kd_cards", {"task_id": task_id}, **columns)
+
+
+def totals(board: Board) -> dict[str, int]:
+    return dict(board.rows("SELECT status, sum(cards) FROM kd_counts WHERE cards > 0 GROUP BY status"))
+
+
+def stats(board: Board) -> dict[str, Any]:
+    """Counts of the cards that are not archived."""
+    by_assignee: dict[str, dict[str, int]] = {}
+    with board.read():
+        by_status = {status: number for status, number in totals(board).items() if status != "archived"}
+        for assignee, status, number in board.rows("SELECT assignee, status, cards FROM kd_counts WHERE cards > 0"):
+            if assignee and status in by_status:
+                by_assignee.setdefault(assignee, {})[status] = number
+        oldest = board.value("SELECT min(created_at) FROM tasks INDEXED BY kd_ready_age WHERE status = 'ready'")
+    now = board.now()
+    return {
+        "by_status": by_status,
+        "by_assignee": by_assignee,
+        "oldest_ready_age_seconds": None if oldest is None else now - oldest,
+        "now": now,
+    }
+
+
+def count_made(board: Board, task_id: str, run_id: int) -> int:
+    sql = "SELECT count(*) FROM kd_cards WHERE made_by_task = ? AND made_by_run = ?"
+    return int(board.value(sql, task_id, run_id))

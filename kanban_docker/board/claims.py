@@ -1,0 +1,217 @@
+"""Runs that we hold: from the claim until the worker is gone."""
+
+import json
+import math
+import os
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, NamedTuple
+
+from kanban_docker.board import cards, events, lifecycle, limits, runs, transitions
+from kanban_docker.board.store import Board
+from kanban_docker.errors import Conflict, NotFound, TooLarge
+
+StopReason = Literal["timed_out", "superseded", "lingering"]
+WRITES_PER_RUN = 2_000
+
+
+class Terms(NamedTuple):
+    """What a claim fixes for the whole of its run; see kd_runs in schema.sql."""
+
+    lane: str
+    runtime: str
+    terms: str
+    workspace: str
+    log_offset: int
+    time_limit: float | None
+    lease: float
+    served: bool
+
+
+class Claim(NamedTuple):
+    run_id: int
+    task_id: str
+    lane: str
+    runtime: str
+    terms: str
+    lock: str
+    workspace: str
+    log_offset: int
+    time_limit: float | None
+    lease: float
+    lease_expires: float
+    held: bool
+    served: bool
+    started_at: float | None
+    handle: str | None
+    token_id: str | None
+    verdict: str | None
+    verdict_at: float | None
+    stop_reason: StopReason | None
+    stop_at: float | None
+    current: bool  # False once anyone has moved, reassigned or deleted the card
+
+    @property
+    def deadline(self) -> float:
+        return math.inf if self.started_at is None else self.started_at + (self.time_limit or math.inf)
+
+
+_SELECT = f"""
+    SELECT {", ".join(f"kd_runs.{name}" for name in Claim._fields[:-1])},
+           status IS 'running' AND current_run_id IS run_id
+    FROM kd_runs LEFT JOIN tasks ON id = task_id
+"""
+
+
+def held(board: Board) -> list[Claim]:
+    return list(map(Claim._make, board.rows(_SELECT + "WHERE held")))
+
+
+def held_on(board: Board, task_id: str) -> Claim | None:
+    return next(map(Claim._make, board.rows(_SELECT + "WHERE held AND task_id = ?", task_id)), None)
+
+
+def get(board: Board, run_id: int) -> Claim:
+    for row in board.rows(_SELECT + "WHERE run_id = ?", run_id):
+        return Claim._make(row)
+    raise NotFound(f"there is no run {run_id}.")
+
+
+def take(board: Board, task_id: str, terms: Terms, *, visible_lease: bool = False) -> Claim:
+    """Claim a ready card. With `visible_lease`, Hermes may reclaim it too once the lease runs out."""
+    lock = f"{os.uname().nodename}:{os.getpid()}:{os.urandom(16).hex()}"
+    with board.write():
+        card = cards.get(board, task_id)
+        transitions.require(card, "claimed")
+        if parents := transitions.open_parents(board, task_id):
+            raise Conflict(f"cannot claim {task_id}: it waits for {', '.join(parents[:5])}.")
+        if held_on(board, task_id):
+            raise Conflict(f"cannot claim {task_id}: its last worker has not stopped yet. Try again shortly.")
+        expires = board.clock() + terms.lease
+        shared: dict[str, Any] = {
+            "claim_lock": lock,
+            "claim_expires": math.ceil(expires) if visible_lease else None,
+            "last_heartbeat_at": board.now(),
+        }
+        limit = terms.time_limit and math.ceil(terms.time_limit)
+        run_id = runs.begin(board, task_id, card.assignee, max_runtime_seconds=limit, **shared)
+        board.insert("kd_runs", run_id=run_id, task_id=task_id, lock=lock, lease_expires=expires, **terms._asdict())
+        transitions.move(
+            board,
+            card,
+            "claimed",
+            {"lock": lock, "expires": math.ceil(expires), "run_id": run_id},
+            run_id=run_id,
+            current_run_id=run_id,
+            started_at=card.started_at or board.now(),
+            workspace_path=terms.workspace if card.workspace_kind == "scratch" else card.workspace_path,
+            **shared,
+        )
+        return get(board, run_id)
+
+
+def amend(board: Board, run_id: int, **columns: Any) -> Claim:
+    with board.write():
+        board.update("kd_runs", {"run_id": run_id}, **columns)
+        return get(board, run_id)
+
+
+def mark_started(board: Board, claim: Claim, handle: str | None, image_id: str | None, at: float) -> Claim:
+    with board.write():
+        events.add(board, claim.task_id, "spawned", {"runtime": claim.runtime, "id": handle}, claim.run_id)
+        return amend(board, claim.run_id, started_at=at, handle=handle, image_id=image_id)
+
+
+def require_current(board: Board, run_id: int) -> Claim:
+    """The claim, if its worker may still act on the board."""
+    claim = get(board, run_id)
+    lifecycle.current(board, claim.task_id, run_id)
+    if claim.stop_reason == "timed_out":
+        raise Conflict(f"run {run_id} is past its time limit and is being stopped. Nothing was changed.")
+    return claim
+
+
+def store_verdict(board: Board, run_id: int, verdict: str) -> None:
+    """Keep a run's one verdict. Giving the same one again is harmless."""
+    with board.write():
+        stored = get(board, run_id)
+        if stored.verdict == verdict and (stored.current or not stored.held):
+            return
+        if require_current(board, run_id).verdict is not None:
+            raise Conflict(f"run {run_id} has given its verdict already, and the first one stands.")
+        amend(board, run_id, verdict=verdict, verdict_at=board.clock())
+
+
+def heartbeat(board: Board, task_id: str, note: str | None = None, expected_run_id: int | None = None) -> None:
+    """A sign of life from the worker. It renews the lease."""
+    with board.write():
+        card = lifecycle.current(board, task_id, expected_run_id)
+        if card.status != "running":
+            raise Conflict(f"cannot record a heartbeat for {task_id}: it is {card.status}, not running.")
+        if claim := held_on(board, task_id):
+            _renew(board, claim)
+        _touch(board, card.current_run_id)
+        payload = {"note": limits.text("note", note, limits.TITLE)} if note else None
+        last = board.rows(
+            "SELECT kind, created_at, payload FROM task_events WHERE run_id = ? ORDER BY id DESC LIMIT 1",
+            card.current_run_id,
+        )
+        # A worker that beats in a tight loop must not fill the audit trail.
+        if not (last and last[0][:2] == ("heartbeat", board.now()) and (last[0][2] or not note)):
+            events.add(board, task_id, "heartbeat", payload, card.current_run_id)
+
+
+def extend(board: Board, claim: Claim) -> None:
+    """The lease ran out, but the worker was seen alive."""
+    with board.write():
+        payload = {"reason": "worker_alive", "id": claim.handle, "claim_expires_now": _renew(board, claim)}
+        events.add(board, claim.task_id, "claim_extended", payload, claim.run_id)
+
+
+def show_alive(board: Board, run_ids: Iterable[int]) -> None:
+    """Hermes takes back any card whose heartbeat is old, whoever holds it."""
+    with board.write():
+        for run_id in run_ids:
+            _touch(board, run_id)
+
+
+def once(board: Board, run_id: int, key: str | None, action: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    """Do something for a run that still holds its card. The same key gets the first reply again."""
+    with board.write():
+        require_current(board, run_id)
+        if (stored := earlier_reply(board, run_id, key)) is not None:
+            return stored
+        sql = "UPDATE kd_runs SET writes = writes + 1 WHERE run_id = ? AND writes < ?"
+        if not board.execute(sql, run_id, WRITES_PER_RUN):
+            raise TooLarge(f"a run may write to the board {WRITES_PER_RUN:,} times. Give your verdict now.")
+        reply = action()
+        if key is not None:
+            board.insert("kd_calls", run_id=run_id, key=key, reply=json.dumps(reply))
+        return reply
+
+
+def earlier_reply(board: Board, run_id: int, key: str | None) -> dict[str, Any] | None:
+    stored = board.value("SELECT reply FROM kd_calls WHERE run_id = ? AND key = ?", run_id, key)
+    return dict(json.loads(stored)) if stored else None
+
+
+def release(board: Board, run_id: int, exit_code: int | None) -> None:
+    """The worker is gone: its card and its slot are free."""
+    amend(board, run_id, held=False, exit_code=exit_code)
+    board.execute("DELETE FROM kd_calls WHERE run_id = ?", run_id)
+
+
+def _renew(board: Board, claim: Claim) -> int:
+    expires = amend(board, claim.run_id, lease_expires=board.clock() + claim.lease).lease_expires
+    board.execute(
+        "UPDATE tasks SET claim_expires = ? WHERE id = ? AND current_run_id = ? AND claim_expires IS NOT NULL",
+        math.ceil(expires),
+        claim.task_id,
+        claim.run_id,
+    )
+    return math.ceil(expires)
+
+
+def _touch(board: Board, run_id: int | None) -> None:
+    board.update("task_runs", {"id": run_id}, last_heartbeat_at=board.now())
+    task_id = board.value("SELECT task_id FROM task_runs WHERE id = ?", run_id)
+    board.update("tasks", {"id": task_id, "current_run_id": run_id}, last_heartbeat_at=board.now())

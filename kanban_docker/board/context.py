@@ -1,0 +1,74 @@
+"""A card as Markdown: what its worker reads first."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Any
+
+from kanban_docker.board.attachments import Attachment
+from kanban_docker.board.dossier import Dossier, Handoff
+
+_ATTEMPTS_SHOWN = 10
+
+
+def attachment_place(task_id: str, attachment: Attachment) -> PurePosixPath:
+    """Where a worker finds its copy, from the folder that holds the context file."""
+    return PurePosixPath("attachments", task_id, PurePosixPath(attachment.stored_path).name)
+
+
+def render(dossier: Dossier, handoffs: list[Handoff]) -> str:
+    return "\n\n".join(filter(None, _sections(dossier, handoffs))) + "\n"
+
+
+def _sections(dossier: Dossier, handoffs: list[Handoff]) -> Iterator[str | None]:
+    card = dossier.card
+    yield f"# {card.id}: {_one_line(card.title)}"
+    facts = {"Lane": card.assignee, "Tenant": card.tenant, "Priority": card.priority}
+    yield "\n".join(f"- {name}: {value}" for name, value in facts.items() if value)
+    yield card.body and f"## Task\n\n{card.body}"
+    yield _files(card.id, dossier.attachments)
+
+    yield "## Handoffs from parent cards" if handoffs else None
+    for handoff in handoffs:
+        yield f"### {handoff.card.id}: {_one_line(handoff.card.title)} ({handoff.card.status})"
+        yield _quoted(handoff.summary)
+        yield _metadata(handoff.metadata)
+        yield _files(handoff.card.id, handoff.attachments)
+
+    attempts = [run for run in dossier.runs if run.ended_at is not None]
+    if attempts:
+        yield "## Earlier attempts\n\nThe workspace is as the last attempt left it."
+    if len(attempts) > _ATTEMPTS_SHOWN:
+        yield f"These are the last {_ATTEMPTS_SHOWN} of {len(attempts)}; `kanban show` has them all."
+    for run in attempts[-_ATTEMPTS_SHOWN:]:
+        yield f"### Run {run.id} by {run.profile}: {run.outcome}"
+        yield _quoted(run.summary)
+        yield _quoted(run.error)
+        yield _metadata(run.metadata)
+
+    yield "## Comments" if dossier.comments else None
+    for comment in dossier.comments:
+        yield f"### From {_one_line(comment.author)}"
+        yield _quoted(comment.body)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _quoted(text: str | None) -> str | None:
+    """Fenced, so that one worker's words cannot pass for a heading or for someone else's comment."""
+    if not text:
+        return None
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"
+
+
+def _metadata(metadata: Any) -> str | None:
+    return f"Metadata: {json.dumps(metadata, ensure_ascii=False)}" if metadata else None
+
+
+def _files(task_id: str, attachments: list[Attachment]) -> str | None:
+    lines = [f"- {attachment_place(task_id, item)} ({item.size} bytes)" for item in attachments]
+    return "\n".join(["Attachments, in the folder of $KANBAN_CONTEXT:", *lines]) if lines else None

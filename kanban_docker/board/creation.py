@@ -1,0 +1,88 @@
+"""Making cards."""
+
+import json
+import math
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kanban_docker.board import cards, events, limits, transitions
+from kanban_docker.board.cards import Card
+from kanban_docker.board.store import Board
+from kanban_docker.errors import Invalid, TooLarge
+
+
+class NewCard(NamedTuple):
+    title: str
+    body: str | None = None
+    assignee: str | None = None
+    parents: Sequence[str] = ()
+    priority: int = 0
+    tenant: str | None = None
+    idempotency_key: str | None = None
+    max_runtime: float | None = None
+    max_retries: int | None = None
+    skills: Sequence[str] = ()
+    workspace_kind: str = "scratch"
+    workspace_path: str | None = None  # Trusted from here on, so only an operator may give one.
+    branch: str | None = None
+    created_by: str = "user"
+    blocked: bool = False
+
+
+def with_key(board: Board, idempotency_key: str | None) -> Card | None:
+    clause = "WHERE idempotency_key = ? AND +status != 'archived' ORDER BY created_at DESC LIMIT 1"
+    return next(iter(cards.select(board, clause, idempotency_key)), None) if idempotency_key else None
+
+
+def create(board: Board, new: NewCard) -> Card:
+    """Store a card, or return the live one that has its idempotency key."""
+    parents = list(dict.fromkeys(new.parents))
+    if len(parents) > limits.PARENTS:
+        raise TooLarge(f"a card may have {limits.PARENTS:,} parents. Gather them under cards in between.")
+    columns = _checked_columns(new)
+    with board.write():
+        if existing := with_key(board, new.idempotency_key):
+            return existing
+        task_id = _unused_id(board)
+        for parent in parents:
+            board.insert("task_links", parent_id=cards.get(board, parent).id, child_id=task_id)
+        status = "todo" if not new.blocked and transitions.open_parents(board, task_id) else "ready"
+        board.insert("tasks", id=task_id, status=status, created_at=board.now(), **columns)
+        facts = {"assignee": columns["assignee"], "status": status, "parents": parents, "tenant": new.tenant}
+        events.add(board, task_id, "created", facts)
+        if new.workspace_path:
+            cards.set_extras(board, task_id, trusted_path=new.workspace_path)
+        card = cards.get(board, task_id)
+        if new.blocked:
+            return transitions.move(board, card, "blocked", {"reason": "created as blocked"})
+        return card
+
+
+def _checked_columns(new: NewCard) -> dict[str, object]:
+    if new.max_runtime is not None and new.max_runtime <= 0:
+        raise Invalid("the time limit must be above zero. Leave it out to have none.")
+    if new.max_retries is not None and new.max_retries < 1:
+        raise Invalid("max-retries must be 1 or more; 1 blocks the card at its first failure.")
+    skills = [skill for skill in dict.fromkeys(limits.name("skill", name) for name in new.skills) if skill]
+    return {
+        "title": limits.required("title", new.title, limits.TITLE),
+        "body": new.body and limits.text("body", new.body, limits.BODY),
+        "assignee": limits.name("assignee", cards.assignee_name(new.assignee)),
+        "priority": new.priority,
+        "tenant": limits.name("tenant", new.tenant),
+        "idempotency_key": new.idempotency_key and limits.text("idempotency key", new.idempotency_key, limits.TITLE),
+        "max_runtime_seconds": new.max_runtime and math.ceil(new.max_runtime),
+        "max_retries": new.max_retries,
+        "skills": json.dumps(skills) if skills else None,
+        "workspace_kind": new.workspace_kind,
+        "workspace_path": new.workspace_path,
+        "branch_name": limits.name("branch", new.branch),
+        "created_by": limits.name("author", new.created_by),
+    }
+
+
+def _unused_id(board: Board) -> str:
+    while cards.find(board, task_id := f"t_{os.urandom(4).hex()}"):
+        pass
+    return task_id

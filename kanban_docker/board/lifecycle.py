@@ -1,0 +1,167 @@
+"""What people and workers do to a card: complete, block, unblock, and the rest."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from kanban_docker.board import cards, events, limits, runs, transitions
+from kanban_docker.board.cards import Card
+from kanban_docker.board.store import Board
+from kanban_docker.board.transitions import move
+from kanban_docker.errors import Conflict
+
+BlockKind = Literal["capability", "dependency", "needs_input", "transient"]
+REVIEW_PREFIX = "review-required:"
+_CLEAN_RECORD: dict[str, Any] = {"consecutive_failures": 0, "last_failure_error": None}
+
+
+def complete(
+    board: Board,
+    task_id: str,
+    *,
+    summary: str | None = None,
+    metadata: dict[str, Any] | None = None,
+    result: str | None = None,
+    artifacts: Sequence[str] = (),
+    expected_run_id: int | None = None,
+) -> Card:
+    """`result` and `artifacts` may name host files that Hermes will upload: never pass a worker's own."""
+    summary = summary or result
+    with board.write():
+        card = current(board, task_id, expected_run_id)
+        run_id = _end_run(board, card, "completed", summary, metadata)
+        payload: dict[str, Any] = {"summary": _headline(summary), "result_len": len(result or "")}
+        if artifacts:
+            payload["artifacts"] = list(artifacts)
+        columns = {"result": result, "completed_at": board.now(), "block_kind": None, **_CLEAN_RECORD}
+        return move(board, card, "completed", payload, run_id=run_id, **columns)
+
+
+def block(
+    board: Board,
+    task_id: str,
+    reason: str | None,
+    *,
+    kind: BlockKind | None = None,
+    metadata: dict[str, Any] | None = None,
+    expected_run_id: int | None = None,
+) -> Card:
+    """A `dependency` block waits for the card's parents; any other waits for a person."""
+    with board.write():
+        card = current(board, task_id, expected_run_id)
+        run_id = _end_run(board, card, "blocked", reason, metadata)
+        event = "dependency_wait" if kind == "dependency" else "blocked"
+        # A worker that got as far as asking has broken any run of failures.
+        record = _CLEAN_RECORD if expected_run_id else {}
+        move(board, card, event, {"reason": reason, "kind": kind}, run_id=run_id, block_kind=kind, **record)
+        transitions.promote_free(board, "id = ?", task_id)
+        return cards.get(board, task_id)
+
+
+def unblock(board: Board, task_id: str) -> Card:
+    with board.write():
+        card = move(board, cards.get(board, task_id), "unblocked", **_CLEAN_RECORD)
+        return transitions.wait_for_parents(board, card)
+
+
+def promote(
+    board: Board, task_id: str, *, actor: str, reason: str | None, force: bool = False, dry_run: bool = False
+) -> None:
+    with board.write():
+        card = cards.get(board, task_id)
+        transitions.require(card, "promoted_manual")
+        if not force and (parents := transitions.open_parents(board, task_id)):
+            raise Conflict(
+                f"cannot promote {task_id}: it waits for {', '.join(parents[:5])}. "
+                f"To let it go ahead: `kanban-docker unlink {parents[0]} {task_id}`."
+            )
+        if not dry_run:
+            move(board, card, "promoted_manual", {"actor": actor, "reason": reason, "forced": force})
+
+
+def reclaim(board: Board, task_id: str, reason: str | None = None) -> Card:
+    with board.write():
+        card = cards.get(board, task_id)
+        if card.current_run_id is not None:
+            runs.close(board, card.current_run_id, "reclaimed", error=reason or "reclaimed by an operator")
+        payload = {"manual": True, "reason": reason, "prev_lock": card.claim_lock}
+        return move(board, card, "reclaimed", payload, run_id=card.current_run_id, **_CLEAN_RECORD)
+
+
+def assign(board: Board, task_id: str, assignee: str | None) -> Card:
+    assignee = limits.name("assignee", cards.assignee_name(assignee))
+    with board.write():
+        card = cards.get(board, task_id)
+        if card.status == "running":
+            raise Conflict(
+                f"cannot assign {task_id}: it is running. To stop it first: "
+                f"`kanban-docker reassign {task_id} {assignee or 'none'} --reclaim`."
+            )
+        if assignee != card.assignee:
+            board.update("tasks", {"id": task_id}, assignee=assignee, **_CLEAN_RECORD)
+            cards.set_extras(board, task_id, not_before=0, deferrals=0, skipped_as=None)
+        events.add(board, task_id, "assigned", {"assignee": assignee})
+        return cards.get(board, task_id)
+
+
+def archive(board: Board, task_id: str) -> Card:
+    with board.write():
+        card = cards.get(board, task_id)
+        return move(board, card, "archived", run_id=card.current_run_id)
+
+
+def purge(board: Board, task_id: str) -> None:
+    """Delete an archived card and its history. `gc` removes its files."""
+    with board.write():
+        if (status := cards.get(board, task_id).status) != "archived":
+            raise Conflict(f"cannot delete {task_id}: it is {status}. Run `kanban-docker archive {task_id}` first.")
+        board.execute("DELETE FROM task_links WHERE parent_id = ?1 OR child_id = ?1", task_id)
+        for table in (
+            "task_comments",
+            "task_events",
+            "task_runs",
+            "task_attachments",
+            "kanban_notify_subs",
+            "kd_cards",
+        ):
+            board.execute(f"DELETE FROM {table} WHERE task_id = ?", task_id)
+        board.execute("DELETE FROM tasks WHERE id = ?", task_id)
+
+
+def current(board: Board, task_id: str, expected_run_id: int | None) -> Card:
+    """The card, unless the run that asks for it has been superseded."""
+    card = cards.get(board, task_id)
+    if expected_run_id is not None and (card.status, card.current_run_id) != ("running", expected_run_id):
+        raise Conflict(
+            f"run {expected_run_id} no longer holds {task_id}, which is now {card.status}. "
+            "Nothing was changed; stop working on it."
+        )
+    return card
+
+
+def block_reason(board: Board, card: Card) -> str | None:
+    event = events.latest(board, card.id, "blocked") if card.status == "blocked" else None
+    reason = event.payload.get("reason") if event and isinstance(event.payload, dict) else None
+    return str(reason) if reason else None
+
+
+def awaits_review(board: Board, card: Card) -> bool:
+    return (block_reason(board, card) or "").lstrip().lower().startswith(REVIEW_PREFIX)
+
+
+def _end_run(
+    board: Board, card: Card, outcome: str, summary: str | None, metadata: dict[str, Any] | None
+) -> int | None:
+    """End the open run. With none open, a run of no length keeps the handoff where readers look for it."""
+    run_id = card.current_run_id
+    if run_id is None and (summary or metadata):
+        run_id = runs.begin(board, card.id, card.assignee)
+    if run_id is not None:
+        runs.close(board, run_id, outcome, summary=summary, metadata=metadata)
+    return run_id
+
+
+def _headline(summary: str | None) -> str | None:
+    """The first line, with absolute paths made relative: Hermes uploads any host file that it names."""
+    first_line = (summary or "").strip().partition("\n")[0][:400]
+    return re.sub(r"(?<![/:\w.])/(?=[\w.-])", "./", first_line) or None

@@ -1,0 +1,36 @@
+"""Which history is ours to clear away. A card is ours if one of our lanes has run it."""
+
+from typing import NamedTuple
+
+from kanban_docker.board.store import Board
+
+_FINISHED = """
+    SELECT task_id, coalesce(status, 'deleted'), completed_at FROM kd_runs LEFT JOIN tasks ON id = task_id
+    GROUP BY task_id HAVING NOT max(held) AND coalesce(status, 'deleted') IN ('done', 'archived', 'deleted')
+"""
+_OLD_EVENTS = f"FROM task_events WHERE created_at < ? AND task_id IN (SELECT task_id FROM ({_FINISHED}))"
+
+
+class Finished(NamedTuple):
+    task_id: str
+    status: str
+    completed_at: int | None
+
+
+def finished_cards(board: Board) -> list[Finished]:
+    return list(map(Finished._make, board.rows(_FINISHED)))
+
+
+def count_old_events(board: Board, before: float) -> int:
+    return int(board.value(f"SELECT count(*) {_OLD_EVENTS}", before))
+
+
+def delete_old_events(board: Board, before: float) -> None:
+    with board.write():
+        board.execute(f"DELETE {_OLD_EVENTS}", before)
+
+
+def forget_deleted_cards(board: Board) -> None:
+    with board.write():
+        board.execute("DELETE FROM kd_runs WHERE NOT held AND task_id NOT IN (SELECT id FROM tasks)")
+        board.execute("DELETE FROM kd_cards WHERE task_id NOT IN (SELECT id FROM tasks)")

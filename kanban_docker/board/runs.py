@@ -1,0 +1,80 @@
+"""A card's attempts, as history."""
+
+from typing import Any, NamedTuple
+
+from kanban_docker.board import limits
+from kanban_docker.board.events import decoded
+from kanban_docker.board.store import Board
+
+
+class Run(NamedTuple):
+    id: int
+    profile: str | None
+    step_key: str | None
+    status: str
+    outcome: str | None
+    summary: str | None
+    error: str | None
+    metadata: Any
+    worker_pid: int | None
+    started_at: int
+    ended_at: int | None
+    container_id: str | None
+    image_id: str | None
+    exit_code: int | None
+    log_path: str
+
+
+_SELECT = """
+    SELECT id, profile, step_key, status, outcome, summary, error, metadata, worker_pid,
+           task_runs.started_at, ended_at, iif(runtime = 'docker', handle, NULL), image_id, exit_code
+    FROM task_runs LEFT JOIN kd_runs ON run_id = id
+    WHERE task_runs.task_id = ?
+"""
+
+
+def _select(board: Board, task_id: str, clause: str) -> list[Run]:
+    log_path = str(board.paths.log(task_id))
+    found = (Run._make((*row, log_path)) for row in board.rows(_SELECT + clause, task_id))
+    return [run._replace(metadata=decoded(run.metadata)) for run in found]
+
+
+def of_card(board: Board, task_id: str) -> list[Run]:
+    return _select(board, task_id, "ORDER BY id")
+
+
+def handoff(board: Board, task_id: str) -> Run | None:
+    """The run that speaks for a finished card."""
+    return next(iter(_select(board, task_id, "AND outcome = 'completed' ORDER BY id DESC LIMIT 1")), None)
+
+
+def begin(board: Board, task_id: str, profile: str | None, **columns: Any) -> int:
+    return board.insert(
+        "task_runs", task_id=task_id, profile=profile, status="running", started_at=board.now(), **columns
+    )
+
+
+def close(
+    board: Board,
+    run_id: int,
+    outcome: str,
+    *,
+    summary: str | None = None,
+    metadata: dict[str, Any] | None = None,
+    error: str | None = None,
+) -> None:
+    """End a run. One that has ended already keeps its first ending."""
+    board.execute(
+        """
+        UPDATE task_runs SET status = ?, outcome = ?, summary = ?, metadata = ?, error = ?, ended_at = ?,
+                             claim_lock = NULL, claim_expires = NULL, worker_pid = NULL
+        WHERE id = ? AND ended_at IS NULL
+        """,
+        "done" if outcome == "completed" else outcome,
+        outcome,
+        summary and limits.text("summary", summary),
+        limits.metadata(metadata),
+        error,
+        board.now(),
+        run_id,
+    )

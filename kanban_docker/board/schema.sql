@@ -1,0 +1,215 @@
+-- Hermes Kanban's tables, column for column as in hermes-agent 0.19.0. Never add to them.
+
+CREATE TABLE IF NOT EXISTS tasks (
+    id TEXT PRIMARY KEY,
+    title TEXT NOT NULL,
+    body TEXT,
+    assignee TEXT,
+    status TEXT NOT NULL,
+    priority INTEGER DEFAULT 0,
+    created_by TEXT,
+    created_at INTEGER NOT NULL,
+    started_at INTEGER,
+    completed_at INTEGER,
+    workspace_kind TEXT NOT NULL DEFAULT 'scratch',
+    workspace_path TEXT,
+    branch_name TEXT,
+    project_id TEXT,
+    claim_lock TEXT,
+    claim_expires INTEGER,
+    tenant TEXT,
+    result TEXT,
+    idempotency_key TEXT,
+    consecutive_failures INTEGER NOT NULL DEFAULT 0,
+    worker_pid INTEGER,
+    last_failure_error TEXT,
+    max_runtime_seconds INTEGER,
+    last_heartbeat_at INTEGER,
+    current_run_id INTEGER,
+    workflow_template_id TEXT,
+    current_step_key TEXT,
+    skills TEXT,
+    model_override TEXT,
+    max_retries INTEGER,
+    goal_mode INTEGER NOT NULL DEFAULT 0,
+    goal_max_turns INTEGER,
+    session_id TEXT,
+    block_kind TEXT,
+    block_recurrences INTEGER NOT NULL DEFAULT 0
+);
+
+CREATE TABLE IF NOT EXISTS task_links (
+    parent_id TEXT NOT NULL,
+    child_id TEXT NOT NULL,
+    PRIMARY KEY (parent_id, child_id)
+);
+
+CREATE TABLE IF NOT EXISTS task_comments (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    task_id TEXT NOT NULL,
+    author TEXT NOT NULL,
+    body TEXT NOT NULL,
+    created_at INTEGER NOT NULL
+);
+
+CREATE TABLE IF NOT EXISTS task_events (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    task_id TEXT NOT NULL,
+    run_id INTEGER,
+    kind TEXT NOT NULL,
+    payload TEXT,
+    created_at INTEGER NOT NULL
+);
+
+CREATE TABLE IF NOT EXISTS task_runs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    task_id TEXT NOT NULL,
+    profile TEXT,
+    step_key TEXT,
+    status TEXT NOT NULL,
+    claim_lock TEXT,
+    claim_expires INTEGER,
+    worker_pid INTEGER,
+    max_runtime_seconds INTEGER,
+    last_heartbeat_at INTEGER,
+    started_at INTEGER NOT NULL,
+    ended_at INTEGER,
+    outcome TEXT,
+    summary TEXT,
+    metadata TEXT,
+    error TEXT
+);
+
+CREATE TABLE IF NOT EXISTS task_attachments (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    task_id TEXT NOT NULL,
+    filename TEXT NOT NULL,
+    stored_path TEXT NOT NULL,
+    content_type TEXT,
+    size INTEGER NOT NULL DEFAULT 0,
+    uploaded_by TEXT,
+    created_at INTEGER NOT NULL
+);
+
+CREATE TABLE IF NOT EXISTS kanban_notify_subs (
+    task_id TEXT NOT NULL,
+    platform TEXT NOT NULL,
+    chat_id TEXT NOT NULL,
+    thread_id TEXT NOT NULL DEFAULT '',
+    user_id TEXT,
+    notifier_profile TEXT,
+    created_at INTEGER NOT NULL,
+    last_event_id INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (task_id, platform, chat_id, thread_id)
+);
+
+CREATE INDEX IF NOT EXISTS idx_tasks_assignee_status ON tasks (assignee, status);
+CREATE INDEX IF NOT EXISTS idx_tasks_status ON tasks (status);
+CREATE INDEX IF NOT EXISTS idx_tasks_tenant ON tasks (tenant);
+CREATE INDEX IF NOT EXISTS idx_tasks_idempotency ON tasks (idempotency_key);
+CREATE INDEX IF NOT EXISTS idx_tasks_session_id ON tasks (session_id);
+CREATE INDEX IF NOT EXISTS idx_links_child ON task_links (child_id);
+CREATE INDEX IF NOT EXISTS idx_links_parent ON task_links (parent_id);
+CREATE INDEX IF NOT EXISTS idx_comments_task ON task_comments (task_id, created_at);
+CREATE INDEX IF NOT EXISTS idx_events_task ON task_events (task_id, created_at);
+CREATE INDEX IF NOT EXISTS idx_events_run ON task_events (run_id, id);
+CREATE INDEX IF NOT EXISTS idx_runs_task ON task_runs (task_id, started_at);
+CREATE INDEX IF NOT EXISTS idx_runs_status ON task_runs (status);
+CREATE INDEX IF NOT EXISTS idx_attachments_task ON task_attachments (task_id, created_at);
+CREATE INDEX IF NOT EXISTS idx_notify_task ON kanban_notify_subs (task_id);
+
+-- Our tables. Hermes may change or delete a card without touching them.
+
+CREATE TABLE IF NOT EXISTS kd_meta (
+    key TEXT PRIMARY KEY,
+    value TEXT NOT NULL  -- JSON
+) WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS kd_cards (
+    task_id TEXT PRIMARY KEY,
+    not_before REAL NOT NULL DEFAULT 0,     -- backoff: the card is ready, but not claimed until then
+    deferrals INTEGER NOT NULL DEFAULT 0,   -- endings in a row that were not counted as failures
+    skipped_as TEXT,                        -- the assignee that skipped_nonspawnable was written for
+    trusted_path TEXT,                      -- the host path that our own operator named
+    made_by_task TEXT,                      -- set on cards that a worker made
+    made_by_run INTEGER,
+    depth INTEGER NOT NULL DEFAULT 0        -- generations of worker-made cards above this one
+) WITHOUT ROWID;
+
+CREATE INDEX IF NOT EXISTS kd_cards_by_maker ON kd_cards (made_by_task) WHERE made_by_task IS NOT NULL;
+CREATE INDEX IF NOT EXISTS kd_cards_backoff ON kd_cards (not_before) WHERE not_before > 0;
+
+CREATE TABLE IF NOT EXISTS kd_runs (
+    run_id INTEGER PRIMARY KEY,
+    task_id TEXT NOT NULL,
+    lane TEXT NOT NULL,
+    runtime TEXT NOT NULL,
+    terms TEXT NOT NULL,              -- the lane as it was at the claim, so later edits cannot change this run
+    lock TEXT NOT NULL,
+    workspace TEXT NOT NULL,
+    log_offset INTEGER NOT NULL,      -- where this run's output starts in the card's log
+    time_limit REAL,
+    lease REAL NOT NULL,
+    lease_expires REAL NOT NULL,
+    held INTEGER NOT NULL DEFAULT 1,  -- a worker may exist, even if someone else has ended the run
+    served INTEGER NOT NULL,          -- the worker was promised an API
+    started_at REAL,
+    handle TEXT,                      -- the container's id, or the process's
+    image_id TEXT,
+    token_id TEXT,                    -- the lane token that a pull worker claimed with
+    verdict TEXT,
+    verdict_at REAL,
+    stop_reason TEXT,
+    stop_at REAL,
+    exit_code INTEGER,
+    writes INTEGER NOT NULL DEFAULT 0
+);
+
+-- Two workers never share a card.
+CREATE UNIQUE INDEX IF NOT EXISTS kd_runs_held ON kd_runs (task_id) WHERE held;
+
+-- Replies to a run's calls, so that a repeated call has no second effect.
+CREATE TABLE IF NOT EXISTS kd_calls (
+    run_id INTEGER NOT NULL,
+    key TEXT NOT NULL,
+    reply TEXT NOT NULL,
+    PRIMARY KEY (run_id, key)
+) WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS kd_tokens (
+    id TEXT PRIMARY KEY,
+    lane TEXT NOT NULL,
+    hash TEXT NOT NULL UNIQUE,
+    note TEXT,
+    created_at INTEGER NOT NULL,
+    revoked_at INTEGER
+) WITHOUT ROWID;
+
+CREATE INDEX IF NOT EXISTS kd_queue ON tasks (assignee, priority DESC, created_at) WHERE status = 'ready';
+CREATE INDEX IF NOT EXISTS kd_ready_age ON tasks (created_at) WHERE status = 'ready';
+
+-- Triggers keep the counts, because they also see what Hermes writes.
+CREATE TABLE IF NOT EXISTS kd_counts (
+    status TEXT NOT NULL,
+    assignee TEXT NOT NULL,
+    cards INTEGER NOT NULL,
+    PRIMARY KEY (status, assignee)
+) WITHOUT ROWID;
+
+DELETE FROM kd_counts;
+INSERT INTO kd_counts SELECT status, coalesce(assignee, ''), count(*) FROM tasks GROUP BY 1, 2;
+
+CREATE TRIGGER IF NOT EXISTS kd_count_insert AFTER INSERT ON tasks BEGIN
+    INSERT INTO kd_counts VALUES (new.status, coalesce(new.assignee, ''), 1)
+    ON CONFLICT (status, assignee) DO UPDATE SET cards = cards + 1;
+END;
+
+CREATE TRIGGER IF NOT EXISTS kd_count_update AFTER UPDATE OF status, assignee ON tasks BEGIN
+    UPDATE kd_counts SET cards = cards - 1 WHERE status = old.status AND assignee = coalesce(old.assignee, '');
+    INSERT INTO kd_counts VALUES (new.status, coalesce(new.assignee, ''), 1)
+    ON CONFLICT (status, assignee) DO UPDATE SET cards = cards + 1;
+END;
+
+CREATE TRIGGER IF NOT EXISTS kd_count_delete AFTER DELETE ON tasks BEGIN
+    UPDATE kd_counts SET cards = cards - 1 WHERE status = old.status AND assignee = coalesce(old.assignee, '');
+END;

@@ -1,0 +1,59 @@
+"""Copies of the board: the excerpt that one run may see, and whole backups."""
+
+from contextlib import closing
+from functools import cache
+from pathlib import Path
+
+import apsw
+
+from kanban_docker.board.store import SCHEMA_FILE, Board
+from kanban_docker.errors import Invalid, KanbanError
+
+_FAMILY = "(SELECT ?1 UNION SELECT parent_id FROM task_links WHERE child_id = ?1)"
+_VISIBLE = {
+    "tasks": f"id IN {_FAMILY}",
+    "task_links": "child_id = ?1",
+    "task_runs": f"task_id IN {_FAMILY} AND (task_id = ?1 OR +outcome = 'completed')",
+    "task_comments": "task_id = ?1",
+    "task_events": "task_id = ?1",
+    "task_attachments": f"task_id IN {_FAMILY}",
+}
+
+
+@cache
+def _template() -> tuple[bytes, dict[str, list[str]]]:
+    """An empty board with Hermes's tables only, and their columns."""
+    with closing(apsw.Connection(":memory:")) as blank:
+        blank.pragma("page_size", 1024)
+        blank.execute(SCHEMA_FILE.read_text().partition("-- Our tables.")[0]).fetchall()
+        sql = "SELECT name FROM pragma_table_info(?)"
+        columns = {table: [str(name) for (name,) in blank.execute(sql, (table,))] for table in _VISIBLE}
+        return blank.serialize("main") or b"", columns
+
+
+def excerpt(board: Board, task_id: str) -> bytes:
+    """A SQLite file with one card, its history and its parents' handoffs."""
+    empty, columns = _template()
+    with closing(apsw.Connection(":memory:")) as copy, board.read():
+        copy.deserialize("main", empty)
+        for table, condition in _VISIBLE.items():
+            rows = board.rows(f"SELECT {', '.join(columns[table])} FROM {table} WHERE {condition}", task_id)
+            copy.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(columns[table]))})", rows)
+        return copy.serialize("main") or b""
+
+
+def backup(board: Board, target: Path) -> None:
+    """Write one complete, checked file, while others go on using the board."""
+    if target.exists():
+        raise Invalid(f"cannot back up to {target}: it exists. Choose a new name.")
+    partial = target.with_name(f"{target.name}.partial")
+    partial.touch(0o600, exist_ok=False)
+    try:
+        board.rows("VACUUM INTO ?", str(partial))
+        with closing(apsw.Connection(str(partial))) as copy:
+            if (finding := copy.pragma("integrity_check")) != "ok":
+                raise KanbanError(f"the board is damaged ({finding}). Restore an earlier backup.")
+            copy.pragma("journal_mode", "WAL")
+        partial.rename(target)
+    finally:
+        partial.unlink(missing_ok=True)

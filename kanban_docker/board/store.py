@@ -1,0 +1,173 @@
+"""The board file: opening it safely, and transactions."""
+
+import json
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+import apsw
+
+from kanban_docker.board import doorbell
+from kanban_docker.errors import Invalid, KanbanError, Unavailable
+from kanban_docker.home import BoardPaths
+
+FORMAT_VERSION = 1
+SCHEMA_FILE = Path(__file__).with_name("schema.sql")
+_BUSY_SECONDS = 30
+
+_DAMAGED = "It was left untouched. Restore a copy made by `kanban-docker backup`."
+_READ_ONLY = "Check the owner and permissions of the file and of its folder."
+_CURES: dict[type[apsw.Error], str] = {
+    apsw.BusyError: f"Another program kept it locked for {_BUSY_SECONDS} seconds. Try again.",
+    apsw.CantOpenError: _READ_ONLY,
+    apsw.ReadOnlyError: _READ_ONLY,
+    apsw.CorruptError: _DAMAGED,
+    apsw.NotADBError: _DAMAGED,
+    apsw.FullError: "Free some disk space; `kanban-docker gc` may help.",
+    apsw.IOError: "Check the disk, and that it has free space.",
+    apsw.SQLError: "If an older Hermes made it, upgrade Hermes and run `hermes kanban init`.",
+}
+
+
+class Board:
+    """One connection, which threads take in turn."""
+
+    def __init__(self, paths: BoardPaths, clock: Callable[[], float] = time.time) -> None:
+        self.paths = paths
+        self.clock = clock
+        self._lock = threading.RLock()
+        paths.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        paths.database.parent.mkdir(parents=True, exist_ok=True)
+        with self._translated():
+            self._db = apsw.Connection(str(paths.database))
+            # Hermes drops its file locks after each commit. Believing that we are the last user,
+            # SQLite would delete the WAL that Hermes is still writing to.
+            self._db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+            self._db.set_busy_timeout(_BUSY_SECONDS * 1000)
+            self._db.pragma("synchronous", "FULL")
+            if not self._is_installed():
+                self._install()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def now(self) -> int:
+        return int(self.clock())
+
+    def rows(self, sql: str, *bindings: Any) -> list[Any]:
+        with self._lock, self._translated():
+            return self._db.execute(sql, bindings).fetchall()
+
+    def column(self, sql: str, *bindings: Any) -> list[Any]:
+        return [row[0] for row in self.rows(sql, *bindings)]
+
+    def value(self, sql: str, *bindings: Any) -> Any:
+        """The first column of the first row, or None."""
+        return next(iter(self.column(sql, *bindings)), None)
+
+    def execute(self, sql: str, *bindings: Any) -> int:
+        """Run a statement inside `write()`, and return how many rows it changed."""
+        with self._lock:
+            assert self._db.in_transaction, "a write needs Board.write()"
+            self.rows(sql, *bindings)
+            return self._db.changes()
+
+    def insert(self, table: str, **columns: Any) -> int:
+        marks = ", ".join("?" * len(columns))
+        self.execute(f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({marks})", *columns.values())
+        return self._db.last_insert_rowid()
+
+    def update(self, table: str, key: Mapping[str, Any], **columns: Any) -> None:
+        changes = ", ".join(f"{name} = ?" for name in columns)
+        condition = " AND ".join(f"{name} = ?" for name in key)
+        self.execute(f"UPDATE {table} SET {changes} WHERE {condition}", *columns.values(), *key.values())
+
+    @contextmanager
+    def write(self) -> Iterator[None]:
+        """All or nothing. Nested uses join the outermost one."""
+        with self._lock:
+            outermost, before = not self._db.in_transaction, self._db.total_changes()
+            with self._transaction("BEGIN IMMEDIATE"):
+                yield
+            if outermost and self._db.total_changes() != before:
+                doorbell.ring(self.paths)
+
+    @contextmanager
+    def read(self) -> Iterator[None]:
+        """Several queries on one state of the board."""
+        with self._lock, self._transaction("BEGIN"):
+            yield
+
+    def meta(self, key: str) -> Any:
+        return json.loads(self.value("SELECT value FROM kd_meta WHERE key = ?", key) or "null")
+
+    def set_meta(self, key: str, value: object) -> None:
+        with self.write():
+            self.execute("INSERT OR REPLACE INTO kd_meta VALUES (?, ?)", key, json.dumps(value))
+
+    def outside_version(self) -> int:
+        """A number that changes whenever another connection commits."""
+        return int(self.value("PRAGMA data_version"))
+
+    def damage(self) -> str | None:
+        finding = self.value("PRAGMA quick_check(1)")
+        return None if finding == "ok" else f"{self.paths.database} is damaged: {finding}. {_DAMAGED}"
+
+    def checkpoint(self) -> None:
+        """Fold the WAL into the main file, as far as that is possible without waiting for anyone."""
+        self.rows("PRAGMA wal_checkpoint(PASSIVE)")
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        if self._db.in_transaction:
+            yield
+            return
+        self.rows(begin)
+        try:
+            yield
+            self.rows("COMMIT")
+        finally:
+            if self._db.in_transaction:
+                self.rows("ROLLBACK")
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except tuple(_CURES) as error:
+            raise Unavailable(f"cannot use the board {self.paths.database}: {error}. {_CURES[type(error)]}") from error
+        except UnicodeEncodeError as error:
+            raise Invalid("the text given is not valid UTF-8. Convert it and try again.") from error
+        except OverflowError as error:
+            raise Invalid("a number given is too large. Use one of at most 18 digits.") from error
+
+    def _is_installed(self) -> bool:
+        names = self.column("SELECT name FROM sqlite_schema WHERE name IN ('kd_meta', 'kd_count_delete')")
+        if "kd_meta" in names and (self.meta("format") or 0) > FORMAT_VERSION:
+            raise KanbanError(
+                f"cannot open {self.paths.database}: a newer kanban-docker wrote it. Upgrade kanban-docker."
+            )
+        # The triggers go with the tasks table if a Hermes upgrade rebuilds it.
+        return len(names) == 2
+
+    def _install(self) -> None:
+        import fcntl
+
+        self.paths.make_state()
+        # SQLite does not wait its turn when two connections switch a new file to WAL at once.
+        with open(self.paths.state / "install.lock", "w") as turn:
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            self._db.pragma("journal_mode", "WAL")
+            with self.write():
+                self.execute(SCHEMA_FILE.read_text())
+                self.set_meta("format", FORMAT_VERSION)

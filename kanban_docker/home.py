@@ -1,0 +1,80 @@
+"""Where things are on disk. The layout is Hermes's, so one home can serve both programs."""
+
+import os
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from kanban_docker.errors import Invalid
+
+DEFAULT_BOARD = "default"
+NAME_PATTERN = r"[a-z0-9][a-z0-9_-]{0,63}"
+
+
+def find_home(chosen: str | Path | None = None) -> Path:
+    named = chosen or os.environ.get("KANBAN_HOME") or os.environ.get("HERMES_KANBAN_HOME")
+    return Path(os.path.realpath(os.path.expanduser(named or "~/.kanban-docker")))
+
+
+def board_slug(text: str) -> str:
+    slug = text.strip().lower()
+    if not re.fullmatch(NAME_PATTERN, slug):
+        raise Invalid(f"'{text}' is not a board name. Use up to 64 letters, digits, '-' and '_'.")
+    return slug
+
+
+def lanes_file(home: Path) -> Path:
+    return home / "lanes.toml"
+
+
+def boards_folder(home: Path) -> Path:
+    return home / "kanban" / "boards"
+
+
+class BoardPaths(NamedTuple):
+    home: Path
+    slug: str = DEFAULT_BOARD
+
+    @property
+    def root(self) -> Path:
+        return self.home / "kanban" if self.slug == DEFAULT_BOARD else boards_folder(self.home) / self.slug
+
+    @property
+    def database(self) -> Path:
+        return (self.home if self.slug == DEFAULT_BOARD else self.root) / "kanban.db"
+
+    @property
+    def workspaces(self) -> Path:
+        return self.root / "workspaces"
+
+    @property
+    def attachments(self) -> Path:
+        return self.root / "attachments"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
+    def state(self) -> Path:
+        """The dispatcher's private folder."""
+        return self.root / "dispatcher"
+
+    @property
+    def shared(self) -> Path:
+        """What every worker of this board may read: the API socket and the `kanban` command."""
+        return self.state / "shared"
+
+    @property
+    def socket(self) -> Path:
+        return self.shared / "api.sock"
+
+    @property
+    def runs(self) -> Path:
+        return self.state / "runs"
+
+    def log(self, task_id: str) -> Path:
+        return self.logs / f"{task_id}.log"
+
+    def make_state(self) -> None:
+        self.state.mkdir(mode=0o700, parents=True, exist_ok=True)

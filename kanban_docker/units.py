@@ -1,0 +1,46 @@
+"""Durations and sizes as people write them."""
+
+import re
+
+from kanban_docker.errors import Invalid
+
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_BYTES = {"t": 2**40, "g": 2**30, "m": 2**20, "k": 2**10, "": 1}
+_NUMBER = r"([0-9]{1,15}(?:\.[0-9]{1,9})?)"
+_DURATION_PART = re.compile(_NUMBER + r"\s*(ms|[dhms])\s*")
+_LONGEST = 3650 * _SECONDS["d"]
+
+
+def parse_duration(value: str | float) -> float:
+    """Seconds in `90`, `30s`, `1.5h` or `1h30m`. Always more than zero."""
+    text = str(value).strip().lower()
+    if re.fullmatch(_NUMBER, text):
+        text += "s"
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text))
+    if _DURATION_PART.sub("", text) or not 0 < seconds <= _LONGEST:
+        raise Invalid(f"'{value}' is not a duration above zero and up to ten years. Write it like 90s, 30m or 1h30m.")
+    return seconds
+
+
+def parse_size(value: str | int) -> int:
+    """Bytes in `1024`, `512m`, `2g` or `2GiB`. Units are powers of 1,024, as in Docker."""
+    match = re.fullmatch(_NUMBER + r"\s*(?:([kmgt])i?)?b?", str(value).strip().lower())
+    size = int(float(match[1]) * _BYTES[match[2] or ""]) if match else 0
+    if not 0 < size < 2**62:
+        raise Invalid(f"'{value}' is not a size above zero. Write it like 512m or 2g.")
+    return size
+
+
+def format_duration(seconds: float) -> str:
+    """The two largest units, such as `1h30m`."""
+    if seconds < 60:
+        return f"{round(max(seconds, 0), 1 if seconds < 10 else 0):g}s"
+    large, small = ("d", "h") if seconds >= 86400 else ("h", "m") if seconds >= 3600 else ("m", "s")
+    count, rest = divmod(seconds, _SECONDS[large])
+    remainder = int(rest // _SECONDS[small])
+    return f"{int(count)}{large}" + (f"{remainder}{small}" if remainder else "")
+
+
+def format_size(size: float) -> str:
+    unit = next(unit for unit, factor in _BYTES.items() if size >= factor or not unit)
+    return f"{round(size / _BYTES[unit], 1):g} " + (f"{unit.upper()}iB" if unit else "B")
