@@ -1,0 +1,1 @@
+"""lanes.toml as typed values."""

@@ -1,0 +1,43 @@
+"""Reads lanes.toml without judging it. Cheap enough for any command."""
+
+from pathlib import Path
+from typing import Any
+
+from kanban_docker.errors import Invalid
+from kanban_docker.home import lanes_file
+
+LARGEST = 2**20
+
+
+class LanesError(Invalid):
+    def __init__(self, home: Path, *mistakes: str) -> None:
+        super().__init__("\n".join(f"{lanes_file(home)}: {mistake}" for mistake in mistakes))
+
+
+def read_text(home: Path) -> str:
+    """A home with no lanes.toml has no lanes."""
+    try:
+        if lanes_file(home).stat().st_size > LARGEST:
+            raise LanesError(home, "the file is over 1 MiB. Move long scripts into an image.")
+        return lanes_file(home).read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        return ""
+    except UnicodeDecodeError as error:
+        raise LanesError(home, "the file is not UTF-8. Save it again as UTF-8.") from error
+    except OSError as error:
+        raise LanesError(home, f"cannot read it: {error.strerror}. Check its permissions.") from error
+
+
+def parse(home: Path, text: str) -> dict[str, Any]:
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        cure = 'Text needs straight quotes, as in max_runtime = "30m", and each key may appear once.'
+        raise LanesError(home, f"not valid TOML: {error}. {cure}") from error
+
+
+def lane_names(home: Path) -> list[str]:
+    tables = {key.lower(): value for key, value in parse(home, read_text(home)).items()}.get("lanes")
+    return [name.lower() for name in tables] if isinstance(tables, dict) else []

@@ -1,0 +1,48 @@
+"""The Hermes installation that shares a home with us, if there is one."""
+
+import os
+from pathlib import Path
+
+
+def installation(home: Path) -> Path | None:
+    """The folder with the config and profiles of the Hermes that uses this home's boards."""
+    candidates = [home]
+    if (shared := os.environ.get("HERMES_KANBAN_HOME")) and Path(shared).expanduser().resolve() == home:
+        candidates.append(Path(os.environ.get("HERMES_HOME") or "~/.hermes").expanduser())
+    marks = ("config.yaml", "profiles", "SOUL.md")
+    return next((root for root in candidates if any((root / mark).exists() for mark in marks)), None)
+
+
+def profiles(home: Path) -> set[str]:
+    """The assignees whose cards Hermes starts itself."""
+    root = installation(home)
+    return {"default", *(path.name for path in root.glob("profiles/*") if path.is_dir())} if root else set()
+
+
+def name_clash(lane: str) -> str:
+    return (
+        f"Hermes has a profile named '{lane}', so both programs would claim its cards. Rename the lane, "
+        f"for instance to [lanes.{lane}-box], and assign its cards to that name."
+    )
+
+
+def cautions(home: Path) -> list[str]:
+    """Settings of that Hermes which also act on our cards."""
+    import yaml
+
+    config_file = (installation(home) or home) / "config.yaml"
+    try:
+        settings = (
+            dict((yaml.safe_load(config_file.read_bytes()) or {}).get("kanban") or {}) if config_file.exists() else {}
+        )
+    except (OSError, yaml.YAMLError, AttributeError, TypeError, ValueError):
+        return [f"Cannot read {config_file}, so Hermes's kanban settings were not checked."]
+    found = []
+    if settings.get("auto_decompose", True):
+        found.append(
+            "auto_decompose is on. A card that is blocked twice through Hermes goes to triage, where Hermes hands "
+            f"its work and its folder to profiles on the host. Set kanban.auto_decompose: false in {config_file}."
+        )
+    if limit := settings.get("max_in_progress"):
+        found.append(f"Hermes counts our running cards against its max_in_progress of {limit}. Raise it to make room.")
+    return found

@@ -1,0 +1,51 @@
+"""Reading and removing what a worker wrote, without following its links or waiting on its pipes."""
+
+import os
+import shutil
+import stat
+from contextlib import ExitStack
+from pathlib import Path, PurePosixPath
+
+from kanban_docker.errors import Invalid, NotFound, TooLarge
+from kanban_docker.units import format_size
+
+
+def read_file(root: Path, relative: PurePosixPath, limit: int) -> bytes:
+    if relative.is_absolute() or ".." in relative.parts:
+        raise Invalid(f"'{relative}' is outside the workspace. Copy it in first.")
+    not_plain = Invalid(f"'{relative}' is not a plain file, or is behind a link. Put a real copy there.")
+    with ExitStack() as stack:
+        descriptor = None
+        try:
+            for part in (str(root), *relative.parts):
+                descriptor = os.open(part, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=descriptor)
+                stack.callback(os.close, descriptor)
+        except FileNotFoundError:
+            raise NotFound(f"'{relative}' does not exist. Check the path.") from None
+        except PermissionError:
+            raise Invalid(f"'{relative}' cannot be read. Check its permissions.") from None
+        except (OSError, ValueError):
+            raise not_plain from None
+        if descriptor is None or not stat.S_ISREG(os.fstat(descriptor).st_mode):
+            raise not_plain
+        with open(descriptor, "rb", closefd=False) as file:
+            content = file.read(limit + 1)
+    if len(content) > limit:
+        raise TooLarge(f"'{relative}' is over the limit of {format_size(limit)}. Make it smaller.")
+    return content
+
+
+def remove_tree(root: Path) -> None:
+    try:
+        shutil.rmtree(root)
+    except (OSError, RecursionError):
+        if not os.path.lexists(root):
+            return
+        import subprocess
+
+        # Read-only folders and very deep trees defeat rmtree. Neither tool follows a link that it meets.
+        if not root.is_symlink():
+            subprocess.run(["chmod", "-R", "u+rwX", root], capture_output=True)
+        removal = subprocess.run(["rm", "-rf", root], capture_output=True, text=True, errors="replace")
+        if removal.returncode:
+            raise OSError(removal.stderr.partition("\n")[0]) from None
