@@ -1,0 +1,1 @@
+"""Programs that are mounted into containers. Standard library only."""

@@ -1,0 +1,118 @@
+"""Finding, pulling and building the images that lanes use."""
+
+import hashlib
+from collections import deque
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from docker.utils import exclude_paths, parse_repository_tag
+
+import kanban_docker
+from kanban_docker.lanes.model import Lane
+from kanban_docker.runtimes.docker.engine import STALLED, Engine, Refused
+from kanban_docker.runtimes.protocol import CannotStart, Progress
+
+_SOURCE_LABEL = "kanban-docker.source"
+_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class Source(NamedTuple):
+    """Where an image comes from: a folder to build, or else a registry."""
+
+    tag: str
+    folder: Path | None = None
+
+
+class Image(NamedTuple):
+    id: str
+    search_path: str
+    size: int
+
+
+def shipped(name: str) -> Source:
+    package = Path(kanban_docker.__file__).parent
+    # The wheel holds images/ inside the package; a checkout holds it alongside.
+    folder = (package if (package / "images").is_dir() else package.parent) / "images" / name
+    return Source(f"kanban-docker-{name}:{kanban_docker.__version__}", folder)
+
+
+def source_of(lane: Lane) -> Source:
+    if lane.build:
+        return Source(f"kanban-docker-built:{hashlib.sha256(bytes(lane.build)).hexdigest()[:12]}", lane.build)
+    return Source(lane.image) if lane.image else shipped("worker")
+
+
+def find(engine: Engine, source: Source) -> Image | None:
+    """None if the image is missing, or older than the folder that it was built from."""
+    try:
+        found = engine.call(lambda api: api.inspect_image(source.tag))
+    except Refused as error:
+        if error.status == 404:
+            return None
+        raise CannotStart(f"cannot use the image '{source.tag}': {error}. Check its name.") from error
+    config = found.get("Config") or {}
+    if source.folder and (config.get("Labels") or {}).get(_SOURCE_LABEL) != _fingerprint(source.folder):
+        return None
+    return Image(found["Id"], environment(config).get("PATH", _DEFAULT_PATH), found["Size"])
+
+
+def environment(config: Mapping[str, Any]) -> dict[str, str]:
+    return dict(entry.partition("=")[::2] for entry in config.get("Env") or ())
+
+
+def fetch(engine: Engine, source: Source, progress: Progress, base_image: str | None = None) -> None:
+    try:
+        with engine.client(STALLED) as api:
+            if source.folder:
+                stream: Any = api.build(
+                    path=str(source.folder),
+                    tag=source.tag,
+                    labels={_SOURCE_LABEL: _fingerprint(source.folder)},
+                    buildargs={"BASE_IMAGE": base_image} if base_image else {},
+                    forcerm=True,
+                    decode=True,
+                )
+            else:
+                repository, tag = parse_repository_tag(source.tag)
+                stream = api.pull(repository, tag or "latest", stream=True, decode=True)
+            _follow(stream, progress)
+        if not find(engine, source):
+            raise Refused(500, "the engine stopped part of the way through")
+    except Refused as error:
+        if source.folder:
+            raise CannotStart(
+                f"cannot build {source.folder}: {error}. Mend the Dockerfile or, if no registry answers, run "
+                "`kanban-docker images build --base-image LOCAL_IMAGE`."
+            ) from error
+        raise CannotStart(
+            f"cannot pull {source.tag}: {error}. Check the name, the network and `docker login`."
+        ) from error
+
+
+def _follow(stream: Iterable[Mapping[str, Any]], progress: Progress) -> None:
+    """Failures arrive inside a reply whose status is 200."""
+    recent: deque[str] = deque(maxlen=3)
+    for update in stream:
+        if failure := update.get("error") or (update.get("errorDetail") or {}).get("message"):
+            raise Refused(500, f"{failure} (after: {' | '.join(recent)})" if recent else failure)
+        line = " ".join(f"{update.get('id', '')} {update.get('status') or update.get('stream', '')}".split())
+        if (detail := update.get("progressDetail") or {}).get("total"):
+            line += f" {detail.get('current', 0) / detail['total']:.0%}"
+        if line:
+            recent.append(line[:200])
+            progress(line[:200])
+
+
+def _fingerprint(folder: Path) -> str:
+    try:
+        digest = hashlib.sha256((folder / "Dockerfile").read_bytes())
+        ignore_file = folder / ".dockerignore"
+        lines = ignore_file.read_text(errors="replace").splitlines() if ignore_file.exists() else []
+        patterns = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
+        for name in sorted(exclude_paths(str(folder), patterns) - {"Dockerfile"}):
+            status = (folder / name).lstat()
+            digest.update(repr((name, status.st_size, status.st_mtime_ns)).encode())
+    except OSError as error:
+        raise CannotStart(f"cannot read {error.filename}: {error.strerror}. Check the lane's build.") from error
+    return digest.hexdigest()[:16]

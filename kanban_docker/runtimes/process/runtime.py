@@ -1,0 +1,195 @@
+"""The runtime protocol on host processes."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any, Literal
+
+import psutil
+
+from kanban_docker.home import BoardPaths
+from kanban_docker.lanes.loader import PLUGIN_GROUP
+from kanban_docker.lanes.model import Lane
+from kanban_docker.runtimes.process import tree
+from kanban_docker.runtimes.process.records import Records
+from kanban_docker.runtimes.protocol import (
+    TAIL_BYTES,
+    CannotStart,
+    Launch,
+    Output,
+    Progress,
+    RunFolder,
+    Usage,
+    Worker,
+    path_variables,
+)
+from kanban_docker.workspaces.untrusted import remove_tree
+
+SpawnFn = Callable[..., int | None]
+_INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR", "PYTHONPATH", "HERMES_HOME")
+_HERMES_PROMPT = (
+    "You are the worker on kanban card {id}. Call kanban_show to read it, and do the work in the current "
+    "folder. End with exactly one of kanban_complete or kanban_block: an answer without either counts as a crash."
+)
+
+
+class ProcessRuntime:
+    """`spawn_fns` start the workers of the lanes that they are keyed by, from this process."""
+
+    def __init__(self, paths: BoardPaths, spawn_fns: Mapping[str, SpawnFn]) -> None:
+        self._paths = paths
+        self._spawn_fns = spawn_fns
+        self._closed = False
+
+    def is_ready(self, lane: Lane) -> bool:
+        return not lane.runs_hermes or shutil.which("hermes", path=lane.env.get("PATH")) is not None
+
+    def prepare(self, lane: Lane, progress: Progress) -> None:
+        raise CannotStart("the lane has no command, so it runs `hermes`, which is not on PATH. Set one of them.")
+
+    def start(self, launch: Launch) -> Worker:
+        if worker := self.inspect(launch.run_id):
+            return worker
+        records, environment = self._records(launch.run_id), self._environment(launch)
+        records.folder.mkdir(exist_ok=True)
+        orders = {
+            "folder": str(records.folder),
+            "board": self._paths.slug,
+            "workspace": str(launch.workspace),
+            "mark": environment[tree.MARK],
+            "secrets": [*launch.lane.secrets, "KANBAN_TOKEN"],
+            "max_log": launch.lane.max_log,
+            **self._way_to_start(launch, environment),
+        }
+        keeper = [sys.executable, "-P", "-m", "kanban_docker.runtimes.process.keeper"]
+        with open(records.output, "ab") as output:
+            subprocess.run(keeper, input=json.dumps(orders).encode(), env=environment, stdout=output, stderr=output)
+        if worker := self.inspect(launch.run_id):
+            return worker
+        raise CannotStart(f"the process did not start: {records.output.read_text(errors='replace')[-500:]}")
+
+    def survey(self) -> dict[int, bool]:
+        run_ids = (int(path.parents[1].name) for path in self._paths.runs.glob("*/process/keeper.json"))
+        return {run_id: self._state(self._records(run_id)) == "alive" for run_id in run_ids}
+
+    def inspect(self, run_id: int) -> Worker | None:
+        records = self._records(run_id)
+        if (keeper := records.read("keeper")) is None:
+            return None
+        state, environment = self._state(records), {}
+        identity = records.identity("keeper")
+        with suppress(psutil.Error):
+            environment = process.environ() if identity and (process := identity.find()) else {}
+        code = (records.read("exit") or {}).get("code")
+        return Worker(
+            state,
+            handle=identity and str(identity.pid),
+            started_at=keeper.get("started_at"),
+            exit_code=code,
+            problem="the process ended" if state == "exited" and code is None else None,
+            environment=environment,
+        )
+
+    def output(self, run_id: int, part: Literal["all", "follow", "tail"]) -> Output:
+        records = self._records(run_id)
+        with suppress(FileNotFoundError), open(records.output, "rb") as file:
+            if part == "tail":
+                file.seek(max(0, records.output.stat().st_size - TAIL_BYTES))
+            yield from iter(lambda: file.read(65536), b"")
+            while part == "follow" and records.output.exists() and not self._closed:
+                time.sleep(0.1)
+                yield from iter(lambda: file.read(65536), b"")
+
+    def usage(self, run_id: int) -> Usage | None:
+        processes, cpu, memory = self._members(self._records(run_id)), 0.0, 0
+        for process in processes:
+            with suppress(psutil.Error):
+                process.cpu_percent()
+        time.sleep(0.5)
+        for process in processes:
+            with suppress(psutil.Error):
+                cpu, memory = cpu + process.cpu_percent(), memory + process.memory_info().rss
+        return Usage(cpu, memory) if processes else None
+
+    def stop(self, run_id: int, *, force: bool) -> None:
+        records = self._records(run_id)
+        # The keeper stays to record the status, unless it is itself stuck in a plugin's spawn_fn.
+        spared = records.identity("keeper") if records.read("worker") or not force else None
+        targets = (process for process in self._members(records) if not spared or process.pid != spared.pid)
+        tree.signal_all(targets, force=force)
+
+    def remove(self, run_id: int) -> None:
+        remove_tree(self._records(run_id).folder)
+
+    def watch(self, changed: Callable[[int], None]) -> None:
+        reported: set[int] = set()
+        while not self._closed:
+            ended = {int(path.parents[1].name) for path in self._paths.runs.glob("*/process/exit.json")}
+            for run_id in ended - reported:
+                changed(run_id)
+            reported = ended
+            time.sleep(0.05)
+
+    def close(self) -> None:
+        self._closed = True
+
+    def _records(self, run_id: int) -> Records:
+        return Records(RunFolder.of(self._paths, run_id).root / "process")
+
+    def _state(self, records: Records) -> Literal["alive", "exited", "unseen"]:
+        keeper = records.identity("keeper")
+        is_kept = keeper and keeper.find()
+        if records.read("exit") is not None:
+            return "exited"
+        if (records.read("worker") or {}).get("unseen"):
+            return "unseen"
+        return "alive" if is_kept or self._members(records) else "exited"
+
+    def _members(self, records: Records) -> set[psutil.Process]:
+        mark = (records.read("keeper") or {}).get("mark")
+        return tree.members(filter(None, map(records.identity, ("keeper", "worker"))), mark) if mark else set()
+
+    def _environment(self, launch: Launch) -> dict[str, str]:
+        folder = RunFolder.of(self._paths, launch.run_id)
+        variables = {
+            **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+            "PYTHONUNBUFFERED": "1",
+            "KANBAN_HOME": str(self._paths.home),
+            "HERMES_KANBAN_HOME": str(self._paths.home),
+            **launch.variables,
+            **path_variables(
+                workspace=launch.workspace,
+                root=self._paths.workspaces,
+                database=self._paths.database,
+                inputs=folder.inputs,
+                result=folder.result,
+                socket=self._paths.socket,
+            ),
+        }
+        return {**variables, "PATH": f"{self._paths.shared / 'bin'}:{variables.get('PATH', os.defpath)}"}
+
+    def _way_to_start(self, launch: Launch, environment: dict[str, str]) -> dict[str, Any]:
+        lane, card, name = launch.lane, launch.card, environment["HERMES_PROFILE"]
+        if spawn_fn := self._spawn_fns.get(name):
+            try:
+                task = SimpleNamespace(**card.to_json(), env=environment)
+                return {"pid": int(spawn_fn(task, str(launch.workspace), board=self._paths.slug) or 0)}
+            except Exception as error:
+                raise CannotStart(f"spawn_fn raised {error!r}") from error
+        if lane.runtime != "process":
+            return {"group": PLUGIN_GROUP, "plugin": lane.runtime, "task": card.to_json()}
+        if lane.command is None:
+            skills = [word for skill in card.to_json()["skills"] for word in ("--skills", skill)]
+            options = ["-p", lane.profile or name, "--cli", "--accept-hooks", *skills]
+            # Without -Q, Hermes exits 0 when its model refuses it.
+            return {"command": ["hermes", *options, "chat", "-Q", "-q", _HERMES_PROMPT.format(id=card.id)]}
+        program, *arguments = lane.command
+        beside_lanes_file = self._paths.home / os.path.expanduser(program)
+        is_there = "/" in program and beside_lanes_file.is_file()
+        return {"command": [str(beside_lanes_file) if is_there else program, *arguments]}

@@ -1,0 +1,127 @@
+"""What the dispatcher needs from a way of running workers."""
+
+from collections.abc import Callable, Generator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+from typing import Literal, NamedTuple, Protocol
+
+from kanban_docker.board.cards import Card
+from kanban_docker.errors import KanbanError, Unavailable
+from kanban_docker.home import BoardPaths
+from kanban_docker.lanes.model import Lane
+
+Progress = Callable[[str], None]
+Output = Generator[bytes, None, None]
+TAIL_BYTES = 64 * 1024
+
+
+class Unreachable(Unavailable):
+    """The runtime did not answer, so nothing is known: the call may or may not have had its effect."""
+
+
+class CannotStart(KanbanError):
+    """The runtime answered, and this worker will not start as it is."""
+
+
+class RunFolder(NamedTuple):
+    """The files of one run, kept until its worker is gone."""
+
+    root: Path
+
+    @classmethod
+    def of(cls, paths: BoardPaths, run_id: int) -> "RunFolder":
+        return cls(paths.runs / str(run_id))
+
+    @property
+    def inputs(self) -> Path:
+        return self.root / "in"
+
+    @property
+    def outputs(self) -> Path:
+        return self.root / "out"
+
+    @property
+    def result(self) -> Path:
+        return self.outputs / "result.json"
+
+
+@dataclass(frozen=True)
+class Launch:
+    run_id: int
+    card: Card
+    lane: Lane
+    workspace: Path
+    variables: Mapping[str, str]  # All but `path_variables`, which depend on where the worker stands.
+    read_only: bool = False
+
+
+def path_variables(
+    *, workspace: PurePath, root: PurePath, database: PurePath, inputs: PurePath, result: PurePath, socket: PurePath
+) -> dict[str, str]:
+    return {
+        "HERMES_KANBAN_WORKSPACE": str(workspace),
+        "HERMES_KANBAN_WORKSPACES_ROOT": str(root),
+        "HERMES_KANBAN_DB": str(database),
+        "KANBAN_CONTEXT": str(inputs / "context.md"),
+        "KANBAN_BODY": str(inputs / "body"),
+        "KANBAN_RESULT": str(result),
+        "KANBAN_API": f"unix://{socket}",
+    }
+
+
+@dataclass(frozen=True)
+class Worker:
+    """One look at a worker. `unseen` ones cannot be watched: their lease says whether they live."""
+
+    state: Literal["alive", "exited", "unseen"]
+    handle: str | None = None
+    image_id: str | None = None
+    started_at: float | None = None
+    exit_code: int | None = None  # None after an exit: the status was lost
+    out_of_memory: bool = False
+    problem: str | None = None  # Why there is no exit status
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+class Usage(NamedTuple):
+    cpu_percent: float
+    memory: int
+
+
+class Runtime(Protocol):
+    """Every call may be repeated, may come from any thread, and may raise Unreachable.
+
+    Workers outlive the dispatcher: all that is known about one must be found again from its run's id.
+    """
+
+    def is_ready(self, lane: Lane) -> bool:
+        """Whether the lane's workers can start without `prepare`. Quick."""
+
+    def prepare(self, lane: Lane, progress: Progress) -> None:
+        """Do the slow work that the lane needs first. Raises CannotStart."""
+
+    def start(self, launch: Launch) -> Worker:
+        """Start the run's worker unless it has been started. Raises CannotStart."""
+
+    def survey(self) -> dict[int, bool]:
+        """Every worker of this board that has not been removed: whether each may be alive, by run."""
+
+    def inspect(self, run_id: int) -> Worker | None:
+        """None if the worker has not started, or has been removed."""
+
+    def output(self, run_id: int, part: Literal["all", "follow", "tail"]) -> Output:
+        """Stdout and stderr from the start, or their last lines. `follow` may end early."""
+
+    def usage(self, run_id: int) -> Usage | None:
+        """Measured over a moment."""
+
+    def stop(self, run_id: int, *, force: bool) -> None:
+        """Send SIGTERM or SIGKILL, without waiting."""
+
+    def remove(self, run_id: int) -> None:
+        """Discard the worker and its output."""
+
+    def watch(self, changed: Callable[[int], None]) -> None:
+        """Report runs worth a look, until cut off. Only a hint: a runtime may report nothing."""
+
+    def close(self) -> None: ...

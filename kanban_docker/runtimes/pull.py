@@ -1,0 +1,42 @@
+"""Workers that claim cards themselves, from somewhere that we cannot see."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from kanban_docker.lanes.model import Lane
+from kanban_docker.runtimes.protocol import Launch, Output, Progress, Usage, Worker
+
+
+class PullRuntime:
+    def is_ready(self, lane: Lane) -> bool:
+        return True
+
+    def prepare(self, lane: Lane, progress: Progress) -> None:
+        pass
+
+    def start(self, launch: Launch) -> Worker:
+        return Worker("unseen")
+
+    def survey(self) -> dict[int, bool]:
+        return {}
+
+    def inspect(self, run_id: int) -> Worker | None:
+        return Worker("unseen")
+
+    def output(self, run_id: int, part: Literal["all", "follow", "tail"]) -> Output:
+        yield from ()
+
+    def usage(self, run_id: int) -> Usage | None:
+        return None
+
+    def stop(self, run_id: int, *, force: bool) -> None:
+        pass
+
+    def remove(self, run_id: int) -> None:
+        pass
+
+    def watch(self, changed: Callable[[int], None]) -> None:
+        pass
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,57 @@
+"""Finds a runtime by name, and loads only those that a board uses."""
+
+import threading
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, cast
+
+from kanban_docker.board import identity
+from kanban_docker.board.store import Board
+from kanban_docker.lanes.model import Lane
+from kanban_docker.runtimes.protocol import Runtime
+from kanban_docker.runtimes.pull import PullRuntime
+
+if TYPE_CHECKING:
+    from kanban_docker.runtimes.docker.runtime import DockerRuntime
+
+
+def family(name: str) -> str:
+    """Plugins are ways to start a process, and a claim made by hand is a pull."""
+    return {"docker": "docker", "pull": "pull", "manual": "pull"}.get(name, "process")
+
+
+class Runtimes:
+    def __init__(self, board: Board, spawn_fns: Mapping[str, Callable[..., int | None]] | None = None) -> None:
+        self._paths = board.paths
+        self._instance = identity.instance(board)
+        self._spawn_fns = spawn_fns or {}
+        self._loaded: dict[str, Runtime] = {}
+        self._lock = threading.Lock()
+
+    def __getitem__(self, name: str) -> Runtime:
+        with self._lock:
+            if (key := family(name)) not in self._loaded:
+                self._loaded[key] = self._load(key)
+            return self._loaded[key]
+
+    @property
+    def docker(self) -> "DockerRuntime":
+        return cast("DockerRuntime", self["docker"])
+
+    def sockets(self, lane: Lane) -> list[str]:
+        """The engine's socket, which the lane's workers must never be given."""
+        return [self.docker.engine.endpoint.removeprefix("unix://")] if lane.runtime == "docker" else []
+
+    def close(self) -> None:
+        for runtime in self._loaded.values():
+            runtime.close()
+
+    def _load(self, name: str) -> Runtime:
+        if name == "docker":
+            from kanban_docker.runtimes.docker.runtime import DockerRuntime
+
+            return DockerRuntime(self._paths, self._instance)
+        if name == "process":
+            from kanban_docker.runtimes.process.runtime import ProcessRuntime
+
+            return ProcessRuntime(self._paths, self._spawn_fns)
+        return PullRuntime()

@@ -1,0 +1,33 @@
+"""The files that every worker of a board may read."""
+
+import os
+import threading
+from pathlib import Path
+
+import kanban_docker.guest
+from kanban_docker.home import BoardPaths
+
+
+def make_readable_folder(path: Path) -> None:
+    """Whatever our umask, since the worker may be another user."""
+    path.mkdir(parents=True, exist_ok=True)
+    path.chmod(0o755)
+
+
+def publish(path: Path, content: bytes, mode: int = 0o644) -> None:
+    """Replace a file in one step. Running containers keep the copy that they have mounted."""
+    if path.exists() and path.read_bytes() == content:
+        return
+    partial = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
+    partial.write_bytes(content)
+    partial.chmod(mode)
+    partial.replace(path)
+
+
+def install(paths: BoardPaths) -> None:
+    paths.make_state()
+    make_readable_folder(paths.shared)
+    make_readable_folder(paths.shared / "bin")
+    command = Path(kanban_docker.guest.__file__).with_name("kanban.py")
+    publish(paths.shared / "bin" / "kanban", command.read_bytes(), 0o755)
+    publish(paths.shared / "gitconfig", b"[include]\npath = /etc/gitconfig\n[safe]\ndirectory = *\n")
