@@ -1,0 +1,71 @@
+"""`gc`: finds what this board no longer needs."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from kanban_docker.board import claims, retention
+from kanban_docker.board.store import Board
+from kanban_docker.runtimes.protocol import Runtime
+from kanban_docker.workspaces.untrusted import remove_tree
+
+_DAY = 86400
+
+
+class Retention(NamedTuple):
+    event_days: int
+    log_days: int
+    workspace_days: int
+
+
+class Garbage(NamedTuple):
+    kind: str
+    name: str
+    size: int | None
+    remove: Callable[[], object]
+
+
+def on_disk(board: Board, keep: Retention) -> Iterator[Garbage]:
+    paths, now = board.paths, board.clock()
+    for task_id, status, completed_at in retention.finished_cards(board):
+        if task_id != Path(task_id).name or task_id in ("", ".."):
+            continue
+        if status != "done" or (completed_at or now) <= now - keep.workspace_days * _DAY:
+            yield from _tree("workspace", paths.workspaces / task_id)
+        if status == "deleted":
+            yield from _tree("attachments", paths.attachments / task_id)
+        for log in (paths.log(task_id), paths.log(task_id).with_suffix(".log.1")):
+            if log.is_file() and (status == "deleted" or log.stat().st_mtime <= now - keep.log_days * _DAY):
+                yield Garbage("log", str(log), log.stat().st_size, log.unlink)
+    # Listed before the held runs are read, so that a run that starts in between is not mistaken for an old one.
+    run_folders = [folder for folder in paths.runs.glob("*") if folder.name.isdecimal()]
+    held = {str(claim.run_id) for claim in claims.held(board)}
+    for folder in run_folders:
+        if folder.name not in held:
+            yield from _tree("run files", folder)
+    before = now - keep.event_days * _DAY
+    if count := retention.count_old_events(board, before):
+        yield Garbage("events", f"{count} of finished cards", None, partial(retention.delete_old_events, board, before))
+
+
+def containers(board: Board, runtime: Runtime) -> Iterator[Garbage]:
+    workers = runtime.survey()
+    for run_id in sorted(set(workers) - {claim.run_id for claim in claims.held(board)}):
+        yield Garbage("container", f"of run {run_id}", None, partial(runtime.remove, run_id))
+
+
+def _tree(kind: str, folder: Path) -> Iterator[Garbage]:
+    if not folder.is_dir() or folder.is_symlink():
+        return
+    size, pending = 0, [str(folder)]
+    while pending:
+        with suppress(OSError), os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+                else:
+                    size += entry.stat(follow_symlinks=False).st_size
+    yield Garbage(kind, str(folder), size, partial(remove_tree, folder))

@@ -1,0 +1,57 @@
+"""Each run's token, and the secrets to mask in what it produces."""
+
+import hashlib
+import hmac
+import os
+import re
+
+from kanban_docker.board import claims
+from kanban_docker.board.claims import Claim
+from kanban_docker.board.store import Board
+from kanban_docker.errors import NotFound
+from kanban_docker.lanes.model import Lane
+from kanban_docker.masking import Masker
+from kanban_docker.runtimes import shared_folder
+from kanban_docker.runtimes.registry import Runtimes
+
+_KEY_BYTES = 32
+
+
+class Credentials:
+    """Tokens are derived from a key outside the board file, so neither it nor a backup holds one."""
+
+    def __init__(self, board: Board, runtimes: Runtimes) -> None:
+        self._board = board
+        self._runtimes = runtimes
+        self._maskers: dict[int, Masker] = {}
+        key_file = board.paths.state / "key"
+        if not key_file.exists() or key_file.stat().st_size != _KEY_BYTES:
+            shared_folder.publish(key_file, os.urandom(_KEY_BYTES), 0o600)
+        self._key = key_file.read_bytes()
+
+    def token(self, claim: Claim) -> str:
+        return f"kdr_{claim.run_id}_{hmac.new(self._key, claim.lock.encode(), hashlib.sha256).hexdigest()[:40]}"
+
+    def claim_for(self, token: str) -> Claim | None:
+        if not (match := re.fullmatch(r"kdr_([0-9]{1,18})_[0-9a-f]+", token)):
+            return None
+        try:
+            claim = claims.get(self._board, int(match[1]))
+        except NotFound:
+            return None
+        return claim if hmac.compare_digest(token, self.token(claim)) else None
+
+    def masker(self, claim: Claim) -> Masker:
+        if masker := self._maskers.get(claim.run_id):
+            return masker
+        names = Lane.model_validate_json(claim.terms).secrets
+        # An adopted worker has the values of the dispatcher that started it, which may not be ours.
+        worker = self._runtimes[claim.runtime].inspect(claim.run_id) if names else None
+        sources = (os.environ, worker.environment if worker else {})
+        masker = Masker([self.token(claim), *(source.get(name, "") for name in names for source in sources)])
+        if claim.held:
+            self._maskers[claim.run_id] = masker
+        return masker
+
+    def forget(self, run_id: int) -> None:
+        self._maskers.pop(run_id, None)

@@ -1,0 +1,170 @@
+"""Why a card is where it is, and what would move it."""
+
+from typing import NamedTuple
+
+from kanban_docker.board import cards, claims, doorbell, events, lifecycle, queue, transitions
+from kanban_docker.board.cards import Card
+from kanban_docker.board.claims import Claim
+from kanban_docker.board.store import Board
+from kanban_docker.dispatch import status
+from kanban_docker.dispatch.status import LaneStatus, Status
+from kanban_docker.errors import closest, did_you_mean
+from kanban_docker.home import lanes_file
+from kanban_docker.lanes import file, hermes
+from kanban_docker.units import format_duration
+from kanban_docker.workspaces import folders, policy
+
+
+class Explanation(NamedTuple):
+    code: str  # For scripts; the words may change.
+    cause: str
+    cure: str | None = None
+
+
+_SERVE = "kanban-docker serve"
+_STOP_CAUSES = {
+    "timed_out": "it is past its time limit",
+    "superseded": "the card was moved",
+    "lingering": "it kept running after its verdict",
+}
+
+
+def explain(board: Board, task_id: str) -> Explanation:
+    with board.read():
+        card = cards.get(board, task_id)
+        if (claim := claims.held_on(board, task_id)) and card.status != "blocked":
+            return _held(board, claim)
+        if card.status == "ready":
+            return assignee_problem(board, card) or _ready(board, card)
+        if card.status == "blocked":
+            return _blocked(board, card)
+        if card.status == "todo":
+            return _waiting(board, card)
+    if card.status == "running":
+        return Explanation(
+            "claimed_elsewhere", f"Another program holds it ({card.claim_lock}).", f"kanban-docker tail {card.id}"
+        )
+    if card.status in ("done", "archived"):
+        return Explanation(card.status, f"It is {card.status}.")
+    return Explanation(
+        "hermes_status",
+        f"It is in Hermes's '{card.status}' column, where only Hermes moves it on.",
+        f"hermes kanban show {card.id}",
+    )
+
+
+def assignee_problem(board: Board, card: Card) -> Explanation | None:
+    """Why no lane of ours will ever take the card, if that is so."""
+    home = board.paths.home
+    try:
+        names = file.lane_names(home)
+    except file.LanesError as error:
+        if not doorbell.is_served(board.paths):
+            return Explanation("config_error", str(error), "kanban-docker doctor")
+        names = list(status.read(board).lanes)
+    if not card.assignee:
+        assign = f"kanban-docker assign {card.id} {names[0] if len(names) == 1 else 'LANE'}"
+        return Explanation("unassigned", "It has no assignee, so no lane will take it.", assign)
+    if card.assignee in names:
+        return None
+    if card.assignee in hermes.profiles(home):
+        return Explanation(
+            "hermes_profile", f"'{card.assignee}' is a Hermes profile, so Hermes starts it.", "hermes gateway status"
+        )
+    known = [*names, *hermes.profiles(home)]
+    cure = (
+        f"kanban-docker assign {card.id} {closest(card.assignee, known) or 'LANE'}" if known else "kanban-docker init"
+    )
+    hint = did_you_mean(card.assignee, known)
+    return Explanation("no_such_lane", f"There is no lane '{card.assignee}' in {lanes_file(home)}.{hint}", cure)
+
+
+def _held(board: Board, claim: Claim) -> Explanation:
+    now, known, run = board.clock(), status.read(board), f"Run {claim.run_id}"
+    if claim.runtime in ("pull", "manual") and claim.current and not claim.verdict:
+        left = format_duration(claim.lease_expires - now)
+        cause = f"{run} is held by an outside worker, and is reclaimed in {left} unless a heartbeat comes."
+        return Explanation("running", cause, f"kanban-docker reclaim {claim.task_id}")
+    if not doorbell.is_served(board.paths):
+        return Explanation("no_dispatcher", f"{run} was started, but no dispatcher is running to see it end.", _SERVE)
+    if outage := known.outages.get(claim.runtime):
+        return Explanation("lane_problem", f"{run} cannot be seen: {outage}", "kanban-docker doctor")
+    if claim.stop_reason and now > (claim.stop_at or now) + known.stop_grace + 1:
+        cause = f"{run} was killed but is still alive, so it keeps its card and its slot."
+        return Explanation(
+            "will_not_die",
+            cause,
+            f"docker rm --force {(claim.handle or '')[:12]}" if claim.runtime == "docker" else "kanban-docker ps",
+        )
+    if claim.stop_reason or not claim.current:
+        return Explanation(
+            "stopping", f"{run} is being stopped because {_STOP_CAUSES[claim.stop_reason or 'superseded']}."
+        )
+    if claim.verdict_at is not None:
+        return Explanation("finishing", f"{run} has given its verdict; the card moves when its worker exits.")
+    if claim.started_at is None:
+        return Explanation("starting", f"{run} is starting.")
+    limit = f" of {format_duration(claim.time_limit)}" if claim.time_limit else ""
+    cause = f"{run} has been working for {format_duration(now - claim.started_at)}{limit}."
+    return Explanation("running", cause, f"kanban-docker tail {claim.task_id}")
+
+
+def _blocked(board: Board, card: Card) -> Explanation:
+    reason = (lifecycle.block_reason(board, card) or "no reason was given").strip().partition("\n")[0]
+    unblock = f"kanban-docker unblock {card.id}"
+    if lifecycle.awaits_review(board, card):
+        cause = f"It is awaiting review: {reason[len(lifecycle.REVIEW_PREFIX) :].strip()}"
+        return Explanation("awaiting_review", cause, f"{unblock} --reason 'YOUR VERDICT'")
+    last = events.latest(board, card.id, "gave_up", "unblocked")
+    if last and last.kind == "gave_up":
+        return Explanation("gave_up", f"The board {reason}", f"kanban-docker log {card.id}; {unblock}")
+    return Explanation("blocked", f"It is blocked: {reason}", unblock)
+
+
+def _waiting(board: Board, card: Card) -> Explanation:
+    parents = [cards.get(board, parent) for parent in transitions.open_parents(board, card.id)[:100]]
+    if not parents:
+        return Explanation("no_dispatcher", "Its parents are finished, and the next pass makes it ready.", _SERVE)
+    parents.sort(key=lambda parent: parent.status != "blocked")
+    named = ", ".join(f"{parent.id} ({parent.status})" for parent in parents[:3])
+    more = " and others" if len(parents) > 3 else ""
+    return Explanation("open_parents", f"It waits for {named}{more}.", f"kanban-docker why {parents[0].id}")
+
+
+def _ready(board: Board, card: Card) -> Explanation:
+    known, name = status.read(board), card.assignee or ""
+    lane, is_served = known.lanes.get(name), doorbell.is_served(board.paths)
+    if (wait := cards.extras(board, card.id).not_before - board.clock()) > 0:
+        cause = f"Its last run did not finish it; the next starts in {format_duration(wait)}."
+        return Explanation("backoff", cause, f"kanban-docker runs {card.id}")
+    if lane and lane.problem:
+        return Explanation("lane_problem", f"Lane '{name}' is not ready: {lane.problem}", "kanban-docker doctor")
+    if lane and (crowded := _crowded(board, card, lane, known)):
+        return crowded
+    if not is_served:
+        return Explanation("no_dispatcher", "It can start, but no dispatcher is running.", _SERVE)
+    if not lane and known.config_error:
+        return Explanation("config_error", known.config_error, "kanban-docker doctor")
+    if lane and lane.runtime == "pull":
+        return Explanation(
+            "awaiting_pull", f"No service has claimed it from pull lane '{name}'.", "kanban-docker token list"
+        )
+    if [first.id for first in queue.startable(board, name, 1)] != [card.id]:
+        return Explanation("queued", "Other cards are ahead of it.", f"kanban-docker list --assignee {name}")
+    return Explanation("next", "It is about to start.")
+
+
+def _crowded(board: Board, card: Card, lane: LaneStatus, known: Status) -> Explanation | None:
+    held, where = claims.held(board), lanes_file(board.paths.home)
+    folder = card.workspace_kind == "dir" and card.workspace_path
+    if folder and (other := folders.user_of(policy.real(folder), held, card.id)):
+        cause = f"{other.task_id} is working in the same folder, and cards take turns there."
+        return Explanation("folder_busy", cause, f"kanban-docker why {other.task_id}")
+    if lane.max_running is not None and sum(claim.lane == card.assignee for claim in held) >= lane.max_running:
+        cause = f"Lane '{card.assignee}' is at its max_running of {lane.max_running}, set in {where}."
+        return Explanation("lane_full", cause, "kanban-docker ps")
+    ours = sum(claim.runtime not in ("pull", "manual") for claim in held)
+    if lane.runtime != "pull" and known.max_running is not None and ours >= known.max_running:
+        cause = f"All {known.max_running} slots are in use; [dispatcher] max_running in {where} sets that."
+        return Explanation("board_full", cause, "kanban-docker ps")
+    return None

@@ -1,0 +1,210 @@
+"""The life of one run: start its worker, hold it to its limits, and collect it when it is gone."""
+
+import logging
+import os
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from kanban_docker.board import claims, endings
+from kanban_docker.board.claims import Claim, StopReason
+from kanban_docker.board.endings import Blocked, Ending, Failed, RetryPolicy
+from kanban_docker.board.store import Board
+from kanban_docker.dispatch import exits, launching, verdicts
+from kanban_docker.dispatch.credentials import Credentials
+from kanban_docker.dispatch.logs import RunLog
+from kanban_docker.dispatch.verdicts import Verdict
+from kanban_docker.errors import Forbidden, Invalid, NotFound
+from kanban_docker.lanes.loader import LiveConfig
+from kanban_docker.lanes.model import Lane
+from kanban_docker.runtimes.protocol import CannotStart, RunFolder, Unreachable, Worker
+from kanban_docker.runtimes.registry import Runtimes
+from kanban_docker.workspaces.untrusted import remove_tree
+
+log = logging.getLogger(__name__)
+_WAIT_AFTER_KILL = 2.0
+
+
+class Finished(NamedTuple):
+    task_id: str
+    outcome: str
+    gave_up: bool
+
+
+class Supervisor:
+    def __init__(self, board: Board, lanes: LiveConfig, runtimes: Runtimes, *, serving: bool) -> None:
+        self.credentials = Credentials(board, runtimes)
+        self.finished: list[Finished] = []  # Kept only for the report of a single pass.
+        # A worker that was promised an API, and fails before we have seen it alive, may have failed for lack of it.
+        self.unwatched = {claim.run_id for claim in claims.held(board) if claim.served}
+        self._board, self._lanes, self._runtimes, self._serving = board, lanes, runtimes, serving
+        self._logs: dict[int, RunLog] = {}
+
+    def next_look(self, claim: Claim) -> float:
+        """When a run needs tending even if its worker is alive."""
+        if claim.started_at is None or claim.stop_reason or (claim.verdict and claim.handle is None):
+            return 0
+        if claim.verdict_at is not None:
+            return claim.verdict_at + self._lanes.current.dispatcher.stop_grace
+        return min(claim.deadline, claim.lease_expires) if claim.current else 0
+
+    def is_behind(self, claim: Claim) -> bool:
+        """Whether a live worker has output that nobody follows, or a result file that nobody has read."""
+        if not (run_log := self._logs.get(claim.run_id)) or run_log.needs_follower:
+            return True
+        return claim.verdict_at is None and os.path.lexists(RunFolder.of(self._board.paths, claim.run_id).result)
+
+    def launch(self, claim: Claim) -> None:
+        lane = Lane.model_validate_json(claim.terms)
+        self.unwatched.discard(claim.run_id)
+        try:
+            launch = launching.prepare(self._board, claim, lane, self.credentials.token(claim))
+            worker = self._runtimes[claim.runtime].start(launch)
+        except (Forbidden, Invalid) as error:
+            self._end(claim, Blocked(str(error), "capability"), None)
+        except (CannotStart, NotFound, OSError) as error:
+            cause = self.credentials.masker(claim).text(str(error))
+            self._end(claim, Failed("spawn_failed", cause, charged=isinstance(error, CannotStart)), None)
+        else:
+            self._follow(self._mark_started(claim, worker))
+
+    def tend(self, run_id: int) -> None:
+        """Do whatever the run needs now."""
+        if not (claim := claims.get(self._board, run_id)).held:
+            return None
+        try:
+            worker = self._runtimes[claim.runtime].inspect(run_id)
+            if claim.started_at is None and worker:
+                claim = self._mark_started(claim, worker)
+            elif claim.started_at is None and claim.current:
+                return self.launch(claim)
+            if worker and worker.state == "alive":
+                worker = self._oversee(claim, worker)
+            if not worker or worker.state == "exited" or (worker.state == "unseen" and self._is_over(claim)):
+                self._collect(claims.get(self._board, run_id), worker)
+        except Unreachable:
+            self.unwatched.add(run_id)
+            raise
+
+    def discard(self, runtime: str, run_id: int) -> None:
+        """Clear away a run that is no longer held."""
+        self._runtimes[runtime].remove(run_id)
+        remove_tree(RunFolder.of(self._board.paths, run_id).root)
+        self._logs.pop(run_id, None)
+        self.credentials.forget(run_id)
+        self.unwatched.discard(run_id)
+
+    def close(self) -> None:
+        for run_log in self._logs.copy().values():
+            run_log.seal()
+
+    def _mark_started(self, claim: Claim, worker: Worker) -> Claim:
+        log.info("%s run %d started on lane %s", claim.task_id, claim.run_id, claim.lane)
+        at = worker.started_at or self._board.clock()
+        return claims.mark_started(self._board, claim, worker.handle, worker.image_id, at)
+
+    def _log(self, claim: Claim) -> RunLog:
+        if claim.run_id not in self._logs:
+            path, cap = self._board.paths.log(claim.task_id), Lane.model_validate_json(claim.terms).max_log
+            run_log = RunLog(path, claim, cap, self._runtimes[claim.runtime], self.credentials.masker(claim))
+            self._logs.setdefault(claim.run_id, run_log)
+        return self._logs[claim.run_id]
+
+    def _follow(self, claim: Claim) -> None:
+        if self._serving:
+            self._log(claim).follow()
+
+    def _oversee(self, claim: Claim, worker: Worker) -> Worker | None:
+        """Apply the limits to a live worker, and return it as it is afterwards."""
+        self.unwatched.discard(claim.run_id)
+        self._follow(claim)
+        if not self._serving:
+            self._log(claim).catch_up()
+        claim = self._note_result_file(claim)
+        if reason := claim.stop_reason or self._reason_to_stop(claim):
+            return self._stop(claim, reason)
+        if claim.current and self._board.clock() >= claim.lease_expires:
+            claims.extend(self._board, claim)
+        return worker
+
+    def _note_result_file(self, claim: Claim) -> Claim:
+        """Start the grace of a worker that has had its say."""
+        if claim.verdict_at is not None or claim.stop_reason:
+            return claim
+        # Hermes's own worker ends its run directly on the board, and then needs a moment to sign off.
+        has_spoken = not claim.current and Lane.model_validate_json(claim.terms).runs_hermes
+        with suppress(Invalid):  # It may be half written.
+            has_spoken = has_spoken or bool(verdicts.read_result_file(RunFolder.of(self._board.paths, claim.run_id)))
+        return claims.amend(self._board, claim.run_id, verdict_at=self._board.clock()) if has_spoken else claim
+
+    def _reason_to_stop(self, claim: Claim) -> StopReason | None:
+        now = self._board.clock()
+        if claim.verdict_at is not None:
+            return "lingering" if now >= self.next_look(claim) else None
+        if not claim.current:
+            return "superseded"
+        return "timed_out" if now >= claim.deadline else None
+
+    def _stop(self, claim: Claim, reason: StopReason) -> Worker | None:
+        runtime = self._runtimes[claim.runtime]
+        if claim.stop_at is None:
+            log.info("%s run %d is being stopped: %s", claim.task_id, claim.run_id, reason.replace("_", " "))
+            claim = claims.amend(self._board, claim.run_id, stop_reason=reason, stop_at=self._board.clock())
+        grace = self._lanes.current.dispatcher.stop_grace
+        grace_left = min(grace, (claim.stop_at or 0) + grace - self._board.clock())
+        for force, patience in ((False, grace_left), (True, _WAIT_AFTER_KILL)):
+            if patience <= 0:
+                continue
+            runtime.stop(claim.run_id, force=force)
+            give_up = time.monotonic() + patience
+            while (worker := runtime.inspect(claim.run_id)) and worker.state == "alive" and time.monotonic() < give_up:
+                time.sleep(0.05)
+            if not worker or worker.state != "alive":
+                break
+        return worker
+
+    def _is_over(self, claim: Claim) -> bool:
+        """For a worker that cannot be seen, only its verdict and the clock can tell."""
+        claim, now = self._note_result_file(claim), self._board.clock()
+        if claim.verdict_at is None and claim.deadline <= min(now, claim.lease_expires):
+            claims.amend(self._board, claim.run_id, stop_reason="timed_out", stop_at=now)
+        return claim.verdict_at is not None or now >= self.next_look(claim)
+
+    def _collect(self, claim: Claim, worker: Worker | None) -> None:
+        if worker is None:  # A start that we gave up on could still take effect.
+            self._runtimes[claim.runtime].remove(claim.run_id)
+        masker, watched = self.credentials.masker(claim), claim.run_id not in self.unwatched
+        tail = self._log(claim).finish() if claim.handle else ""
+        try:
+            ending: Ending
+            if verdict := self._verdict(claim):
+                ending = verdicts.ending(verdict.masked(masker), verdicts.read_artifacts(verdict, claim, masker))
+            else:
+                lane = Lane.model_validate_json(claim.terms)
+                ending = exits.meaning(claim, lane, worker, now=self._board.clock(), watched=watched, tail=tail)
+            self._end(claim, ending, worker)
+        except (Invalid, NotFound) as error:
+            self._end(claim, Failed("crashed", masker.text(f"its verdict was refused: {error}")), worker)
+
+    def _verdict(self, claim: Claim) -> Verdict | None:
+        if claim.verdict:
+            return Verdict.model_validate_json(claim.verdict)
+        if claim.stop_reason == "timed_out":  # Whatever it wrote, it wrote too late.
+            return None
+        return verdicts.read_result_file(RunFolder.of(self._board.paths, claim.run_id))
+
+    def _end(self, claim: Claim, ending: Ending, worker: Worker | None) -> None:
+        settings = self._lanes.current.dispatcher
+        policy = RetryPolicy(settings.failure_limit, settings.deferral_limit, settings.retry_delay)
+        with self._board.write():
+            if claims.get(self._board, claim.run_id).verdict != claim.verdict:
+                return  # A verdict arrived just now; the next look will honour it.
+            card = endings.finish(self._board, claim.run_id, ending, worker.exit_code if worker else None, policy)
+        if card:
+            failed = isinstance(ending, Failed)
+            outcome = ending.outcome if isinstance(ending, Failed) else type(ending).__name__.lower()
+            cause = f": {ending.error.splitlines()[0]}" if isinstance(ending, Failed) else ""
+            log.info("%s run %d %s%s; the card is %s", claim.task_id, claim.run_id, outcome, cause, card.status)
+            if not self._serving:
+                self.finished.append(Finished(claim.task_id, outcome, failed and card.status == "blocked"))
+        self.discard(claim.runtime, claim.run_id)

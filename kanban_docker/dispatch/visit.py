@@ -1,0 +1,38 @@
+"""`shell`: a card's workspace in its lane's sandbox, without the lane's secrets or a token."""
+
+import dataclasses
+import os
+from collections.abc import Callable
+
+from kanban_docker.board import cards
+from kanban_docker.board.store import Board
+from kanban_docker.dispatch import admission, launching
+from kanban_docker.errors import Invalid
+from kanban_docker.lanes.model import Config
+from kanban_docker.runtimes import shared_folder
+from kanban_docker.runtimes.docker import terminal
+from kanban_docker.runtimes.protocol import RunFolder
+from kanban_docker.runtimes.registry import Runtimes
+from kanban_docker.workspaces.untrusted import remove_tree
+
+
+def visit(
+    board: Board, config: Config, runtimes: Runtimes, task_id: str, command: list[str], tell: Callable[[str], None]
+) -> int:
+    card, runtime = cards.get(board, task_id), runtimes.docker
+    lane = config.lanes.get(card.assignee or "")
+    if lane is None or lane.runtime != "docker":
+        raise Invalid(f"{task_id} is not on a container lane, so it has no sandbox. See `kanban-docker lanes`.")
+    if not runtime.is_ready(lane):
+        runtime.prepare(lane, tell)
+    workspace = admission.workspace_of(board, config, card, runtimes.sockets(lane))
+    visit_id = -os.getpid()  # No run has this id, so the dispatcher leaves the container alone.
+    shared_folder.install(board.paths)
+    try:
+        launch = launching.gather(board, task_id, lane, workspace, visit_id, {"HERMES_PROFILE": card.assignee or ""})
+        if card.status in ("ready", "running"):
+            tell(f"The card is {card.status}, so its workspace is read-only here. Block it to make changes.")
+            launch = dataclasses.replace(launch, read_only=True)
+        return terminal.attach(runtime, launch, command)
+    finally:
+        remove_tree(RunFolder.of(board.paths, visit_id).root)

@@ -1,0 +1,1 @@
+"""The channel through which workers reach the board."""

@@ -1,0 +1,157 @@
+"""The HTTP API: routes and error codes. What each call does is in desk.py and pulling.py."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, FastAPI, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import BaseModel, ConfigDict
+from starlette.exceptions import HTTPException
+
+import kanban_docker
+from kanban_docker import errors
+from kanban_docker.dispatch import verdicts
+from kanban_docker.dispatch.reconcile import Dispatcher
+from kanban_docker.dispatch.verdicts import Verdict
+from kanban_docker.gateway import pulling, reference
+from kanban_docker.gateway.delegation import CardRequest
+from kanban_docker.gateway.desk import Desk, Reply
+from kanban_docker.gateway.gate import Gate
+
+_STATUSES = {
+    errors.TooLarge: 413,
+    errors.Invalid: 400,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+}
+_BYTES = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
+
+router = APIRouter(prefix="/v1")
+Bearer = Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]
+RetryKey = Annotated[
+    str | None, Header(alias="Idempotency-Key", max_length=200, description="Send the same key again to retry safely.")
+]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Comment(_Body):
+    body: str
+
+
+class Heartbeat(_Body):
+    note: str | None = None
+
+
+class Link(_Body):
+    parent: str
+    child: str
+
+
+def _desk(request: Request, _: Bearer, retry_key: RetryKey = None) -> Desk:
+    if request.state.claim is None:
+        raise errors.Forbidden("this call needs a run's token. A lane's token is only for POST /v1/claims.")
+    return Desk(request.app.state.dispatcher, request.state.claim, retry_key)
+
+
+OwnDesk = Annotated[Desk, Depends(_desk)]
+
+
+@router.get("/card")
+def show(desk: OwnDesk) -> Reply:
+    """This run's card, with its parents' handoffs, comments, runs and events."""
+    return desk.show()
+
+
+@router.post("/comments")
+def comment(desk: OwnDesk, comment: Comment) -> Reply:
+    """Add to the card's thread."""
+    return desk.comment(comment.body)
+
+
+@router.post("/heartbeat")
+def heartbeat(desk: OwnDesk, heartbeat: Heartbeat | None = None) -> Reply:
+    """Renew the claim. A 409 means that the run is over: stop working."""
+    return desk.heartbeat(heartbeat.note if heartbeat else None)
+
+
+@router.post("/attachments", openapi_extra={"requestBody": _BYTES})
+async def attach(desk: OwnDesk, name: str, request: Request) -> Reply:
+    """Keep the request's body as a file on the card."""
+    return await run_in_threadpool(desk.attach, name, await request.body())
+
+
+@router.post("/verdict")
+def end(desk: OwnDesk, verdict: Verdict) -> Reply:
+    """End the run. A run has one verdict; sending the same one again is harmless."""
+    return desk.end(verdict)
+
+
+@router.get("/lanes")
+def lanes(desk: OwnDesk) -> Reply:
+    """The lanes that this run may give cards to."""
+    return desk.lanes()
+
+
+@router.post("/cards")
+def create(desk: OwnDesk, card: CardRequest) -> Reply:
+    """Make a card."""
+    return desk.create(card)
+
+
+@router.post("/links")
+def link(desk: OwnDesk, link: Link) -> Reply:
+    """Make one card wait for another. Each must be this run's card, or one that it made."""
+    return desk.link(link.parent, link.child)
+
+
+@router.post("/claims", responses={204: {"description": "No card came up in time."}})
+async def claim(
+    request: Request,
+    bearer: Bearer,
+    wait: Annotated[float, Query(ge=0, le=300, description="Seconds to wait for a card.")] = 0,
+    retry_key: RetryKey = None,
+) -> Any:
+    """With a lane's token: claim its next card. The reply has the card, and the `token` for the other calls."""
+    if request.state.claim is not None:
+        raise errors.Forbidden("a run's token cannot claim cards. Use one from `kanban-docker token create`.")
+    dispatcher: Dispatcher = request.app.state.dispatcher
+    give_up, seen = time.monotonic() + wait, None
+    while not await request.is_disconnected():
+        # Whatever could free a card also causes a pass.
+        if seen != dispatcher.passes:
+            seen = dispatcher.passes
+            if reply := await run_in_threadpool(pulling.claim_next, dispatcher, bearer.credentials, retry_key):
+                return reply
+        if time.monotonic() >= give_up or request.app.state.is_closing():
+            break
+        await asyncio.sleep(0.02)
+    return Response(status_code=204)
+
+
+def _explain(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        return JSONResponse({"error": verdicts.describe(error.errors())}, 400)
+    if isinstance(error, HTTPException):
+        return JSONResponse({"error": f"{error.detail}. The routes are listed at /docs."}, error.status_code)
+    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
+    return JSONResponse({"error": str(error).encode(errors="replace").decode()}, status)
+
+
+def make_app(dispatcher: Dispatcher, is_closing: Callable[[], bool]) -> FastAPI:
+    app = FastAPI(title="kanban-docker", version=kanban_docker.__version__, docs_url=None, redoc_url=None)
+    app.state.dispatcher, app.state.is_closing = dispatcher, is_closing
+    app.include_router(router)
+    app.add_route("/docs", reference.page, include_in_schema=False)
+    app.add_middleware(Gate, dispatcher=dispatcher)
+    for kind in (errors.KanbanError, OSError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _explain)
+    return app
