@@ -1,0 +1,3 @@
+from kanban_docker.cli.main import main
+
+main()

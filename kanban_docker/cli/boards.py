@@ -1,0 +1,126 @@
+from typing import Annotated, Any
+
+import typer
+
+from kanban_docker.board import cards, catalog, removal
+from kanban_docker.board.store import Board
+from kanban_docker.cli import common, output
+from kanban_docker.cli.common import AsJson
+from kanban_docker.cli.listing import describe_counts
+from kanban_docker.home import BoardPaths, board_slug
+from kanban_docker.workspaces.policy import real
+from kanban_docker.workspaces.untrusted import remove_tree
+
+boards = typer.Typer()
+Slug = Annotated[str, typer.Argument(help="The board's short name.")]
+
+
+@boards.callback(invoke_without_command=True)
+def overview(ctx: typer.Context) -> None:
+    """Keep several boards in one home. Each has its own cards and its own `serve`; all share lanes.toml."""
+    if not ctx.invoked_subcommand:
+        list_(ctx)
+
+
+def _describe(paths: BoardPaths, current: BoardPaths) -> dict[str, Any]:
+    counts: dict[str, int] = {}
+    if paths.database.exists():
+        with Board(paths) as board:
+            counts = cards.totals(board)
+    facts = {"db_path": str(paths.database), "is_current": paths == current}
+    return {**catalog.record(paths), **facts, "counts": counts, "total": sum(counts.values())}
+
+
+@boards.command("list")
+@boards.command("ls", hidden=True)
+def list_(
+    ctx: typer.Context,
+    as_json: AsJson = False,
+    every: Annotated[bool, typer.Option("--all", help="Boards marked as archived too.")] = False,
+) -> None:
+    """List boards."""
+    current = common.paths_of(ctx)
+    described = (_describe(paths, current) for paths in catalog.every_board(current.home))
+    found = [board for board in described if every or not board["archived"]]
+    if as_json:
+        return output.as_json(found)
+    rows = (
+        ("*" * board["is_current"], board["slug"], board["name"], describe_counts(board["counts"])) for board in found
+    )
+    return output.table((" ", "BOARD", "NAME", "CARDS"), rows)
+
+
+@boards.command()
+@boards.command("new", hidden=True)
+def create(
+    ctx: typer.Context,
+    slug: Slug,
+    name: Annotated[str | None, typer.Option(help="A name for people.")] = None,
+    description: Annotated[str | None, typer.Option(help="What it is for.")] = None,
+    icon: Annotated[str | None, typer.Option(help="For Hermes's dashboard.")] = None,
+    color: Annotated[str | None, typer.Option(help="For Hermes's dashboard.")] = None,
+    switch: Annotated[bool, typer.Option("--switch", help="Make it the current board.")] = False,
+    default_workdir: Annotated[str | None, typer.Option(help="The folder that `--workspace dir` means.")] = None,
+) -> None:
+    """Make a board, or change the details of one."""
+    paths = BoardPaths(common.home_of(ctx), board_slug(slug))
+    Board(paths).close()
+    given = {"name": name, "description": description, "icon": icon, "color": color}
+    given["default_workdir"] = default_workdir and str(real(default_workdir))
+    catalog.amend(paths, **{key: value for key, value in given.items() if value is not None})
+    if switch:
+        catalog.switch(paths)
+    output.say(f"Board '{paths.slug}': {paths.database}")
+
+
+@boards.command()
+@boards.command("remove", hidden=True)
+def rm(
+    ctx: typer.Context,
+    slug: Slug,
+    delete: Annotated[bool, typer.Option("--delete", help="Delete it for good.")] = False,
+) -> None:
+    """Move a board's folder to boards/_archived."""
+    place = removal.set_aside(catalog.choose(common.home_of(ctx), slug))
+    if delete:
+        remove_tree(place)
+    output.say(f"Board '{slug}' is deleted" if delete else f"Board '{slug}' is now at {place}")
+
+
+@boards.command("delete", hidden=True)
+def delete_(ctx: typer.Context, slug: Slug) -> None:
+    rm(ctx, slug, delete=True)
+
+
+@boards.command()
+@boards.command("use", hidden=True)
+def switch(ctx: typer.Context, slug: Slug) -> None:
+    """Make a board the current one, for Hermes too."""
+    catalog.switch(paths := catalog.choose(common.home_of(ctx), slug))
+    output.say(f"The current board is '{paths.slug}'")
+
+
+@boards.command()
+@boards.command("current", hidden=True)
+def show(ctx: typer.Context) -> None:
+    """Describe the current board."""
+    board = _describe(paths := common.paths_of(ctx), paths)
+    lines = [f"{paths.slug}: {board['name']}", board["description"], board["db_path"], describe_counts(board["counts"])]
+    output.say("\n".join(str(text) for text in lines if text))
+
+
+@boards.command()
+def rename(ctx: typer.Context, slug: Slug, name: Annotated[str, typer.Argument(help="A name for people.")]) -> None:
+    """Change a board's display name. Its short name stays."""
+    catalog.amend(catalog.choose(common.home_of(ctx), slug), name=name)
+    output.say(f"Board '{slug}' is named {name}")
+
+
+@boards.command()
+def set_default_workdir(
+    ctx: typer.Context, slug: Slug, path: Annotated[str | None, typer.Argument(help="Leave out to clear it.")] = None
+) -> None:
+    """Set the folder that `--workspace dir` means on a board."""
+    folder = str(real(path)) if path else None
+    catalog.amend(catalog.choose(common.home_of(ctx), slug), default_workdir=folder)
+    output.say(f"The default folder of '{slug}' is {folder or 'not set'}")

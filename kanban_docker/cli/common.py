@@ -1,0 +1,92 @@
+"""What most verbs share: finding the board, and the arguments that recur."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kanban_docker.board import cards, catalog
+from kanban_docker.board.store import Board
+from kanban_docker.cli import output
+from kanban_docker.errors import KanbanError, NotFound, TooLarge
+from kanban_docker.home import BoardPaths, find_home
+from kanban_docker.units import format_size
+
+
+def home_of(ctx: typer.Context) -> Path:
+    return find_home(ctx.find_root().params.get("home"))
+
+
+def paths_of(ctx: typer.Context) -> BoardPaths:
+    return catalog.choose(home_of(ctx), ctx.find_root().params.get("board"))
+
+
+def open_board(ctx: typer.Context, *, make_home: bool = False) -> Board:
+    """The board stays open until the command ends."""
+    if not make_home and not home_of(ctx).exists():
+        raise NotFound(f"there is no board in {home_of(ctx)}. Run `kanban-docker init`, or check --home.")
+    return ctx.with_resource(Board(paths_of(ctx)))
+
+
+def open_card(ctx: typer.Context, typed: str) -> tuple[Board, str]:
+    board = open_board(ctx)
+    return board, cards.resolve(board, typed)
+
+
+def for_each(board: Board, typed_ids: Iterable[str], action: Callable[[str], object]) -> None:
+    """A card that is refused does not stop the rest, but does fail the command."""
+    failed = False
+    for typed in dict.fromkeys(typed_ids):
+        try:
+            action(cards.resolve(board, typed))
+        except KanbanError as error:
+            output.error(str(error))
+            failed = True
+    if failed:
+        raise typer.Exit(1)
+
+
+def author(given: str | None = None) -> str:
+    return given or os.environ.get("HERMES_PROFILE") or "user"
+
+
+def read_file(path: str, limit: int) -> bytes:
+    """`-` is standard input."""
+    with open(0 if path == "-" else os.path.expanduser(path), "rb") as file:
+        content = file.read(limit + 1)
+    if len(content) > limit:
+        raise TooLarge(f"'{path}' is over the limit of {format_size(limit)}. Make it smaller.")
+    return content
+
+
+def _complete_id(ctx: typer.Context, incomplete: str) -> list[tuple[str, str]]:
+    try:
+        board = open_board(ctx)
+        return [
+            (found, output.line(cards.get(board, found).title)) for found in cards.ids_starting(board, incomplete, 50)
+        ]
+    except (KanbanError, OSError):
+        return []
+
+
+def complete_lane(ctx: typer.Context, incomplete: str) -> list[str]:
+    from kanban_docker.lanes.file import LanesError, lane_names
+
+    try:
+        return [name for name in lane_names(home_of(ctx)) if name.startswith(incomplete)]
+    except LanesError:
+        return []
+
+
+_ID_HELP = "A card's id, or the start of it."
+CardId = Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP, autocompletion=_complete_id)]
+CardIds = Annotated[list[str], typer.Argument(metavar="ID...", help=_ID_HELP, autocompletion=_complete_id)]
+ParentId = Annotated[str, typer.Argument(help="The card that comes first.", autocompletion=_complete_id)]
+ChildId = Annotated[str, typer.Argument(help="The card that waits.", autocompletion=_complete_id)]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Author = Annotated[str | None, typer.Option(help="Else $HERMES_PROFILE, or 'user'.")]
+Assignee = Annotated[str | None, typer.Option(help="A lane's name.", autocompletion=complete_lane)]
+Tenant = Annotated[str | None, typer.Option(help="A label that groups cards; workers get it as $HERMES_TENANT.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")]

@@ -1,0 +1,97 @@
+"""Verbs that run cards."""
+
+import dataclasses
+import logging
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kanban_docker.cli import common, output
+from kanban_docker.cli.common import AsJson, DryRun
+from kanban_docker.dispatch.serving import serving
+from kanban_docker.dispatch.single_pass import dispatch_once
+from kanban_docker.errors import Invalid
+from kanban_docker.gateway.listening import listening, parse_address
+
+log = logging.getLogger("kanban_docker")
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        output.note(self.format(record))
+
+
+def _report_to_stderr(*loggers: str) -> None:
+    handler = _Notes()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    log.addHandler(logging.NullHandler())
+    for name in loggers:
+        logging.getLogger(name).addHandler(handler)
+        logging.getLogger(name).setLevel(logging.INFO)
+
+
+def serve(
+    ctx: typer.Context,
+    until_idle: Annotated[
+        bool, typer.Option("--until-idle", help="Exit once nothing runs and nothing can start without a person.")
+    ] = False,
+    listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Also serve the API over TCP, for pull lanes.")
+    ] = None,
+    tls_cert: Annotated[Path | None, typer.Option(help="A PEM certificate. Required off loopback.")] = None,
+    tls_key: Annotated[Path | None, typer.Option(help="Its key, if that is in another file.")] = None,
+) -> None:
+    """Run cards as they become ready. When this stops, workers keep running for the next one to adopt."""
+    if (tls_cert and not listen) or (tls_key and not tls_cert):
+        raise Invalid("--tls-key needs --tls-cert, and both need --listen.")
+    address = parse_address(listen, tls_cert, tls_key) if listen else None
+    _report_to_stderr("kanban_docker")
+    board = common.open_board(ctx, make_home=True)
+    with serving(board) as server, listening(server.dispatcher, address) as url:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: server.stop())
+        lanes = ", ".join(server.dispatcher.lanes.current.lanes) or "none yet (`kanban-docker init` writes one)"
+        log.info("serving board '%s' of %s; lanes: %s", board.paths.slug, board.paths.home, lanes)
+        if url:
+            log.info("listening on %s; the API is described at %s/docs", url, url)
+        server.run(until_idle=until_idle, wait_for_pullers=bool(url))
+
+
+def dispatch(
+    ctx: typer.Context,
+    dry_run: DryRun = False,
+    max_running: Annotated[
+        int | None, typer.Option("--max", min=0, help="Workers at once, instead of max_running.")
+    ] = None,
+    failure_limit: Annotated[int | None, typer.Option(min=1, help="Instead of the one in lanes.toml.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make one pass: collect workers that have ended, and start cards that are ready."""
+    _report_to_stderr("kanban_docker.dispatch.readiness")
+    result = dispatch_once(
+        common.open_board(ctx), max_running=max_running, failure_limit=failure_limit, dry_run=dry_run
+    )
+    if as_json:
+        output.as_json(dataclasses.asdict(result))
+    elif result.served:
+        output.say("`serve` is running on this board and starts cards by itself, so there is nothing to do.")
+    else:
+        report = {
+            "Would start" if dry_run else "Started": [card["task_id"] for card in result.spawned],
+            "Completed": result.completed,
+            "Crashed": result.crashed,
+            "Timed out": result.timed_out,
+            "To be tried later": result.rate_limited,
+            "Out of attempts": result.auto_blocked,
+            "No assignee": result.skipped_unassigned,
+            "No such lane": result.skipped_nonspawnable,
+            "Lane is full": [card["task_id"] for card in result.skipped_per_profile_capped],
+        }
+        lines = [f"{name} ({len(ids)}): {' '.join(ids[:20])}" for name, ids in report.items() if ids]
+        lines += [f"Reclaimed ({result.reclaimed})"] * bool(result.reclaimed)
+        output.say("\n".join(lines) or "Nothing to start.")
+    for problem in result.problems:
+        output.error(problem)
+    raise typer.Exit(bool(result.problems))

@@ -1,0 +1,137 @@
+"""Checks everything that a card needs in order to run."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Literal, NamedTuple
+
+import typer
+
+from kanban_docker.board import creation, doorbell, events, runs
+from kanban_docker.board.store import Board
+from kanban_docker.cli import common, output
+from kanban_docker.cli.common import AsJson
+from kanban_docker.cli.throwaway import run_until_idle, throwaway_board
+from kanban_docker.dispatch import status
+from kanban_docker.dispatch.launching import missing_secrets
+from kanban_docker.errors import KanbanError
+from kanban_docker.lanes import hermes, loader
+from kanban_docker.lanes.model import Config
+from kanban_docker.runtimes.docker import images, traits
+from kanban_docker.runtimes.docker.engine import Engine
+
+_PROBE = r"""
+    echo here > proof
+    echo "uid=$(id -u)"
+    sed -n 's/^\(CapBnd\|NoNewPrivs\):[[:space:]]*/\1=/p' /proc/self/status
+    awk '$2 == "/" { print "root=" substr($4, 1, 2) }' /proc/mounts
+    echo "routes=$(sed 1d /proc/net/route | wc -l)"
+    if command -v python3 >/dev/null; then echo python=yes; kanban heartbeat; fi
+"""
+_LOCKED_DOWN = {"CapBnd": "0" * 16, "NoNewPrivs": "1", "root": "ro", "routes": "0"}
+
+
+class Check(NamedTuple):
+    name: str
+    result: Literal["ok", "warning", "failed"]
+    detail: str
+
+
+def doctor(ctx: typer.Context, as_json: AsJson = False) -> None:
+    """Check the board, lanes.toml, the engine and images, and prove the sandbox with a real container."""
+    checks = list(_checks(ctx))
+    if as_json:
+        output.as_json([check._asdict() for check in checks])
+    else:
+        output.table(("CHECK", "RESULT", "DETAIL"), checks, cut=False)
+    raise typer.Exit(any(check.result == "failed" for check in checks))
+
+
+def _checks(ctx: typer.Context) -> Iterator[Check]:
+    home, config, board = common.home_of(ctx), Config(), None
+    try:
+        board = common.open_board(ctx, make_home=True)
+        yield from _board(board)
+    except KanbanError as error:
+        yield Check("board", "failed", str(error))
+    try:
+        config = loader.load(home)
+        names = ", ".join(config.lanes)
+        yield Check("lanes", "ok" if names else "warning", names or "There are none. Run `kanban-docker init`.")
+    except KanbanError as error:
+        yield from (Check("lanes", "failed", mistake) for mistake in str(error).splitlines())
+    for name, lane in config.lanes.items():
+        if missing_secrets(lane) and not (board and doorbell.is_served(board.paths)):
+            yield Check(f"lane {name}", "warning", f"If started from this shell, {missing_secrets(lane)}")
+    if hermes.installation(home):
+        yield Check("hermes", "ok", f"Shares this board. Its profiles: {', '.join(sorted(hermes.profiles(home)))}")
+        yield from (Check("hermes", "warning", caution) for caution in hermes.cautions(home))
+    needs_engine = not config.lanes or any(lane.runtime == "docker" for lane in config.lanes.values())
+    try:
+        with closing(Engine()) as engine:
+            yield from _engine(engine, config, board)
+    except KanbanError as error:
+        yield Check("engine", "failed" if needs_engine else "warning", str(error))
+
+
+def _board(board: Board) -> Iterator[Check]:
+    damage = board.damage()
+    yield Check("board", "failed" if damage else "ok", damage or str(board.paths.database))
+    if not doorbell.is_served(board.paths):
+        yield Check("dispatcher", "warning", "None is running, so no card will start. Run `kanban-docker serve`.")
+        return
+    yield Check("dispatcher", "ok", "`serve` is running.")
+    for name, lane in status.read(board).lanes.items():
+        if lane.problem:
+            yield Check(f"lane {name}", "warning", lane.problem)
+
+
+def _engine(engine: Engine, config: Config, board: Board | None) -> Iterator[Check]:
+    yield Check(
+        "engine", "ok", f"Docker {engine.info['ServerVersion']} at {engine.endpoint} (context: {engine.context})"
+    )
+    for trait in traits.describe(engine.info, engine.endpoint):
+        yield Check("engine", "ok" if trait.is_handled else "warning", trait.text)
+    used = [images.source_of(lane) for lane in config.lanes.values() if lane.runtime == "docker"]
+    present = []
+    for source in dict.fromkeys([images.shipped("worker"), *used]):
+        try:
+            if images.find(engine, source):
+                present.append(source.tag)
+                yield Check("image", "ok", source.tag)
+            elif source in used:
+                yield Check("image", "warning", f"{source.tag} is not here yet. Run `kanban-docker images build`.")
+        except KanbanError as error:
+            yield Check("image", "failed", str(error))
+    if not present:
+        yield Check("probe", "warning", "There is no image to try the sandbox with. Run `kanban-docker images build`.")
+    elif board:
+        yield from _probe(board, present[0], traits.has_security_option(engine.info, "rootless"))
+
+
+def _probe(real_board: Board, image: str, is_rootless: bool) -> Iterator[Check]:
+    """One real card, on a board inside this home so that its mounts come from the same disk."""
+    lane = {"image": image, "entrypoint": [], "command": _PROBE, "on_success": "complete", "max_runtime": "30s"}
+    with throwaway_board({"lanes": {"probe": lane}}, inside=real_board.paths.state) as board:
+        task_id = creation.create(board, creation.NewCard("probe", assignee="probe", max_retries=1)).id
+        run_until_idle(board)
+        run = runs.of_card(board, task_id)[-1]
+        if run.outcome != "completed":
+            yield Check("probe", "failed", f"A container of {image} did not finish: {run.error or run.summary}")
+            return
+        seen = dict(line.partition("=")[::2] for line in board.paths.log(task_id).read_text().splitlines())
+        if (board.paths.workspaces / task_id / "proof").exists():
+            yield Check("mounts", "ok", "A file that the container wrote arrived on the host.")
+        else:
+            yield Check("mounts", "failed", "The engine does not see this home. Share the folder with it.")
+        if events.latest(board, task_id, "heartbeat"):
+            yield Check("socket", "ok", "The container reached the board's API.")
+        elif "python" in seen:
+            yield Check("socket", "warning", "The container could not reach the API; only $KANBAN_RESULT works.")
+        else:
+            yield Check("socket", "warning", f"Not tried: {image} has no python3. Run `kanban-docker images build`.")
+    gaps = [f"{name} is {seen.get(name)}" for name, wanted in _LOCKED_DOWN.items() if seen.get(name) != wanted]
+    gaps += ["the worker is root"] * (seen.get("uid") == "0" and not is_rootless)
+    if gaps:
+        yield Check("sandbox", "failed", f"The engine did not apply it: {', '.join(gaps)}. Upgrade the engine.")
+    else:
+        yield Check("sandbox", "ok", f"uid {seen.get('uid')}, no capabilities, no network, read-only root.")

@@ -1,0 +1,91 @@
+import os
+from typing import Annotated, Any, Literal
+
+import typer
+
+from kanban_docker.board import cards
+from kanban_docker.cli import common, output
+from kanban_docker.cli.common import AsJson
+from kanban_docker.cli.listing import describe_counts
+from kanban_docker.dispatch import status
+from kanban_docker.errors import Invalid
+from kanban_docker.home import lanes_file
+from kanban_docker.lanes import editing, loader
+from kanban_docker.lanes.model import Lane
+
+lanes = typer.Typer()
+
+
+@lanes.callback(invoke_without_command=True)
+def overview(ctx: typer.Context, as_json: AsJson = False) -> None:
+    """List the lanes in lanes.toml, or add one."""
+    if ctx.invoked_subcommand:
+        return None
+    board = common.open_board(ctx)
+    counts, known = cards.stats(board)["by_assignee"], status.read(board).lanes
+    configured = loader.load(board.paths.home).lanes
+    problems = {name: lane.problem for name, lane in known.items()}
+    if as_json:
+        return output.as_json(
+            [
+                {
+                    "name": name,
+                    **lane.model_dump(mode="json"),
+                    "counts": counts.get(name, {}),
+                    "problem": problems.get(name),
+                }
+                for name, lane in configured.items()
+            ]
+        )
+    rows = (
+        (name, lane.runtime, lane.role, _source(lane), problems.get(name) or describe_counts(counts.get(name, {})))
+        for name, lane in configured.items()
+    )
+    empty = "No lanes. To add one: kanban-docker lanes add NAME --image IMAGE"
+    return output.table(("LANE", "RUNTIME", "ROLE", "IMAGE", "CARDS"), rows, empty=empty, cut=False)
+
+
+def _source(lane: Lane) -> object:
+    return (lane.image or lane.build or "(built in)") if lane.runtime == "docker" else "-"
+
+
+@lanes.command()
+def add(
+    ctx: typer.Context,
+    name: Annotated[str, typer.Argument(help="The assignee that its cards will have.")],
+    words: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="What its workers run.")] = None,
+    image: Annotated[str | None, typer.Option(help="Else the built-in one, with python3 and git.")] = None,
+    build: Annotated[str | None, typer.Option(help="A folder with a Dockerfile.")] = None,
+    command: Annotated[str | None, typer.Option(help="What its workers run, as one line for sh.")] = None,
+    runtime: Annotated[str | None, typer.Option(help="docker, process, pull or a plugin's name.")] = None,
+    on_success: Annotated[
+        Literal["crash", "complete", "review"] | None, typer.Option(help="What exit status 0 with no verdict means.")
+    ] = None,
+    role: Annotated[Literal["worker", "orchestrator"] | None, typer.Option(help="An orchestrator only plans.")] = None,
+    may_assign: Annotated[list[str] | None, typer.Option(help="A lane that it may give cards to. Repeatable.")] = None,
+    secret: Annotated[list[str] | None, typer.Option(help="A variable to pass in and mask. Repeatable.")] = None,
+    max_running: Annotated[int | None, typer.Option(help="Its workers at once.")] = None,
+    max_runtime: Annotated[str | None, typer.Option(help="Time limit of each run.")] = None,
+    memory: Annotated[str | None, typer.Option(help="Such as 512m.")] = None,
+) -> None:
+    """Add a lane to lanes.toml, keeping the file's comments."""
+    if words and command:
+        raise Invalid("the command is given twice, with --command and after --. Keep one.")
+    home = common.open_board(ctx, make_home=True).paths.home
+    keys: dict[str, Any] = {
+        "runtime": runtime,
+        "image": image,
+        "build": build and os.path.abspath(os.path.expanduser(build)),
+        "command": words or command,
+        "on_success": on_success,
+        "role": role,
+        "may_assign": may_assign or None,
+        "secrets": secret or None,
+        "max_running": max_running,
+        "max_runtime": max_runtime,
+        "memory": memory,
+    }
+    editing.add_lane(home, name, {key: value for key, value in keys.items() if value is not None})
+    output.say(f"Added lane '{name.lower()}' to {lanes_file(home)}")
+    if on_success is None and runtime != "pull":
+        output.hint('Its workers must give a verdict. If exit status 0 should be enough, add on_success = "complete".')

@@ -1,0 +1,113 @@
+"""The entry point. Only the module of the verb that was typed is loaded, since start-up is most of a call."""
+
+import gc
+import importlib
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+import kanban_docker
+from kanban_docker.cli import output
+from kanban_docker.errors import Invalid, KanbanError, did_you_mean
+
+# Help panel -> module -> verbs. A verb is the function or Typer named like it, with `_` if Python has the name.
+_PANELS = {
+    "Getting started": {"setup": "init", "demo": "demo", "doctor": "doctor"},
+    "Cards": {
+        "writing": "create link unlink comment attach",
+        "moving": "assign reassign complete block unblock promote reclaim archive claim heartbeat",
+    },
+    "Looking": {
+        "listing": "list stats assignees",
+        "showing": "show why runs context attachments",
+        "following": "log tail watch",
+        "health": "diagnostics ps",
+    },
+    "Running": {"dispatching": "serve dispatch", "lanes": "lanes", "images": "images", "tokens": "token"},
+    "Upkeep": {"boards": "boards", "upkeep": "shell backup gc"},
+}
+VERBS = {
+    verb: (panel, module)
+    for panel, modules in _PANELS.items()
+    for module, verbs in modules.items()
+    for verb in verbs.split()
+}
+_ALIASES = {"ls": "list", "diag": "diagnostics"}
+
+
+class LazyVerbs(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(VERBS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        verb = _ALIASES.get(cmd_name, cmd_name)
+        if verb not in VERBS:
+            return None
+        panel, module_name = VERBS[verb]
+        module = importlib.import_module(f"kanban_docker.cli.{module_name}")
+        target = getattr(module, f"{verb}_", None) or getattr(module, verb)
+        holder = typer.Typer(add_completion=False)
+        if isinstance(target, typer.Typer):
+            holder.add_typer(target, name=verb, rich_help_panel=panel)
+        else:
+            holder.command(verb, rich_help_panel=panel)(target)
+        return typer.main.get_group(holder).commands[verb]
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] not in (*VERBS, *_ALIASES) and not ctx.resilient_parsing:
+            ctx.fail(f"No such command '{output.line(args[0])}'.{did_you_mean(args[0], VERBS)}")
+        return super().resolve_command(ctx, _repeat_ids_flag(args))
+
+
+def _repeat_ids_flag(args: list[str]) -> list[str]:
+    """Hermes's `--ids A B` takes any number of values, which typer has no way to declare."""
+    spread: list[str] = []
+    for word in args:
+        follows_an_id = spread[-2:-1] == ["--ids"] and not word.startswith("-")
+        spread += ["--ids", word] if follows_an_id else [word]
+    return spread
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"kanban-docker {kanban_docker.__version__}")
+        raise typer.Exit
+
+
+app = typer.Typer(cls=LazyVerbs, no_args_is_help=True, context_settings={"help_option_names": ["-h", "--help"]})
+
+
+@app.callback()
+def options(
+    home: Annotated[
+        Path | None, typer.Option(help="Else $KANBAN_HOME, $HERMES_KANBAN_HOME or ~/.kanban-docker.")
+    ] = None,
+    board: Annotated[str | None, typer.Option(help="Else $HERMES_KANBAN_BOARD, or the one switched to.")] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """A durable kanban board whose cards each run in a locked-down container."""
+
+
+def main() -> None:
+    gc.freeze()  # Spares the collector from walking every imported module, now and at exit.
+    try:
+        try:
+            app(prog_name="kanban-docker")
+        finally:
+            sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except KanbanError as error:
+        output.error(str(error))
+        sys.exit(2 if isinstance(error, Invalid) else 1)
+    except OSError as error:
+        place = f"cannot use {error.filename}: " if error.filename else ""
+        output.error(f"{place}{error.strerror or error}. Check the path, its permissions and the disk.")
+        sys.exit(1)

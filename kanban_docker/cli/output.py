@@ -1,0 +1,102 @@
+"""All that the CLI prints goes through here, so that no worker's control character reaches a terminal."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from typing import TextIO
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_BOLD, _DIM, _RED, _GREEN, _YELLOW, _BLUE, _MAGENTA, _CYAN = "1", "2", "31", "32", "33", "34", "35", "36"
+_COLOURS = {
+    **dict.fromkeys(("done", "completed", "ok"), _GREEN),
+    **dict.fromkeys(("blocked", "crashed", "timed_out", "spawn_failed", "gave_up"), _RED),
+    **dict.fromkeys(("error", "critical", "failed"), _RED),
+    **dict.fromkeys(("warning", "rate_limited", "reclaimed"), _YELLOW),
+    **dict.fromkeys(("todo", "archived"), _DIM),
+    "ready": _BLUE,
+    "running": _CYAN,
+    "awaiting review": _MAGENTA,
+}
+
+
+def clean(text: str) -> str:
+    if text.isprintable():
+        return text
+    plain = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    return _UNSAFE.sub("\ufffd", plain)
+
+
+def line(text: object) -> str:
+    plain = "" if text is None else str(text)
+    return plain if plain.isprintable() else " ".join(clean(plain).split())
+
+
+def _painted(text: str, code: str | None, stream: TextIO | None = None) -> str:
+    wanted = code and (stream or sys.stdout).isatty() and not os.environ.get("NO_COLOR")
+    return f"\x1b[{code}m{text}\x1b[0m" if wanted and os.environ.get("TERM") != "dumb" else text
+
+
+def status(word: str) -> str:
+    return _painted(line(word), _COLOURS.get(word))
+
+
+def say(text: str = "", *, indent: str = "", end: str = "\n") -> None:
+    print(indent + clean(text).replace("\n", f"\n{indent}"), end=end, flush=not end)
+
+
+def heading(text: str) -> None:
+    print(_painted(line(text), _BOLD))
+
+
+def entry(moment: float, word: str, text: str) -> None:
+    print(f"{_painted(when(moment), _DIM)}  {status(word)}  {line(text)}".rstrip(), flush=True)
+
+
+def hint(text: str) -> None:
+    """For a person at a terminal; a pipe gets none."""
+    if sys.stdout.isatty():
+        print(_painted(clean(text), _DIM))
+
+
+def note(text: str) -> None:
+    print(clean(text), file=sys.stderr)
+
+
+def warn(text: str) -> None:
+    print(_painted("warning:", _YELLOW, sys.stderr), clean(text), file=sys.stderr)
+
+
+def error(text: str) -> None:
+    print(_painted("error:", _RED, sys.stderr), clean(text), file=sys.stderr)
+
+
+def as_json(value: object) -> None:
+    print(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
+
+
+def when(moment: float | None) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment)) if moment else ""
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "", cut: bool = True) -> None:
+    """Aligned columns. On a terminal the last one is `cut` to fit. Plain formatting keeps 100,000 rows quick."""
+    cells = [[line(cell) for cell in row] for row in rows]
+    if not cells:
+        return hint(empty) if empty else None
+    widths = [max(map(len, column)) for column in zip(headers, *cells, strict=True)][:-1]
+    template = "".join(f"{{:{width}}}  " for width in widths) + "{}"
+    print(_painted(template.format(*headers), _BOLD))
+    if sys.stdout.isatty():
+        room = max(20, shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths))
+        for row in cells:
+            row[:-1] = [
+                _painted(cell.ljust(width), _COLOURS.get(cell)) for cell, width in zip(row, widths, strict=False)
+            ]
+            row[-1] = f"{row[-1][: room - 1]}…" if cut and len(row[-1]) > room else row[-1]
+    print("\n".join([template.format(*row).rstrip() for row in cells]))
+    return None

@@ -1,0 +1,43 @@
+"""A board that exists for one command, run by the real dispatcher."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from kanban_docker.board.store import Board
+from kanban_docker.dispatch.serving import serving
+from kanban_docker.errors import KanbanError
+from kanban_docker.gateway.listening import listening
+from kanban_docker.home import BoardPaths, lanes_file
+from kanban_docker.runtimes.protocol import Unreachable
+from kanban_docker.runtimes.registry import Runtimes
+from kanban_docker.workspaces.untrusted import remove_tree
+
+
+@contextmanager
+def throwaway_board(config: dict[str, Any], inside: Path | None = None) -> Iterator[Board]:
+    home = Path(tempfile.mkdtemp(prefix="kanban-docker-", dir=inside)).resolve()
+    try:
+        lanes_file(home).write_text(tomlkit.dumps(config))
+        with Board(BoardPaths(home)) as board, closing(Runtimes(board)) as runtimes:
+            try:
+                yield board
+            finally:
+                with suppress(Unreachable):
+                    for run_id in runtimes.docker.survey():
+                        runtimes.docker.remove(run_id)
+    finally:
+        remove_tree(home)
+
+
+def run_until_idle(board: Board) -> None:
+    logging.getLogger("kanban_docker").addHandler(logging.NullHandler())
+    with serving(board) as server, listening(server.dispatcher):
+        server.run(until_idle=True)
+        for problem in server.dispatcher.readiness.problems.values():
+            raise KanbanError(problem)

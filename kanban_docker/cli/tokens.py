@@ -1,0 +1,52 @@
+from typing import Annotated
+
+import typer
+
+from kanban_docker.board import tokens
+from kanban_docker.cli import common, output
+from kanban_docker.cli.common import AsJson
+from kanban_docker.errors import Invalid, did_you_mean
+from kanban_docker.lanes import loader
+
+token = typer.Typer(no_args_is_help=True, help="Manage the tokens with which outside services claim cards.")
+
+
+@token.command()
+def create(
+    ctx: typer.Context,
+    lane: Annotated[str, typer.Argument(help="A pull lane.", autocompletion=common.complete_lane)],
+    note: Annotated[str | None, typer.Option(help="Who or what it is for.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Make a token and print it, once."""
+    board, lane = common.open_board(ctx), lane.lower()
+    pull_lanes = [name for name, found in loader.load(board.paths.home).lanes.items() if found.runtime == "pull"]
+    if lane not in pull_lanes:
+        hint = did_you_mean(lane, pull_lanes) or " To add one: `kanban-docker lanes add NAME --runtime pull`."
+        raise Invalid(f"'{lane}' is not a pull lane.{hint}")
+    token_id, secret = tokens.create(board, lane, note)
+    if as_json:
+        return output.as_json({"id": token_id, "lane": lane, "token": secret})
+    output.say(secret)
+    return output.hint(f"It cannot be shown again. To withdraw it: kanban-docker token revoke {token_id}")
+
+
+@token.command("list")
+def list_(ctx: typer.Context, as_json: AsJson = False) -> None:
+    """List tokens, without their secrets."""
+    found = tokens.every(common.open_board(ctx))
+    if as_json:
+        return output.as_json([item._asdict() for item in found])
+    rows = (
+        (item.id, item.lane, output.when(item.created_at), output.when(item.revoked_at) or "-", item.note)
+        for item in found
+    )
+    empty = "No tokens. To make one: kanban-docker token create LANE"
+    return output.table(("ID", "LANE", "CREATED", "REVOKED", "NOTE"), rows, empty=empty)
+
+
+@token.command()
+def revoke(ctx: typer.Context, token_id: Annotated[str, typer.Argument(help="From `token list`.")]) -> None:
+    """Withdraw a token, and reclaim the cards that were claimed with it."""
+    reclaimed = tokens.revoke(common.open_board(ctx), token_id)
+    output.say("\n".join([f"Token {token_id} is revoked", *(f"{task_id} is ready" for task_id in reclaimed)]))
