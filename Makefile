@@ -1,0 +1,40 @@
+BIN := .venv/bin
+HERMES := .tools/hermes/.installed
+TIER ?=
+# Without cached bytecode every command takes three times as long to start.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint bench stop-engine
+
+demo: .venv/.installed
+	@scripts/with-engine $(BIN)/kanban-docker demo
+	@scripts/with-engine --explain
+
+test: .venv/.installed-dev $(if $(filter-out hermes,$(TIER)),,$(HERMES))
+	@test -d "tests/$(TIER)" || { echo "There is no tier '$(TIER)'. The tiers are the folders in tests/."; exit 2; }
+	$(if $(filter unit,$(TIER)),,scripts/with-engine --test-images) $(BIN)/pytest -n 3 tests/$(TIER) $(ARGS)
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.installed-dev $(HERMES)
+	scripts/with-engine --test-images $(BIN)/python -m tests.bench $(ARGS)
+
+stop-engine:
+	@scripts/with-engine --stop
+
+.venv/.installed: pyproject.toml constraints.txt
+	@scripts/make-venv .venv --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt
+	@scripts/make-venv .venv --constraint constraints.txt --editable '.[dev]'
+	@touch $@ .venv/.installed
+
+# Hermes pins its own versions of our libraries, so it gets an environment of its own.
+$(HERMES):
+	@scripts/make-venv .tools/hermes hermes-agent==0.19.0
+	@touch $@
