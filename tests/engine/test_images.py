@@ -1,0 +1,80 @@
+"""Pulling and building images, and the demo."""
+
+import socket
+import uuid
+from contextlib import suppress
+
+import docker
+import httpx
+import pytest
+from testcontainers.core.container import DockerContainer
+
+from tests.support.operator import SCRIPT, SH, SH_IMAGE
+from tests.support.waiting import wait_for
+
+REGISTRY_CONFIG = "{version: 0.1, storage: {inmemory: {}}, http: {addr: '%s'}}"
+
+
+@pytest.fixture
+def registry(engine):
+    with socket.create_server(("127.0.0.1", 0)) as placeholder:
+        address = f"127.0.0.1:{placeholder.getsockname()[1]}"
+    script = f'echo "{REGISTRY_CONFIG % address}" > /tmp/config; exec registry serve /tmp/config'
+
+    def answers():
+        with suppress(httpx.TransportError):
+            return httpx.get(f"http://{address}/v2/", trust_env=False).is_success
+
+    with DockerContainer("kanban-docker-test-registry", network_mode="host", entrypoint=["sh", "-c", script]):
+        wait_for(answers)
+        yield address
+
+
+def test_a_missing_image_is_pulled_and_one_that_cannot_be_charges_no_card(kanban, registry):
+    name = f"{registry}/tools:1"
+    kanban.engine.api.tag(SH_IMAGE, name)
+    kanban.engine.api.push(name)
+    kanban.engine.api.remove_image(name)
+    kanban.configure(pulled={**SH, "image": name}, typo={**SH, "image": f"{registry}/tols"})
+    pulled, waiting = kanban.add(lane="pulled"), kanban.add(lane="typo")
+    kanban.drain()
+
+    assert kanban.runs(pulled)[0].image_id == kanban.engine.images.get(name).id
+    kanban.engine.api.remove_image(name)
+    assert "Pulling from tools" in kanban.said()
+    assert kanban.outcomes(waiting) == []
+    assert f"cannot pull {registry}/tols" in kanban.run("why", waiting).stdout
+
+
+def test_a_lane_is_built_on_first_use_and_again_when_its_folder_changes(kanban):
+    folder = kanban.home / "image"
+    folder.mkdir()
+    (folder / "Dockerfile").write_text(f"FROM {SH_IMAGE}\nCOPY word /word\n")
+    kanban.configure(built={**SCRIPT, "build": "image"})
+    built = []
+    for word in (uuid.uuid4().hex, uuid.uuid4().hex):
+        (folder / "word").write_text(word)
+        card = kanban.add("cat /word", "built")
+        assert kanban.json("dispatch")["spawned"][0]["task_id"] == card
+        kanban.drain()
+        assert kanban.runs(card)[0].summary == word
+        built.append(kanban.runs(card)[0].image_id)
+    for image in built:
+        with suppress(docker.errors.APIError):
+            kanban.engine.api.remove_image(image, force=True)
+
+    (folder / "Dockerfile").write_text(f"FROM {SH_IMAGE}\nRUN echo no such tool; exit 3\n")
+    assert "no such tool" in kanban.refused("images", "build", "built")
+
+
+@pytest.mark.parametrize("options", [[], ["--image", SH_IMAGE]])
+def test_the_demo_runs_its_pipeline(kanban, options):
+    shown = kanban.run("demo", *options).stdout
+    for sign in ("crashed, completed", "timed_out", "1117 primes", "kanban-docker init"):
+        assert sign in shown
+
+
+def test_the_demo_fails_if_the_pipeline_does(kanban, tmp_path):
+    (tmp_path / "Dockerfile").write_text(f"FROM {SH_IMAGE}\nRUN rm /bin/sh\n")
+    image, _ = kanban.engine.images.build(path=str(tmp_path), rm=True)
+    assert "did not end as planned" in kanban.refused("demo", "--image", image.id)

@@ -1,0 +1,163 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import docker
+import tomlkit
+
+from kanban_docker.board import cards, claims, creation, doorbell, dossier, identity
+from kanban_docker.board.store import Board
+from kanban_docker.home import BoardPaths
+from kanban_docker.runtimes.registry import Runtimes
+from tests.support.waiting import wait_for
+
+SH_IMAGE = "kanban-docker-test-sh"
+# Lanes that run a card's body: on an image with only sh, and on the built-in one, which has python3.
+SCRIPT = {"command": 'exec sh -e "$KANBAN_BODY"', "on_success": "complete"}
+SH = {**SCRIPT, "image": SH_IMAGE}
+# Holds a worker until the test calls `Operator.release`.
+HOLD = "touch holding; until [ -e go ]; do sleep 0.05; done\n"
+
+
+class Operator:
+    def __init__(self, home):
+        self.home = home
+        self.paths = BoardPaths(home)
+        self.board = Board(self.paths)
+        self.env = dict(os.environ)
+        self.prefix = []
+        self.engine = None
+        self.processes = []
+        self.dispatcher_log = home.parent / f"{home.name}-dispatcher.log"
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.processes:
+            process.kill()
+            process.communicate()
+        for container in self.containers() if self.engine else ():
+            with suppress(docker.errors.APIError):
+                self.engine.api.remove_container(container["Id"], force=True, v=True)
+        on_host = Runtimes(self.board)["process"]
+        for run_id in on_host.survey():
+            on_host.stop(run_id, force=True)
+        self.board.close()
+        assert "Traceback" not in self.said(), self.said()
+
+    def configure(self, dispatcher=None, **lanes):
+        settings = {"retry_delay": "50ms", "stop_grace": "1s", "max_running": 8, **(dispatcher or {})}
+        self.write_lanes(tomlkit.dumps({"dispatcher": settings, "lanes": lanes or {"sh": SH, "py": SCRIPT}}))
+
+    def write_lanes(self, text):
+        (self.home / "lanes.next").write_text(text)
+        (self.home / "lanes.next").replace(self.home / "lanes.toml")
+
+    def command(self, *words):
+        return [*self.prefix, sys.executable, "-m", "kanban_docker", "--home", str(self.home), *map(str, words)]
+
+    def run(self, *words, status=0, **options):
+        """Run the CLI. `status=None` accepts any."""
+        options = {
+            "env": self.env,
+            "timeout": 150,
+            **({} if "input" in options else {"stdin": subprocess.DEVNULL}),
+            **options,
+        }
+        done = subprocess.run(self.command(*words), capture_output=True, text=True, **options)
+        assert status in (None, done.returncode), f"{words}: {done.returncode}\n{done.stdout}\n{done.stderr}"
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    def json(self, *words, **options):
+        return json.loads(self.run(*words, "--json", **options).stdout)
+
+    def refused(self, *words, **options):
+        """Run a command that must fail, and return its message."""
+        done = self.run(*words, status=None, **options)
+        assert done.returncode != 0, done.stdout
+        return done.stderr
+
+    def start(self, *words, **options):
+        process = subprocess.Popen(self.command(*words), env=self.env, stdin=subprocess.DEVNULL, **options)
+        self.processes.append(process)
+        return process
+
+    def serve(self, *words):
+        with open(self.dispatcher_log, "a") as log:
+            before = self.said().count("serving board")
+            process = self.start("serve", *words, stdout=log, stderr=log)
+        wait_for(lambda: self.said().count("serving board") > before or process.poll() is not None, self.said)
+        assert process.poll() in (None, 0), self.said()
+        return process
+
+    def kill(self, process, number=signal.SIGKILL):
+        process.send_signal(number)
+        process.wait(30)
+        wait_for(lambda: not doorbell.is_served(self.paths))
+
+    def drain(self):
+        assert self.serve("--until-idle").wait(150) == 0, self.said()
+
+    def said(self):
+        return self.dispatcher_log.read_text() if self.dispatcher_log.exists() else ""
+
+    def add(self, body="true", lane="sh", **fields):
+        """Make a card directly, which is quicker than through the CLI."""
+        return creation.create(self.board, creation.NewCard(fields.pop("title", "a card"), body, lane, **fields)).id
+
+    def card(self, task_id):
+        return cards.get(self.board, task_id)
+
+    def whole(self, task_id):
+        return dossier.read(self.board, task_id)
+
+    def runs(self, task_id):
+        return self.whole(task_id).runs
+
+    def outcomes(self, task_id):
+        return [run.outcome for run in self.runs(task_id)]
+
+    def kinds(self, task_id):
+        return [event.kind for event in self.whole(task_id).events]
+
+    def log(self, task_id):
+        path = self.paths.log(task_id)
+        return path.read_text(errors="replace") if path.exists() else ""
+
+    def workspace(self, task_id):
+        return self.paths.workspaces / task_id
+
+    def describe(self, task_id):
+        return f"{self.whole(task_id)}\n{self.log(task_id)[-2000:]}\n{self.said()[-2000:]}"
+
+    def wait_status(self, task_id, status):
+        wait_for(lambda: self.card(task_id).status == status, lambda: self.describe(task_id))
+        return self.card(task_id)
+
+    def wait_why(self, task_id, code):
+        wait_for(lambda: self.json("why", task_id)["code"] == code, lambda: self.json("why", task_id))
+        return self.json("why", task_id)
+
+    def wait_holding(self, task_id):
+        """Wait for a worker to reach HOLD, and return its claim."""
+
+        def started():
+            claim = claims.held_on(self.board, task_id)
+            return claim and claim.handle and (self.workspace(task_id) / "holding").exists() and claim
+
+        return wait_for(started, lambda: self.describe(task_id))
+
+    def release(self, task_id):
+        (self.workspace(task_id) / "go").touch()
+
+    @property
+    def label(self):
+        return f"kanban-docker.instance={identity.instance(self.board)}"
+
+    def containers(self, *, running=False):
+        return self.engine.api.containers(all=not running, filters={"label": self.label})
