@@ -43,7 +43,7 @@ class Kanban:
         idempotency_key: str | None = None,
         max_runtime: str | float | None = None,
         max_retries: int | None = None,
-        workspace: str = "scratch",
+        workspace: str | None = None,
     ) -> dict[str, Any]:
         kind, path = folders.parse_choice(workspace, self._board.paths)
         limit = None if max_runtime is None else parse_duration(max_runtime)

@@ -56,6 +56,10 @@ class BoardPaths(NamedTuple):
         return self.root / "logs"
 
     @property
+    def diffs(self) -> Path:
+        return self.root / "diffs"
+
+    @property
     def state(self) -> Path:
         """The dispatcher's private folder."""
         return self.root / "dispatcher"

@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.engine import FaultyEngine, connect
 from tests.support.operator import Operator
+from tests.support.repos import Repo
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
@@ -48,3 +49,8 @@ def faults(kanban):
     with FaultyEngine() as relay:
         kanban.env["DOCKER_HOST"] = relay.url
         yield relay
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo(tmp_path / "shop", {"app.txt": "one\n", ".gitignore": "*.tmp\n"})

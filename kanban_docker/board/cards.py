@@ -62,6 +62,7 @@ class Extras(NamedTuple):
     not_before: float = 0
     deferrals: int = 0
     trusted_path: str | None = None
+    trusted_branch: str | None = None
     made_by_task: str | None = None
     depth: int = 0
 
@@ -155,3 +156,17 @@ def stats(board: Board) -> dict[str, Any]:
 def count_made(board: Board, task_id: str, run_id: int) -> int:
     sql = "SELECT count(*) FROM kd_cards WHERE made_by_task = ? AND made_by_run = ?"
     return int(board.value(sql, task_id, run_id))
+
+
+def made_by(board: Board, task_id: str) -> list[Card]:
+    return select(board, "JOIN kd_cards ON task_id = id WHERE made_by_task = ? ORDER BY tasks.rowid", task_id)
+
+
+def last_workspace(board: Board, task_id: str) -> str | None:
+    """The folder that the card's own worker was last given."""
+    sql = """
+        SELECT workspace FROM task_runs JOIN kd_runs ON run_id = id
+        WHERE task_runs.task_id = ? AND step IS NULL AND kd_runs.started_at ORDER BY id DESC LIMIT 1
+    """
+    folder: str | None = board.value(sql, task_id)
+    return folder

@@ -11,6 +11,7 @@ from kanban_docker.board.store import Board
 from kanban_docker.errors import Conflict, NotFound, TooLarge
 
 StopReason = Literal["timed_out", "superseded", "lingering"]
+Step = Literal["check", "review", "land"]
 WRITES_PER_RUN = 2_000
 
 
@@ -25,6 +26,7 @@ class Terms(NamedTuple):
     time_limit: float | None
     lease: float
     served: bool
+    step: Step | None = None
 
 
 class Claim(NamedTuple):
@@ -32,6 +34,7 @@ class Claim(NamedTuple):
     task_id: str
     lane: str
     runtime: str
+    step: Step | None
     terms: str
     lock: str
     workspace: str
@@ -76,37 +79,65 @@ def get(board: Board, run_id: int) -> Claim:
     raise NotFound(f"there is no run {run_id}.")
 
 
-def take(board: Board, task_id: str, terms: Terms, *, visible_lease: bool = False) -> Claim:
+def new_lock() -> str:
+    return f"{os.uname().nodename}:{os.getpid()}:{os.urandom(16).hex()}"
+
+
+def take(board: Board, task_id: str, terms: Terms, *, visible_lease: bool = False, **card_columns: Any) -> Claim:
     """Claim a ready card. With `visible_lease`, Hermes may reclaim it too once the lease runs out."""
-    lock = f"{os.uname().nodename}:{os.getpid()}:{os.urandom(16).hex()}"
     with board.write():
         card = cards.get(board, task_id)
         transitions.require(card, "claimed")
         if parents := transitions.open_parents(board, task_id):
             raise Conflict(f"cannot claim {task_id}: it waits for {', '.join(parents[:5])}.")
-        if held_on(board, task_id):
-            raise Conflict(f"cannot claim {task_id}: its last worker has not stopped yet. Try again shortly.")
-        expires = board.clock() + terms.lease
-        shared: dict[str, Any] = {
-            "claim_lock": lock,
-            "claim_expires": math.ceil(expires) if visible_lease else None,
-            "last_heartbeat_at": board.now(),
-        }
-        limit = terms.time_limit and math.ceil(terms.time_limit)
-        run_id = runs.begin(board, task_id, card.assignee, max_runtime_seconds=limit, **shared)
-        board.insert("kd_runs", run_id=run_id, task_id=task_id, lock=lock, lease_expires=expires, **terms._asdict())
+        claim = _open_run(board, task_id, terms)
+        expires = math.ceil(claim.lease_expires)
         transitions.move(
             board,
             card,
             "claimed",
-            {"lock": lock, "expires": math.ceil(expires), "run_id": run_id},
-            run_id=run_id,
-            current_run_id=run_id,
+            {"lock": claim.lock, "expires": expires, "run_id": claim.run_id},
+            run_id=claim.run_id,
+            current_run_id=claim.run_id,
+            claim_lock=claim.lock,
+            claim_expires=expires if visible_lease else None,
+            last_heartbeat_at=board.now(),
             started_at=card.started_at or board.now(),
-            workspace_path=terms.workspace if card.workspace_kind == "scratch" else card.workspace_path,
-            **shared,
+            **card_columns,
         )
-        return get(board, run_id)
+        return get(board, claim.run_id)
+
+
+def take_step(board: Board, task_id: str, terms: Terms) -> Claim:
+    """Open a check or a review of a card that stays `running` between its runs."""
+    with board.write():
+        claim = _open_run(board, task_id, terms)
+        board.update("tasks", {"id": task_id}, current_run_id=claim.run_id, last_heartbeat_at=board.now())
+        events.add(board, task_id, "claimed", {"step": terms.step, "lane": terms.lane}, claim.run_id)
+        return get(board, claim.run_id)
+
+
+def between_steps(board: Board, task_id: str) -> None:
+    """The card's run has ended, but the card is not let go."""
+    board.update("tasks", {"id": task_id}, current_run_id=None, consecutive_failures=0, last_failure_error=None)
+
+
+def _open_run(board: Board, task_id: str, terms: Terms) -> Claim:
+    if held_on(board, task_id):
+        raise Conflict(f"cannot claim {task_id}: its last worker has not stopped yet. Try again shortly.")
+    lock = new_lock()
+    run_id = runs.begin(
+        board,
+        task_id,
+        terms.lane or None,
+        step_key=terms.step,
+        claim_lock=lock,
+        max_runtime_seconds=terms.time_limit and math.ceil(terms.time_limit),
+        last_heartbeat_at=board.now(),
+    )
+    expires = board.clock() + terms.lease
+    board.insert("kd_runs", run_id=run_id, task_id=task_id, lock=lock, lease_expires=expires, **terms._asdict())
+    return get(board, run_id)
 
 
 def amend(board: Board, run_id: int, **columns: Any) -> Claim:
@@ -149,7 +180,7 @@ def heartbeat(board: Board, task_id: str, note: str | None = None, expected_run_
             raise Conflict(f"cannot record a heartbeat for {task_id}: it is {card.status}, not running.")
         if claim := held_on(board, task_id):
             _renew(board, claim)
-        _touch(board, card.current_run_id)
+        show_alive(board, [task_id])
         payload = {"note": limits.text("note", note, limits.TITLE)} if note else None
         last = board.rows(
             "SELECT kind, created_at, payload FROM task_events WHERE run_id = ? ORDER BY id DESC LIMIT 1",
@@ -167,11 +198,13 @@ def extend(board: Board, claim: Claim) -> None:
         events.add(board, claim.task_id, "claim_extended", payload, claim.run_id)
 
 
-def show_alive(board: Board, run_ids: Iterable[int]) -> None:
+def show_alive(board: Board, task_ids: Iterable[str]) -> None:
     """Hermes takes back any card whose heartbeat is old, whoever holds it."""
     with board.write():
-        for run_id in run_ids:
-            _touch(board, run_id)
+        for task_id in task_ids:
+            board.update("tasks", {"id": task_id, "status": "running"}, last_heartbeat_at=board.now())
+            run_id = board.value("SELECT current_run_id FROM tasks WHERE id = ?", task_id)
+            board.update("task_runs", {"id": run_id}, last_heartbeat_at=board.now())
 
 
 def once(board: Board, run_id: int, key: str | None, action: Callable[[], dict[str, Any]]) -> dict[str, Any]:
@@ -209,9 +242,3 @@ def _renew(board: Board, claim: Claim) -> int:
         claim.run_id,
     )
     return math.ceil(expires)
-
-
-def _touch(board: Board, run_id: int | None) -> None:
-    board.update("task_runs", {"id": run_id}, last_heartbeat_at=board.now())
-    task_id = board.value("SELECT task_id FROM task_runs WHERE id = ?", run_id)
-    board.update("tasks", {"id": task_id, "current_run_id": run_id}, last_heartbeat_at=board.now())

@@ -25,6 +25,8 @@ def _sections(dossier: Dossier, handoffs: list[Handoff]) -> Iterator[str | None]
     card = dossier.card
     yield f"# {card.id}: {_one_line(card.title)}"
     facts = {"Lane": card.assignee, "Tenant": card.tenant, "Priority": card.priority}
+    if work := dossier.work:
+        facts["Repository"] = f"a private clone, on branch {work.branch}; the base branch is {work.base}"
     yield "\n".join(f"- {name}: {value}" for name, value in facts.items() if value)
     yield card.body and f"## Task\n\n{card.body}"
     yield _files(card.id, dossier.attachments)
@@ -32,7 +34,7 @@ def _sections(dossier: Dossier, handoffs: list[Handoff]) -> Iterator[str | None]
     yield "## Handoffs from parent cards" if handoffs else None
     for handoff in handoffs:
         yield f"### {handoff.card.id}: {_one_line(handoff.card.title)} ({handoff.card.status})"
-        yield _quoted(handoff.summary)
+        yield quoted(handoff.summary)
         yield _metadata(handoff.metadata)
         yield _files(handoff.card.id, handoff.attachments)
 
@@ -42,22 +44,22 @@ def _sections(dossier: Dossier, handoffs: list[Handoff]) -> Iterator[str | None]
     if len(attempts) > _ATTEMPTS_SHOWN:
         yield f"These are the last {_ATTEMPTS_SHOWN} of {len(attempts)}; `kanban show` has them all."
     for run in attempts[-_ATTEMPTS_SHOWN:]:
-        yield f"### Run {run.id} by {run.profile}: {run.outcome}"
-        yield _quoted(run.summary)
-        yield _quoted(run.error)
+        yield f"### Run {run.id} by {run.profile}{f' ({run.step_key})' if run.step_key else ''}: {run.outcome}"
+        yield quoted(run.summary)
+        yield quoted(run.error)
         yield _metadata(run.metadata)
 
     yield "## Comments" if dossier.comments else None
     for comment in dossier.comments:
         yield f"### From {_one_line(comment.author)}"
-        yield _quoted(comment.body)
+        yield quoted(comment.body)
 
 
 def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def _quoted(text: str | None) -> str | None:
+def quoted(text: str | None) -> str | None:
     """Fenced, so that one worker's words cannot pass for a heading or for someone else's comment."""
     if not text:
         return None

@@ -23,7 +23,7 @@ class NewCard(NamedTuple):
     max_runtime: float | None = None
     max_retries: int | None = None
     skills: Sequence[str] = ()
-    workspace_kind: str = "scratch"
+    workspace_kind: str | None = None  # None leaves it to the lane.
     workspace_path: str | None = None  # Trusted from here on, so only an operator may give one.
     branch: str | None = None
     created_by: str = "user"
@@ -45,14 +45,16 @@ def create(board: Board, new: NewCard) -> Card:
         if existing := with_key(board, new.idempotency_key):
             return existing
         task_id = _unused_id(board)
+        if new.workspace_kind == "scratch":  # Having a path marks it as chosen, so a lane's repo does not apply.
+            columns["workspace_path"] = str(board.paths.workspaces / task_id)
         for parent in parents:
             board.insert("task_links", parent_id=cards.get(board, parent).id, child_id=task_id)
         status = "todo" if not new.blocked and transitions.open_parents(board, task_id) else "ready"
         board.insert("tasks", id=task_id, status=status, created_at=board.now(), **columns)
         facts = {"assignee": columns["assignee"], "status": status, "parents": parents, "tenant": new.tenant}
         events.add(board, task_id, "created", facts)
-        if new.workspace_path:
-            cards.set_extras(board, task_id, trusted_path=new.workspace_path)
+        if new.workspace_path or new.branch:
+            cards.set_extras(board, task_id, trusted_path=new.workspace_path, trusted_branch=new.branch)
         card = cards.get(board, task_id)
         if new.blocked:
             return transitions.move(board, card, "blocked", {"reason": "created as blocked"})
@@ -75,7 +77,7 @@ def _checked_columns(new: NewCard) -> dict[str, object]:
         "max_runtime_seconds": new.max_runtime and math.ceil(new.max_runtime),
         "max_retries": new.max_retries,
         "skills": json.dumps(skills) if skills else None,
-        "workspace_kind": new.workspace_kind,
+        "workspace_kind": new.workspace_kind or "scratch",
         "workspace_path": new.workspace_path,
         "branch_name": limits.name("branch", new.branch),
         "created_by": limits.name("author", new.created_by),

@@ -2,13 +2,15 @@
 
 from typing import Any, NamedTuple
 
-from kanban_docker.board import attachments, cards, comments, events, lifecycle, links, runs
+from kanban_docker.board import attachments, cards, comments, deliveries, events, lifecycle, links, runs, work
 from kanban_docker.board.attachments import Attachment
 from kanban_docker.board.cards import Card
 from kanban_docker.board.comments import Comment
+from kanban_docker.board.deliveries import Finding
 from kanban_docker.board.events import Event
 from kanban_docker.board.runs import Run
 from kanban_docker.board.store import Board
+from kanban_docker.board.work import Work
 
 
 class Dossier(NamedTuple):
@@ -20,6 +22,9 @@ class Dossier(NamedTuple):
     events: list[Event]
     runs: list[Run]
     attachments: list[Attachment]
+    work: Work | None
+    awaiting_landing: bool
+    findings: list[Finding]
 
     @property
     def latest_summary(self) -> str | None:
@@ -29,6 +34,9 @@ class Dossier(NamedTuple):
         return {
             "task": self.card.to_json(),
             "awaiting_review": self.awaiting_review,
+            "awaiting_landing": self.awaiting_landing,
+            "work": self.work and self.work.to_json(),
+            "reviews": [finding._asdict() for finding in self.findings],
             "latest_summary": self.latest_summary,
             "parents": self.parents,
             "children": self.children,
@@ -60,6 +68,9 @@ def read(board: Board, task_id: str) -> Dossier:
             events.of_card(board, task_id),
             runs.of_card(board, task_id),
             attachments.of_card(board, task_id),
+            work.find(board, task_id),
+            bool(work.awaiting_landing(board, task_id)),
+            deliveries.findings(board, task_id),
         )
 
 

@@ -48,16 +48,11 @@ class RetryPolicy(NamedTuple):
 def finish(board: Board, run_id: int, ending: Ending, exit_code: int | None, policy: RetryPolicy) -> Card | None:
     """Record that a run's worker is gone. Return the card, unless the run had been superseded."""
     with board.write():
-        claim = claims.get(board, run_id)
-        if not claim.held:
-            return None
-        claims.release(board, run_id, exit_code)
-        if not claim.current:
-            runs.close(board, run_id, "reclaimed", error="the card was moved during this run")
+        if not (claim := let_go(board, run_id, exit_code)):
             return None
         if isinstance(ending, Failed):
             return _fail(board, claim, ending, policy)
-        stored = [attachments.add(board, claim.task_id, *file, claim.lane).stored_path for file in ending.files]
+        stored = keep_extras(board, claim, ending)
         if isinstance(ending, Blocked):
             return _block(board, claim, ending, policy)
         return lifecycle.complete(
@@ -65,9 +60,24 @@ def finish(board: Board, run_id: int, ending: Ending, exit_code: int | None, pol
         )
 
 
-def _block(board: Board, claim: Claim, ending: Blocked, policy: RetryPolicy) -> Card:
-    if ending.comment:
+def let_go(board: Board, run_id: int, exit_code: int | None) -> Claim | None:
+    """Free the run's slot. Return its claim if it is still the run that decides where the card goes."""
+    if not (claim := claims.get(board, run_id)).held:
+        return None
+    claims.release(board, run_id, exit_code)
+    if not claim.current:
+        runs.close(board, run_id, "reclaimed", error="the card was moved during this run")
+    return claim if claim.current else None
+
+
+def keep_extras(board: Board, claim: Claim, ending: Completed | Blocked) -> list[str]:
+    """Store the comment and the files that came with a verdict, and return where the files are."""
+    if isinstance(ending, Blocked) and ending.comment:
         comments.add(board, claim.task_id, claim.lane, ending.comment, claim.run_id)
+    return [attachments.add(board, claim.task_id, *file, claim.lane).stored_path for file in ending.files]
+
+
+def _block(board: Board, claim: Claim, ending: Blocked, policy: RetryPolicy) -> Card:
     card = lifecycle.block(
         board, claim.task_id, ending.reason, kind=ending.kind, metadata=ending.metadata, expected_run_id=claim.run_id
     )

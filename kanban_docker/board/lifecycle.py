@@ -24,12 +24,16 @@ def complete(
     result: str | None = None,
     artifacts: Sequence[str] = (),
     expected_run_id: int | None = None,
+    handoff_run_id: int | None = None,
 ) -> Card:
-    """`result` and `artifacts` may name host files that Hermes will upload: never pass a worker's own."""
+    """Finish a card. With `handoff_run_id`, a run that has ended already carries the summary.
+
+    `result` and `artifacts` may name host files that Hermes will upload: never pass a worker's own.
+    """
     summary = summary or result
     with board.write():
         card = current(board, task_id, expected_run_id)
-        run_id = _end_run(board, card, "completed", summary, metadata)
+        run_id = handoff_run_id or _end_run(board, card, "completed", summary, metadata)
         payload: dict[str, Any] = {"summary": _headline(summary), "result_len": len(result or "")}
         if artifacts:
             payload["artifacts"] = list(artifacts)
@@ -122,6 +126,7 @@ def purge(board: Board, task_id: str) -> None:
             "task_runs",
             "task_attachments",
             "kanban_notify_subs",
+            "kd_findings",
             "kd_cards",
         ):
             board.execute(f"DELETE FROM {table} WHERE task_id = ?", task_id)
@@ -146,7 +151,13 @@ def block_reason(board: Board, card: Card) -> str | None:
 
 
 def awaits_review(board: Board, card: Card) -> bool:
-    return (block_reason(board, card) or "").lstrip().lower().startswith(REVIEW_PREFIX)
+    return review_request(block_reason(board, card)) is not None
+
+
+def review_request(reason: str | None) -> str | None:
+    """What follows `review-required:`, if a block's reason starts with that."""
+    text = (reason or "").strip()
+    return text[len(REVIEW_PREFIX) :].strip() if text.lower().startswith(REVIEW_PREFIX) else None
 
 
 def _end_run(

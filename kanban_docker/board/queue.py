@@ -27,11 +27,11 @@ def startable(board: Board, assignee: str, limit: int) -> list[Card]:
 
 
 def next_retry(board: Board, assignees: Collection[str]) -> float | None:
-    """When the first of these lanes' cards comes out of backoff."""
+    """When the first of these lanes' cards, or any card's check or review, comes out of backoff."""
     sql = """
         SELECT not_before FROM kd_cards INDEXED BY kd_cards_backoff JOIN tasks ON id = task_id
-        WHERE not_before > 0 AND not_before > ? AND +status = 'ready'
-          AND +assignee IN (SELECT value FROM json_each(?))
+        WHERE not_before > 0 AND not_before > ?
+          AND (+status = 'running' OR +status = 'ready' AND +assignee IN (SELECT value FROM json_each(?)))
         ORDER BY not_before LIMIT 1
     """
     when: float | None = board.value(sql, board.clock(), json.dumps(list(assignees)))

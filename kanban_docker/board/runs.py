@@ -78,3 +78,16 @@ def close(
         board.now(),
         run_id,
     )
+
+
+def workers(board: Board, task_id: str) -> set[str]:
+    """The lanes that have had a hand in the card's work."""
+    sql = """
+        SELECT lane FROM task_runs JOIN kd_runs ON run_id = id
+        WHERE task_runs.task_id = ? AND step IS NULL AND runtime != 'manual'
+    """
+    return set(board.column(sql, task_id))
+
+
+def outcome(board: Board, run_id: int) -> str:
+    return str(board.value("SELECT outcome FROM task_runs WHERE id = ?", run_id))

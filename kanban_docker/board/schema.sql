@@ -131,6 +131,7 @@ CREATE TABLE IF NOT EXISTS kd_cards (
     deferrals INTEGER NOT NULL DEFAULT 0,   -- endings in a row that were not counted as failures
     skipped_as TEXT,                        -- the assignee that skipped_nonspawnable was written for
     trusted_path TEXT,                      -- the host path that our own operator named
+    trusted_branch TEXT,
     made_by_task TEXT,                      -- set on cards that a worker made
     made_by_run INTEGER,
     depth INTEGER NOT NULL DEFAULT 0        -- generations of worker-made cards above this one
@@ -144,6 +145,7 @@ CREATE TABLE IF NOT EXISTS kd_runs (
     task_id TEXT NOT NULL,
     lane TEXT NOT NULL,
     runtime TEXT NOT NULL,
+    step TEXT,                        -- check, review or land; NULL for the card's own worker
     terms TEXT NOT NULL,              -- the lane as it was at the claim, so later edits cannot change this run
     lock TEXT NOT NULL,
     workspace TEXT NOT NULL,
@@ -175,6 +177,58 @@ CREATE TABLE IF NOT EXISTS kd_calls (
     reply TEXT NOT NULL,
     PRIMARY KEY (run_id, key)
 ) WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS kd_work (
+    task_id TEXT PRIMARY KEY,
+    repo TEXT NOT NULL,
+    base TEXT NOT NULL,
+    branch TEXT NOT NULL,
+    start TEXT NOT NULL,                 -- the commit that the card began from
+    since TEXT NOT NULL,                 -- what its diff is taken against
+    head TEXT NOT NULL,                  -- its work, as last saved
+    branch_tip TEXT,                     -- where we last put or saw the branch; any other tip is someone's edit
+    clone TEXT,                          -- the commit that the clone is at, and the kind of worker that has used it
+    unsaved INTEGER NOT NULL DEFAULT 0,  -- the clone may hold edits that are not in head
+    candidate TEXT,                      -- the merge that `land` is checking
+    landed TEXT,
+    pr_url TEXT
+) WITHOUT ROWID;
+
+CREATE INDEX IF NOT EXISTS kd_work_unlanded ON kd_work (task_id) WHERE landed IS NULL AND head != start;
+
+-- A card's latest delivery.
+CREATE TABLE IF NOT EXISTS kd_deliveries (
+    task_id TEXT PRIMARY KEY,
+    lane TEXT NOT NULL,
+    terms TEXT NOT NULL,
+    revision TEXT NOT NULL,              -- a commit, or a fingerprint of a plain folder
+    summary TEXT,
+    metadata TEXT,
+    facts TEXT,                          -- JSON that the board itself found out: changed files, diff_path
+    asked INTEGER NOT NULL,              -- the worker asked for review
+    step TEXT,                           -- the run that is due or going on
+    reviewer TEXT,
+    lock TEXT,                           -- the card's claim_lock while that step holds
+    tries INTEGER NOT NULL,              -- runs of that step that gave no judgement
+    failed_checks INTEGER NOT NULL,
+    rounds INTEGER NOT NULL,
+    accepted INTEGER NOT NULL            -- the revision passed every gate; `done` alone does not say so
+);
+
+CREATE INDEX IF NOT EXISTS kd_deliveries_due ON kd_deliveries (task_id) WHERE step IS NOT NULL;
+
+CREATE TABLE IF NOT EXISTS kd_findings (
+    id INTEGER PRIMARY KEY,
+    task_id TEXT NOT NULL,
+    revision TEXT NOT NULL,
+    gate TEXT NOT NULL,
+    judgement TEXT NOT NULL,
+    author TEXT NOT NULL,
+    note TEXT,
+    created_at INTEGER NOT NULL
+);
+
+CREATE INDEX IF NOT EXISTS kd_findings_by_card ON kd_findings (task_id);
 
 CREATE TABLE IF NOT EXISTS kd_tokens (
     id TEXT PRIMARY KEY,

@@ -31,6 +31,10 @@ TRANSITIONS = {
     "spawn_failed": _RETRY,
     "rate_limited": _RETRY,
     "gave_up": Transition("give up on", ("ready",), "blocked"),
+    "review_started": Transition("review", ("blocked",), "running"),
+    "sent_back": Transition("send back", ("running", "blocked", "done"), "ready"),
+    "landing": Transition("land", ("done",), "running"),
+    "landing_checked": Transition("land", ("running",), "done"),
     "archived": Transition("archive", None, "archived"),
 }
 

@@ -1,7 +1,11 @@
 """A small real pipeline on a throwaway board."""
 
+import shutil
+import subprocess
 import sys
 from contextlib import closing
+from functools import partial
+from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import typer
@@ -12,10 +16,14 @@ from rich.text import Text
 from kanban_docker.board import cards, creation, runs
 from kanban_docker.board.store import Board
 from kanban_docker.cli import output
+from kanban_docker.cli.dispatching import see_through
 from kanban_docker.cli.throwaway import run_until_idle, throwaway_board
+from kanban_docker.dispatch.delivery import landing
 from kanban_docker.errors import KanbanError
+from kanban_docker.lanes import loader
 from kanban_docker.runtimes.docker import images
 from kanban_docker.runtimes.docker.engine import Engine
+from kanban_docker.workspaces.git.repository import Repository
 
 
 class Step(NamedTuple):
@@ -25,6 +33,7 @@ class Step(NamedTuple):
     outcomes: tuple[str, ...] = ("completed",)
     summary: str | None = None
     max_runtime: float = 120
+    lane: str = "script"
 
 
 def _count_primes(part: int) -> str:
@@ -52,6 +61,19 @@ _PIPELINE = (
     Step("Add up the parts", _ADD_UP, (1, 2, 3), summary="1117 primes up to 9000"),
     Step("Run for ever (has 2s)", "sleep 1000", outcomes=("timed_out",), max_runtime=2),
 )
+_CODE = Step(
+    "Write a greeting (sent back once)",
+    """
+    if [ -e notes.txt ]; then rm notes.txt; echo 'took the stray marker out'; exit; fi
+    echo 'echo Hello' > greet.sh; echo '<<<<<<< HEAD' > notes.txt; echo 'wrote the greeting'
+    """,
+    outcomes=("completed", "passed", "changes_requested", "completed", "passed", "approved"),
+    lane="coder",
+)
+_PLAIN_REVIEW = """
+    if grep -q '^+<<<<<<<' "$KANBAN_DIFF"; then outcome=request_changes; else outcome=approve; fi
+    echo "{\\"outcome\\": \\"$outcome\\", \\"reason\\": \\"looked for conflict markers\\"}" > "$KANBAN_RESULT"
+"""
 _STYLES = {"done": "green", "running": "cyan", "blocked": "red", "ready": "blue", "todo": "dim"}
 _NEXT = """
 Each card ran in a container of its own: not root, no network, a read-only root. Now try yours:
@@ -66,25 +88,55 @@ def demo(
     image: Annotated[str | None, typer.Option(help="Any image with sh and sed, instead of the built-in one.")] = None,
 ) -> None:
     """Run a small pipeline in containers on a throwaway board. Needs no key and no set-up."""
-    source = images.Source(image) if image else images.shipped("worker")
+    lanes, sources = _lanes(image), [images.named(image)] if image else map(images.shipped, images.SHIPPED)
     with closing(Engine()) as engine:
-        if not images.find(engine, source):
-            images.fetch(engine, source, output.note)
-    lane = {"image": source.tag, "entrypoint": [], "command": 'exec sh -e "$KANBAN_BODY"', "on_success": "complete"}
-    config = {"dispatcher": {"max_running": 4, "retry_delay": "1s"}, "lanes": {"script": lane}}
-    with throwaway_board(config) as board:
+        for source in sources:
+            images.ensure(engine, source, output.note)
+        # Whatever the lanes use, a code card's commits are packed in the built-in image.
+        has_code = bool(shutil.which("git") and images.find(engine, images.shipped("worker")))
+    steps = (*_PIPELINE, _CODE) if has_code else _PIPELINE
+    with throwaway_board({"dispatcher": {"max_running": 4, "retry_delay": "1s"}, "lanes": lanes}) as board:
+        repository = _sample_repository(board.paths.home / "shop") if has_code else None
         ids: list[str] = []
-        for step in _PIPELINE:
+        for step in steps:
             parents = [ids[index] for index in step.parents]
-            new = creation.NewCard(step.title, step.script, "script", parents, max_runtime=step.max_runtime)
+            new = creation.NewCard(step.title, step.script, step.lane, parents, max_runtime=step.max_runtime)
+            if step is _CODE and repository:
+                new = new._replace(workspace_kind="worktree", workspace_path=str(repository.root))
             ids.append(creation.create(board, new._replace(max_retries=len(step.outcomes))).id)
         with Live(get_renderable=lambda: _view(board, ids), refresh_per_second=10):
             run_until_idle(board)
         if not sys.stdout.isatty():
             output.say()
-        for step, task_id in zip(_PIPELINE, ids, strict=True):
+        for step, task_id in zip(steps, ids, strict=True):
             _verify(step, runs.of_card(board, task_id))
+        if repository:
+            landing.land(board, loader.load(board.paths.home), ids[-1], partial(see_through, board))
+            output.say(f"Landed on main:\n{repository.git('log', '--format=  %h %an: %s')}")
+        else:
+            output.say("The code card was left out: it needs git, and `kanban-docker images build worker`.")
     output.say(f"The pipeline ended as planned.\n{_NEXT}")
+
+
+def _lanes(image: str | None) -> dict[str, dict[str, object]]:
+    box: dict[str, object] = {"image": image, "entrypoint": []} if image else {}
+    script = {**box, "command": 'exec sh -e "$KANBAN_BODY"', "on_success": "complete"}
+    return {
+        "script": script,
+        "coder": {**script, "check": "sh greet.sh | grep Hello", "reviewer": "critic"},
+        "critic": {**box, "command": _PLAIN_REVIEW} if image else {"image": "kanban-docker-reviewer"},
+    }
+
+
+def _sample_repository(folder: Path) -> Repository:
+    folder.mkdir()
+    (folder / "greet.sh").write_text("echo TODO\n")
+    repository = Repository(folder)
+    repository.git("init", "--initial-branch=main")
+    repository.git("add", "greet.sh")
+    repository.git("-c", "user.name=you", "-c", "user.email=you@example.com", "commit", "--no-gpg-sign", "-m", "Start")
+    subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
+    return repository
 
 
 def _verify(step: Step, attempts: list[runs.Run]) -> None:

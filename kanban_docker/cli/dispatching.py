@@ -3,13 +3,17 @@
 import dataclasses
 import logging
 import signal
+import time
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from kanban_docker.board import deliveries, doorbell
+from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, DryRun
+from kanban_docker.dispatch.lock import AlreadyServed
 from kanban_docker.dispatch.serving import serving
 from kanban_docker.dispatch.single_pass import dispatch_once
 from kanban_docker.errors import Invalid
@@ -30,6 +34,17 @@ def _report_to_stderr(*loggers: str) -> None:
     for name in loggers:
         logging.getLogger(name).addHandler(handler)
         logging.getLogger(name).setLevel(logging.INFO)
+
+
+def see_through(board: Board, task_id: str) -> None:
+    """Return once a card's checks and reviews have ended. If no dispatcher is running them, be one."""
+    while deliveries.under_way(board, task_id):
+        try:
+            with serving(board) as server, listening(server.dispatcher):
+                server.run_steps_of(task_id)
+        except AlreadyServed:
+            while doorbell.is_served(board.paths) and deliveries.under_way(board, task_id):
+                time.sleep(0.05)
 
 
 def serve(

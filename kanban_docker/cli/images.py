@@ -8,7 +8,7 @@ from kanban_docker.cli.common import AsJson
 from kanban_docker.errors import NotFound, did_you_mean
 from kanban_docker.lanes import loader
 from kanban_docker.runtimes.docker.engine import Engine
-from kanban_docker.runtimes.docker.images import Source, fetch, find, shipped, source_of
+from kanban_docker.runtimes.docker.images import SHIPPED, Source, fetch, find, shipped, source_of
 from kanban_docker.units import format_size
 
 images = typer.Typer()
@@ -45,18 +45,21 @@ def overview(ctx: typer.Context, as_json: AsJson = False) -> None:
 def build(
     ctx: typer.Context,
     names: Annotated[
-        list[str] | None, typer.Argument(help="Lanes, or `worker` for the built-in image. Else all.")
+        list[str] | None, typer.Argument(help="Lanes, or built-in images: worker, reviewer. Else all in use.")
     ] = None,
     base_image: Annotated[str | None, typer.Option(help="Passed to each Dockerfile as BASE_IMAGE.")] = None,
     pull: Annotated[bool, typer.Option("--pull", help="Pull images again even if they are here.")] = False,
 ) -> None:
     """Build or pull the images that are missing or out of date. `serve` does this too, on first use."""
     sources = _sources(ctx)
-    named = {"worker": shipped("worker"), **{name: source for source, lanes in sources.items() for name in lanes}}
+    named = {
+        **{name: shipped(name) for name in SHIPPED},
+        **{name: source for source, lanes in sources.items() for name in lanes},
+    }
     for name in set(names or ()) - set(named):
         raise NotFound(f"there is no container lane '{name}'.{did_you_mean(name, named)} See `kanban-docker images`.")
     engine = ctx.with_resource(closing(Engine()))
     for source in dict.fromkeys(named[name] for name in names) if names else sources:
-        if (base_image if source.folder else pull) or not find(engine, source):
+        if (pull and not source.folder) or not find(engine, source):
             fetch(engine, source, output.note, base_image)
         output.say(f"{source.tag} is ready")

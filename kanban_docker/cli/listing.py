@@ -1,10 +1,11 @@
 """Verbs that look at many cards."""
 
+from collections.abc import Container
 from typing import Annotated, get_args
 
 import typer
 
-from kanban_docker.board import cards, lifecycle
+from kanban_docker.board import cards, lifecycle, work
 from kanban_docker.board.cards import Card
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
@@ -12,8 +13,10 @@ from kanban_docker.cli.common import AsJson, Assignee, Tenant
 from kanban_docker.units import format_duration
 
 
-def shown_status(board: Board, card: Card) -> str:
-    return "awaiting review" if card.status == "blocked" and lifecycle.awaits_review(board, card) else card.status
+def shown_status(board: Board, card: Card, unlanded: Container[str]) -> str:
+    if card.status == "blocked" and lifecycle.awaits_review(board, card):
+        return "awaiting review"
+    return "ready to land" if card.id in unlanded else card.status
 
 
 def list_(
@@ -33,9 +36,13 @@ def list_(
     found = cards.search(
         board, assignee=assignee, status=status, tenant=tenant, archived=archived, order=sort, limit=limit
     )
+    unlanded = {commits.task_id for commits in work.awaiting_landing(board)}
     if as_json:
-        return output.as_json([card.to_json() for card in found])
-    rows = ((card.id, shown_status(board, card), card.assignee or "-", card.priority, card.title) for card in found)
+        return output.as_json([{**card.to_json(), "awaiting_landing": card.id in unlanded} for card in found])
+    rows = (
+        (card.id, shown_status(board, card, unlanded), card.assignee or "-", card.priority, card.title)
+        for card in found
+    )
     return output.table(
         ("ID", "STATUS", "LANE", "PRIORITY", "TITLE"), rows, empty="No cards. To make one: kanban-docker create TITLE"
     )

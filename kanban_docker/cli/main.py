@@ -27,6 +27,7 @@ _PANELS = {
         "following": "log tail watch",
         "health": "diagnostics ps",
     },
+    "Code and review": {"review": "review", "landing": "diff land pr"},
     "Running": {"dispatching": "serve dispatch", "lanes": "lanes", "images": "images", "tokens": "token"},
     "Upkeep": {"boards": "boards", "upkeep": "shell backup gc"},
 }

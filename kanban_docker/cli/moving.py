@@ -25,18 +25,28 @@ def _move_each(board: Board, typed_ids: list[str], move: Callable[[str], Card]) 
     def report(task_id: str) -> None:
         with board.write():
             card = move(task_id)
-        output.say(f"{card.id} is {card.status}")
+        is_deferred = card.status == "running"
+        output.say(f"{card.id} moves when its worker exits" if is_deferred else f"{card.id} is {card.status}")
         claim = claims.held_on(board, card.id)
-        if claim and claim.handle and not _own_run(card.id) and not doorbell.is_served(board.paths):
+        if claim and claim.handle and not own_run(card.id) and not doorbell.is_served(board.paths):
             output.warn("its worker runs on until a dispatcher stops it: kanban-docker dispatch")
 
     common.for_each(board, typed_ids, report)
 
 
-def _own_run(task_id: str) -> int | None:
+def own_run(task_id: str) -> int | None:
     """A host worker that calls us is held to its own run."""
     run_id = os.environ.get("HERMES_KANBAN_RUN_ID", "")
     return int(run_id) if os.environ.get("HERMES_KANBAN_TASK") == task_id and run_id.isdecimal() else None
+
+
+def _as_verdict(board: Board, task_id: str, **verdict: Any) -> Card | None:
+    """A host worker's own ending is a verdict like any other, so that it cannot skip a check or a review."""
+    claim = claims.held_on(board, task_id)
+    if not claim or claim.run_id != own_run(task_id):
+        return None
+    claims.store_verdict(board, claim.run_id, json.dumps(verdict))
+    return cards.get(board, task_id)
 
 
 def assign(ctx: typer.Context, task_id: CardId, profile: LaneName) -> None:
@@ -74,8 +84,9 @@ def complete(
     board, facts = common.open_board(ctx), _json_object(metadata)
 
     def move(task_id: str) -> Card:
-        return lifecycle.complete(
-            board, task_id, summary=summary, metadata=facts, result=result, expected_run_id=_own_run(task_id)
+        verdict = _as_verdict(board, task_id, outcome="complete", summary=summary or result, metadata=facts)
+        return verdict or lifecycle.complete(
+            board, task_id, summary=summary, metadata=facts, result=result, expected_run_id=own_run(task_id)
         )
 
     _move_each(board, task_ids, move)
@@ -101,9 +112,11 @@ def block(
     board, text = common.open_board(ctx), " ".join(reason or ()).strip() or None
 
     def move(task_id: str) -> Card:
+        if verdict := _as_verdict(board, task_id, outcome="block", reason=text or "no reason was given", kind=kind):
+            return verdict
         if text:
             comments.add(board, task_id, common.author(), f"BLOCKED: {text}")
-        return lifecycle.block(board, task_id, text, kind=kind, expected_run_id=_own_run(task_id))
+        return lifecycle.block(board, task_id, text, kind=kind, expected_run_id=own_run(task_id))
 
     _move_each(board, [task_id, *(ids or ())], move)
 
@@ -206,5 +219,5 @@ def heartbeat(
 ) -> None:
     """Renew the claim on a running card."""
     board, task_id = common.open_card(ctx, task_id)
-    claims.heartbeat(board, task_id, note, _own_run(task_id))
+    claims.heartbeat(board, task_id, note, own_run(task_id))
     output.say(f"Heartbeat recorded for {task_id}")

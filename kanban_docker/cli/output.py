@@ -13,14 +13,14 @@ _ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _BLUE, _MAGENTA, _CYAN = "1", "2", "31", "32", "33", "34", "35", "36"
 _COLOURS = {
-    **dict.fromkeys(("done", "completed", "ok"), _GREEN),
+    **dict.fromkeys(("done", "completed", "ok", "passed", "approved", "landed"), _GREEN),
     **dict.fromkeys(("blocked", "crashed", "timed_out", "spawn_failed", "gave_up"), _RED),
     **dict.fromkeys(("error", "critical", "failed"), _RED),
     **dict.fromkeys(("warning", "rate_limited", "reclaimed"), _YELLOW),
     **dict.fromkeys(("todo", "archived"), _DIM),
     "ready": _BLUE,
     "running": _CYAN,
-    "awaiting review": _MAGENTA,
+    **dict.fromkeys(("awaiting review", "in review", "ready to land", "changes_requested"), _MAGENTA),
 }
 
 
@@ -100,3 +100,9 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, empty: st
             row[-1] = f"{row[-1][: room - 1]}…" if cut and len(row[-1]) > room else row[-1]
     print("\n".join([template.format(*row).rstrip() for row in cells]))
     return None
+
+
+def diff_line(text: str) -> None:
+    """A reviewer must see what is there, so control characters are spelt out, not dropped."""
+    shown = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
+    print(_painted(shown, {"+": _GREEN, "-": _RED, "@": _CYAN}.get(text[:1])))

@@ -80,6 +80,9 @@ def _print_facts(whole: Dossier, reason: Explanation) -> None:
         "tenant": card.tenant,
         "priority": card.priority,
         "workspace": f"{card.workspace_kind} {card.workspace_path or ''}".strip(),
+        "commit": whole.work and f"{whole.work.head[:12]} on {whole.work.branch}, for {whole.work.base}",
+        "landed": whole.work and (whole.work.landed or "")[:12],
+        "pr": whole.work and whole.work.pr_url,
         "created": f"{output.when(card.created_at)} by {card.created_by or 'someone'}",
         "completed": output.when(card.completed_at),
         "parents": " ".join(whole.parents),
@@ -92,7 +95,7 @@ def _print_facts(whole: Dossier, reason: Explanation) -> None:
 
 
 def _print_run(run: Run, now: int) -> None:
-    details = [f"on {run.profile}" if run.profile else "by hand", _elapsed(run, now)]
+    details = [f"{run.step_key or ''} on {run.profile}".strip() if run.profile else "by hand", _elapsed(run, now)]
     details += [f"exit {run.exit_code}"] * (run.exit_code is not None)
     print(f"  {run.id}  {output.status(run.outcome or run.status)}  {output.line(', '.join(details))}")
     for text in (run.summary, run.error, run.metadata and json.dumps(run.metadata, ensure_ascii=False)):
@@ -137,7 +140,7 @@ def runs(
         (
             run.id,
             run.outcome or run.status,
-            run.profile,
+            f"{run.profile} ({run.step_key})" if run.step_key else run.profile,
             output.when(run.started_at),
             _elapsed(run, board.now()),
             "-" if run.exit_code is None else run.exit_code,

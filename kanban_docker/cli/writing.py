@@ -26,7 +26,13 @@ def create(
     ] = None,
     assignee: Assignee = None,
     parent: Annotated[list[str] | None, typer.Option(metavar="ID", help="A card to wait for. Repeatable.")] = None,
-    workspace: Annotated[str, typer.Option(help="scratch, or dir:PATH for a folder of yours.")] = "scratch",
+    workspace: Annotated[
+        str | None,
+        typer.Option(
+            help="scratch, dir:PATH, or worktree[:REPO] for a private clone. Else the lane's repo, or scratch."
+        ),
+    ] = None,
+    branch: Annotated[str | None, typer.Option(help="Where a code card's commits go. Else kanban/ID.")] = None,
     tenant: Tenant = None,
     priority: Annotated[int, typer.Option(help="Higher goes first.")] = 0,
     idempotency_key: Annotated[
@@ -48,6 +54,12 @@ def create(
         body = _read_text(body_file)
     board = common.open_board(ctx, make_home=True)
     kind, path = folders.parse_choice(workspace, board.paths)
+    if branch is not None:
+        from kanban_docker.workspaces.git.repository import branch_name
+
+        if kind not in (None, "worktree"):
+            raise Invalid("--branch is for code cards. Add --workspace worktree, or leave it out.")
+        kind, branch = "worktree", branch_name(branch)
     new = creation.NewCard(
         title=title,
         body=body,
@@ -61,6 +73,7 @@ def create(
         skills=skill or (),
         workspace_kind=kind,
         workspace_path=path,
+        branch=branch,
         created_by=created_by,
         blocked=initial_status == "blocked",
     )

@@ -5,15 +5,20 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
-from kanban_docker.board import cards, claims, lifecycle, queue, transitions
+from kanban_docker.board import cards, claims, deliveries, lifecycle, links, queue, transitions, work
 from kanban_docker.board.cards import Card
 from kanban_docker.board.claims import Claim
+from kanban_docker.board.deliveries import Delivery
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import logs
-from kanban_docker.errors import Conflict, Forbidden, Invalid
+from kanban_docker.dispatch.delivery import code, flow
+from kanban_docker.errors import Conflict, Forbidden, Invalid, KanbanError
 from kanban_docker.lanes.model import Config, Lane
+from kanban_docker.runtimes.protocol import RunFolder
 from kanban_docker.workspaces import folders
+from kanban_docker.workspaces.folders import Place
 
 log = logging.getLogger(__name__)
 _PAGE = 16
@@ -27,7 +32,7 @@ class Turns:
         self._running = Counter(claim.lane for claim in held)
 
     def has_room(self, name: str) -> bool:
-        cap = self._config.lanes[name].max_running
+        cap = lane.max_running if (lane := self._config.lanes.get(name)) else None
         return cap is None or self._running[name] < cap
 
     def took(self, name: str) -> None:
@@ -52,36 +57,71 @@ class Turns:
             size = 2 * len(seen) + _PAGE
 
 
-def workspace_of(board: Board, config: Config, card: Card, sockets: list[str]) -> Path:
-    """Raises Conflict if another worker is using the folder."""
+def place_of(board: Board, config: Config, card: Card, sockets: list[str]) -> Place:
+    """Raises Conflict if another worker is using the folder, or may still add to a parent's work."""
+    lane, held = config.lanes.get(card.assignee or ""), claims.held(board)
     builds = [lane.build for lane in config.lanes.values() if lane.build]
-    trusted = cards.extras(board, card.id).trusted_path
-    folder = folders.locate(board.paths, card, trusted, config.dispatcher.workspace_roots, sockets, builds)
-    if card.workspace_kind != "scratch" and (other := folders.user_of(folder, claims.held(board), card.id)):
+    known = work.find(board, card.id)  # Its repository was allowed when its work began.
+    trusted = known.repo if known else cards.extras(board, card.id).trusted_path
+    roots = config.dispatcher.workspace_roots
+    place = folders.locate(board.paths, card, lane.repo if lane else None, trusted, roots, sockets, builds)
+    if card.workspace_kind == "dir" and (other := folders.user_of(place.folder, held, card.id)):
         raise Conflict(f"{other.task_id} is working in {other.workspace}. Wait for it to end.")
-    return folder
+    if place.repo and {claim.task_id for claim in held} & set(links.parents(board, card.id)):
+        raise Conflict(f"the work of a parent of {card.id} is still being saved. Try again shortly.")
+    return place
 
 
-def admit(board: Board, config: Config, task_id: str, name: str, *, served: bool, sockets: list[str]) -> Claim | None:
+def admit(board: Board, config: Config, card: Card, *, served: bool, sockets: list[str]) -> Claim | None:
     """Claim a card for its lane. One that can never run as it is gets blocked, with the reason."""
+    lane, place, refusal = config.lanes[card.assignee or ""], None, ""
+    try:
+        place = place_of(board, config, card, sockets)
+        if place.repo and lane.runtime == "pull":
+            raise Invalid("a pull lane cannot be given a clone. Assign the card to another lane.")
+    except Conflict:
+        return None
+    except (Forbidden, Invalid) as error:
+        place, refusal = None, str(error)
     with board.write():
-        card = cards.find(board, task_id)
-        if not card or card.assignee != name or transitions.wait_for_parents(board, card).status != "ready":
+        if cards.find(board, card.id) != card or transitions.wait_for_parents(board, card).status != "ready":
             return None
-        try:
-            folder = workspace_of(board, config, card, sockets)
-            return claims.take(
-                board, card.id, terms(board, card, config.lanes[name], folder, config.dispatcher.claim_ttl, served)
-            )
-        except Conflict:
+        if place is None:
+            log.warning("%s is blocked: %s", card.id, refusal)
+            lifecycle.block(board, card.id, refusal, kind="capability")
             return None
-        except (Forbidden, Invalid) as error:
-            log.warning("%s is blocked: %s", card.id, error)
-            lifecycle.block(board, card.id, str(error), kind="capability")
-            return None
+        terms = _terms(board, card, lane, place.folder, config.dispatcher.claim_ttl, served)
+        return claims.take(board, card.id, terms, **_workspace_columns(card, place))
 
 
-def terms(board: Board, card: Card, lane: Lane, folder: Path, lease: float, served: bool) -> claims.Terms:
+def step_lane(config: Config, delivery: Delivery) -> tuple[str, Lane | None]:
+    if delivery.step == "review":
+        return delivery.reviewer or "", config.lanes.get(delivery.reviewer or "")
+    return delivery.lane, Lane.model_validate_json(delivery.terms).for_check()
+
+
+def admit_step(board: Board, config: Config, delivery: Delivery, *, served: bool) -> Claim | None:
+    name, lane = step_lane(config, delivery)
+    with board.write():
+        if deliveries.under_way(board, delivery.task_id) != [delivery]:
+            return None
+        if lane is None:  # The reviewer has been taken out of lanes.toml.
+            flow.go_on(board, config, delivery)
+            return None
+        card = cards.get(board, delivery.task_id)._replace(assignee=name, max_runtime_seconds=None)
+        terms = _terms(board, card, lane, Path(), config.dispatcher.claim_ttl, served)
+        claim = claims.take_step(board, card.id, terms._replace(step=delivery.step))
+        return claims.amend(board, claim.run_id, workspace=str(RunFolder.of(board.paths, claim.run_id).copy / card.id))
+
+
+def _workspace_columns(card: Card, place: Place) -> dict[str, Any]:
+    """A code card's path stays its source repository, since Hermes may hand that path to a profile."""
+    if place.repo:
+        return {"workspace_kind": "worktree", "workspace_path": str(place.repo)}
+    return {"workspace_path": str(place.folder)} if card.workspace_kind == "scratch" else {}
+
+
+def _terms(board: Board, card: Card, lane: Lane, folder: Path, lease: float, served: bool) -> claims.Terms:
     own_limit = card.max_runtime_seconds if (card.max_runtime_seconds or 0) > 0 else None
     return claims.Terms(
         lane=card.assignee or "",
@@ -99,7 +139,7 @@ def pull_next(board: Board, config: Config, name: str) -> Claim | None:
     """Claim the next card of a pull lane for a service that asks."""
     with board.write():
         for card in Turns(board, config, claims.held(board)).waiting([name], lambda _: True):
-            if claim := admit(board, config, card.id, name, served=True, sockets=[]):
+            if claim := admit(board, config, card, served=True, sockets=[]):
                 return claims.mark_started(board, claim, None, None, board.clock())
     return None
 
@@ -108,10 +148,17 @@ def claim_by_hand(board: Board, config: Config, task_id: str, lease: float) -> C
     """Claim any ready card for someone who will do the work themselves."""
     with board.write():
         card = transitions.wait_for_parents(board, cards.get(board, task_id))
+    transitions.require(card, "claimed")
+    place, lane = place_of(board, config, card, []), config.lanes.get(card.assignee or "", Lane(runtime="pull"))
+    terms = _terms(board, card, lane, place.folder, lease, served=False)._replace(runtime="manual")
     with board.write():
-        transitions.require(card, "claimed")
-        folder = workspace_of(board, config, card, [])
-        folders.make(board.paths, folder)
-        by_hand = terms(board, card, Lane(runtime="pull"), folder, lease, served=False)._replace(runtime="manual")
-        claim = claims.take(board, task_id, by_hand, visible_lease=True)
-        return claims.mark_started(board, claim, None, None, board.clock())
+        claim = claims.take(board, task_id, terms, visible_lease=True, **_workspace_columns(card, place))
+        claim = claims.mark_started(board, claim, None, None, board.clock())
+    try:
+        folders.make(board.paths, place.folder)
+        if place.repo:
+            code.make_clone(board, claim, lane)
+    except (KanbanError, OSError) as error:
+        lifecycle.reclaim(board, task_id, str(error))
+        raise
+    return claim

@@ -1,16 +1,16 @@
 """`gc`: finds what this board no longer needs."""
 
-import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from kanban_docker.board import claims, retention
+from kanban_docker.board import claims, retention, work
 from kanban_docker.board.store import Board
 from kanban_docker.runtimes.protocol import Runtime
-from kanban_docker.workspaces.untrusted import remove_tree
+from kanban_docker.workspaces import folders
+from kanban_docker.workspaces.git.clone import sources_of
+from kanban_docker.workspaces.untrusted import remove_tree, walk
 
 _DAY = 86400
 
@@ -30,16 +30,10 @@ class Garbage(NamedTuple):
 
 def on_disk(board: Board, keep: Retention) -> Iterator[Garbage]:
     paths, now = board.paths, board.clock()
-    for task_id, status, completed_at in retention.finished_cards(board):
-        if task_id != Path(task_id).name or task_id in ("", ".."):
-            continue
-        if status != "done" or (completed_at or now) <= now - keep.workspace_days * _DAY:
-            yield from _tree("workspace", paths.workspaces / task_id)
-        if status == "deleted":
-            yield from _tree("attachments", paths.attachments / task_id)
-        for log in (paths.log(task_id), paths.log(task_id).with_suffix(".log.1")):
-            if log.is_file() and (status == "deleted" or log.stat().st_mtime <= now - keep.log_days * _DAY):
-                yield Garbage("log", str(log), log.stat().st_size, log.unlink)
+    for card in retention.finished_cards(board):
+        commits = work.find(board, card.task_id)
+        if folders.is_folder_name(card.task_id) and (not commits or commits.is_safe_to_lose):
+            yield from _of_card(board, card, keep, is_code=commits is not None)
     # Listed before the held runs are read, so that a run that starts in between is not mistaken for an old one.
     run_folders = [folder for folder in paths.runs.glob("*") if folder.name.isdecimal()]
     held = {str(claim.run_id) for claim in claims.held(board)}
@@ -57,15 +51,22 @@ def containers(board: Board, runtime: Runtime) -> Iterator[Garbage]:
         yield Garbage("container", f"of run {run_id}", None, partial(runtime.remove, run_id))
 
 
+def _of_card(board: Board, card: retention.Finished, keep: Retention, *, is_code: bool) -> Iterator[Garbage]:
+    (task_id, status, completed_at), paths, now = card, board.paths, board.clock()
+    if is_code or status != "done" or (completed_at or now) <= now - keep.workspace_days * _DAY:
+        yield from _tree("workspace", paths.workspaces / task_id)
+        yield from _tree("workspace", sources_of(paths.workspaces / task_id))
+    if status != "done":
+        yield from _tree("diffs", paths.diffs / task_id)
+    if status == "deleted":
+        yield from _tree("attachments", paths.attachments / task_id)
+    for log in (paths.log(task_id), paths.log(task_id).with_suffix(".log.1")):
+        if log.is_file() and (status == "deleted" or log.stat().st_mtime <= now - keep.log_days * _DAY):
+            yield Garbage("log", str(log), log.stat().st_size, log.unlink)
+
+
 def _tree(kind: str, folder: Path) -> Iterator[Garbage]:
     if not folder.is_dir() or folder.is_symlink():
         return
-    size, pending = 0, [str(folder)]
-    while pending:
-        with suppress(OSError), os.scandir(pending.pop()) as entries:
-            for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append(entry.path)
-                else:
-                    size += entry.stat(follow_symlinks=False).st_size
+    size = sum(status.st_size for _, status in walk(folder))
     yield Garbage(kind, str(folder), size, partial(remove_tree, folder))

@@ -3,33 +3,41 @@
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.endings import Ending, Failed
 from kanban_docker.dispatch import verdicts
+from kanban_docker.dispatch.verdicts import Judged
 from kanban_docker.lanes.model import Lane
 from kanban_docker.runtimes.protocol import Worker
 from kanban_docker.units import format_duration, format_size
 
 TRY_LATER = 75
+_ENGINE_STOPS = (137, 143, 255)  # What a container exits with when its engine goes down
 
 
-def meaning(claim: Claim, lane: Lane, worker: Worker | None, *, now: float, watched: bool, tail: str) -> Ending:
+def meaning(
+    claim: Claim, lane: Lane, worker: Worker | None, *, now: float, watched: bool, tail: str
+) -> Ending | Judged:
     """`watched` is False if the worker ended while the dispatcher or the engine was down."""
     output = f"\n\nLast output:\n{tail}" if tail else ""
     status = worker.exit_code if worker else None
+    is_check = claim.step in ("check", "land")
     if claim.stop_reason == "timed_out":
-        limit = format_duration(claim.time_limit or 0)
-        return Failed("timed_out", f"stopped at its time limit of {limit}{output}")
+        cause = f"stopped at its time limit of {format_duration(claim.time_limit or 0)}{output}"
+        return Judged(False, cause) if is_check else Failed("timed_out", cause)
     if status is None and now >= claim.lease_expires:
         cause = f"no heartbeat for {format_duration(claim.lease)}, and no live worker"
         return Failed("reclaimed", cause + output, charged=False)
     if status == TRY_LATER:
         return Failed("rate_limited", f"asked to be tried later (exit status {TRY_LATER}){output}", charged=False)
-    if status == 0 and lane.on_success != "crash":
+    if is_check and status is not None and (watched or status not in _ENGINE_STOPS):
+        return Judged(status == 0, _cause(lane, worker) + output if status else tail)
+    if status == 0 and lane.on_success != "crash" and claim.step is None:
         verdict = verdicts.Verdict(
             outcome="complete" if lane.on_success == "complete" else "request_review",
             summary=tail.rpartition("\n")[2].strip(),
         )
         return verdicts.ending(verdict, [])
     excuse = "" if watched else ", while the dispatcher or the engine was down"
-    return Failed("crashed", _cause(lane, worker) + excuse + output, charged=watched)
+    advice = ' (to accept that, set on_success = "complete")' if status == 0 and claim.step is None else ""
+    return Failed("crashed", _cause(lane, worker) + advice + excuse + output, charged=watched)
 
 
 def _cause(lane: Lane, worker: Worker | None) -> str:
@@ -38,7 +46,7 @@ def _cause(lane: Lane, worker: Worker | None) -> str:
     if worker.exit_code is None:
         return worker.problem or "the worker is gone"
     if worker.exit_code == 0:
-        return 'exited with status 0 but gave no verdict (to accept that, set on_success = "complete")'
+        return "exited with status 0 but gave no verdict"
     if worker.out_of_memory:
         return f"exited with status {worker.exit_code} after reaching its memory limit of {format_size(lane.memory)}"
     return f"exited with status {worker.exit_code}"

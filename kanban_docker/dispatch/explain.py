@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from kanban_docker.board import cards, claims, doorbell, events, lifecycle, queue, transitions
+from kanban_docker.board import cards, claims, deliveries, doorbell, events, lifecycle, queue, transitions, work
 from kanban_docker.board.cards import Card
 from kanban_docker.board.claims import Claim
+from kanban_docker.board.deliveries import Delivery
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import status
 from kanban_docker.dispatch.status import LaneStatus, Status
@@ -40,6 +41,15 @@ def explain(board: Board, task_id: str) -> Explanation:
             return _blocked(board, card)
         if card.status == "todo":
             return _waiting(board, card)
+    if steps := deliveries.under_way(board, task_id):
+        return _between_steps(board, steps[0])
+    if work.awaiting_landing(board, task_id):
+        return Explanation(
+            "awaiting_landing", "Its work is accepted, and has not landed.", f"kanban-docker land {card.id}"
+        )
+    if card.status == "done" and (commits := work.find(board, task_id)) and not commits.is_safe_to_lose:
+        cause = "It was marked done, but its commits have not been approved, so they cannot land."
+        return Explanation("unapproved", cause, f"kanban-docker review approve {card.id}")
     if card.status == "running":
         return Explanation(
             "claimed_elsewhere", f"Another program holds it ({card.claim_lock}).", f"kanban-docker tail {card.id}"
@@ -81,6 +91,7 @@ def assignee_problem(board: Board, card: Card) -> Explanation | None:
 
 def _held(board: Board, claim: Claim) -> Explanation:
     now, known, run = board.clock(), status.read(board), f"Run {claim.run_id}"
+    run += f" ({claim.step} on lane '{claim.lane}')" if claim.step else ""
     if claim.runtime in ("pull", "manual") and claim.current and not claim.verdict:
         left = format_duration(claim.lease_expires - now)
         cause = f"{run} is held by an outside worker, and is reclaimed in {left} unless a heartbeat comes."
@@ -109,12 +120,23 @@ def _held(board: Board, claim: Claim) -> Explanation:
     return Explanation("running", cause, f"kanban-docker tail {claim.task_id}")
 
 
+def _between_steps(board: Board, delivery: Delivery) -> Explanation:
+    name = delivery.reviewer or delivery.lane
+    step = f"review by lane '{name}'" if delivery.step == "review" else "check"
+    if not doorbell.is_served(board.paths):
+        return Explanation("no_dispatcher", f"Its {step} is due, but no dispatcher is running.", _SERVE)
+    if (lane := status.read(board).lanes.get(name)) and lane.problem:
+        return Explanation("lane_problem", f"Its {step} cannot start: {lane.problem}", "kanban-docker doctor")
+    return Explanation("queued", f"Its {step} is waiting for its turn.", "kanban-docker ps")
+
+
 def _blocked(board: Board, card: Card) -> Explanation:
     reason = (lifecycle.block_reason(board, card) or "no reason was given").strip().partition("\n")[0]
     unblock = f"kanban-docker unblock {card.id}"
-    if lifecycle.awaits_review(board, card):
-        cause = f"It is awaiting review: {reason[len(lifecycle.REVIEW_PREFIX) :].strip()}"
-        return Explanation("awaiting_review", cause, f"{unblock} --reason 'YOUR VERDICT'")
+    if (request := lifecycle.review_request(reason)) is not None:
+        look = f"kanban-docker {'diff' if work.find(board, card.id) else 'show'} {card.id}"
+        cause = f"It is awaiting review: {request or 'the work is ready'}"
+        return Explanation("awaiting_review", cause, f"{look}; kanban-docker review approve {card.id}")
     last = events.latest(board, card.id, "gave_up", "unblocked")
     if last and last.kind == "gave_up":
         return Explanation("gave_up", f"The board {reason}", f"kanban-docker log {card.id}; {unblock}")

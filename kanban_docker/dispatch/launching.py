@@ -1,17 +1,20 @@
 """Gathers what a worker is given: its workspace, its files and its variables."""
 
+import dataclasses
 import os
 from pathlib import Path, PurePosixPath
 
-from kanban_docker.board import context, dossier, limits, snapshot
+from kanban_docker.board import cards, context, deliveries, dossier, limits, snapshot, work
 from kanban_docker.board.attachments import Attachment
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
+from kanban_docker.dispatch.delivery import code
 from kanban_docker.errors import KanbanError
 from kanban_docker.lanes.model import Lane
 from kanban_docker.runtimes.protocol import CannotStart, Launch, RunFolder
 from kanban_docker.runtimes.shared_folder import make_readable_folder, publish
 from kanban_docker.workspaces import folders, owner, untrusted
+from kanban_docker.workspaces.git import clone
 
 
 def missing_secrets(lane: Lane) -> str | None:
@@ -20,20 +23,37 @@ def missing_secrets(lane: Lane) -> str | None:
     return None
 
 
+def role_of(claim: Claim) -> str:
+    if claim.step:
+        return "reviewer" if claim.step == "review" else "check"
+    return Lane.model_validate_json(claim.terms).role
+
+
 def prepare(board: Board, claim: Claim, lane: Lane, token: str) -> Launch:
     if problem := missing_secrets(lane):
         raise CannotStart(problem)
-    of_this_run = {
+    role, workspace = role_of(claim), Path(claim.workspace)
+    if claim.step:
+        code.make_copy(board, claim)
+    elif cards.get(board, claim.task_id).workspace_kind == "worktree":
+        code.make_clone(board, claim, lane)
+    launch = gather(board, claim.task_id, claim.lane, lane, workspace, claim.run_id)
+    if role == "reviewer":
+        _add_review_files(board, claim, launch.folder)
+    variables = {
+        **launch.variables,
         **{name: os.environ[name] for name in lane.secrets},
         "HERMES_KANBAN_RUN_ID": str(claim.run_id),
         "HERMES_KANBAN_CLAIM_LOCK": claim.lock,
-        "HERMES_PROFILE": claim.lane,
-        "KANBAN_TOKEN": token,
+        "KANBAN_ROLE": role,
+        # A check runs the worker's code, and has nothing to say but its exit status.
+        **({} if role == "check" else {"KANBAN_TOKEN": token}),
     }
-    return gather(board, claim.task_id, lane, Path(claim.workspace), claim.run_id, of_this_run)
+    return dataclasses.replace(launch, variables=variables, read_only=role == "orchestrator")
 
 
-def gather(board: Board, task_id: str, lane: Lane, workspace: Path, run_id: int, extra: dict[str, str]) -> Launch:
+def gather(board: Board, task_id: str, name: str, lane: Lane, workspace: Path, run_id: int) -> Launch:
+    """All that needs no trust: no secret and no token."""
     folders.make(board.paths, workspace)
     folder = RunFolder.of(board.paths, run_id)
     make_readable_folder(folder.inputs)
@@ -51,13 +71,26 @@ def gather(board: Board, task_id: str, lane: Lane, workspace: Path, run_id: int,
             _copy_attachment(board, folder, holder, attachment)
 
     variables = {
+        **code.git_identity(name),
         **lane.env,
         "HERMES_KANBAN_TASK": task_id,
         "HERMES_KANBAN_BOARD": board.paths.slug,
+        "HERMES_PROFILE": name,
         **({"HERMES_TENANT": own.card.tenant} if own.card.tenant else {}),
-        **extra,
+        **({"HERMES_KANBAN_BRANCH": own.work.branch, "KANBAN_BASE": own.work.since} if own.work else {}),
     }
-    return Launch(run_id, own.card, lane, workspace, variables, read_only=lane.role == "orchestrator")
+    borrowed = clone.borrowed(workspace) if own.work else ()
+    return Launch(run_id, own.card, lane, workspace, variables, folder, borrowed=borrowed)
+
+
+def _add_review_files(board: Board, claim: Claim, folder: RunFolder) -> None:
+    delivery, commits = deliveries.find(board, claim.task_id), work.find(board, claim.task_id)
+    check = delivery and deliveries.standing(board, claim.task_id, delivery.revision).get("check")
+    publish(folder.inputs / "check.log", ((check and check.note) or "").encode())
+    publish(folder.inputs / "diff", b"")
+    if commits:
+        with open(folder.inputs / "diff", "wb") as diff:
+            code.write_diff(commits, diff)
 
 
 def _copy_attachment(board: Board, folder: RunFolder, task_id: str, attachment: Attachment) -> None:

@@ -32,7 +32,7 @@ class RunLog:
     def __init__(self, path: Path, claim: Claim, cap: int, runtime: Runtime, masker: Masker) -> None:
         self._path, self._claim, self._cap = path, claim, cap
         self._runtime, self._masker = runtime, masker
-        self._header = f"\n--- run {claim.run_id} ---\n".encode() if claim.log_offset else b""
+        self._header = f"\n--- {claim.step or 'run'} {claim.run_id} ---\n".encode() if claim.log_offset else b""
         self._writing = threading.Lock()
         self._follower: threading.Thread | None = None
         self._sealed = threading.Event()
@@ -67,8 +67,9 @@ class RunLog:
             if not self._last_bytes(TAIL_BYTES).endswith(ending[-TAIL_BYTES:]):
                 with open(self._path, "ab") as file:
                     file.write(ending[-TAIL_BYTES:])
-        lines = self._last_bytes(_QUOTED_BYTES).decode(errors="replace").strip().splitlines()
-        return "\n".join(lines[-_QUOTED_LINES:])
+        scale = 10 if self._claim.step in ("check", "land") else 1  # A failing test suite has more to say.
+        lines = self._last_bytes(scale * _QUOTED_BYTES).decode(errors="replace").strip().splitlines()
+        return "\n".join(lines[-scale * _QUOTED_LINES :])
 
     def _follow(self) -> None:
         # A short run is over before following it would pay. Whatever is missed here, `finish` fetches.

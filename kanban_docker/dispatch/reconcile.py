@@ -3,15 +3,16 @@
 It is the only source of truth, and start-up recovery too. Events and timers merely say when to run it.
 """
 
+import itertools
 import logging
 import math
 import time
 from collections.abc import Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
-from kanban_docker.board import cards, claims, doorbell, events, queue
+from kanban_docker.board import cards, claims, deliveries, doorbell, events, queue
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import admission, status
@@ -21,6 +22,7 @@ from kanban_docker.dispatch.supervisor import Supervisor
 from kanban_docker.errors import Conflict, Forbidden, Invalid
 from kanban_docker.lanes import hermes
 from kanban_docker.lanes.loader import LiveConfig
+from kanban_docker.lanes.model import Lane
 from kanban_docker.runtimes import shared_folder
 from kanban_docker.runtimes.protocol import Unreachable
 from kanban_docker.runtimes.registry import Runtimes, family
@@ -47,6 +49,8 @@ class Dispatcher:
         self.supervisor = Supervisor(board, lanes, self.runtimes, serving=serving)
         self.readiness = Readiness(board.paths, self.runtimes, self.jobs)
         self.outages: dict[str, str] = {}
+        self.unanswered = 0  # Calls in a row, so that one slow reply is not taken for a dead engine
+        self.only: str | None = None  # A card's id: start nothing but its checks and reviews.
         self.passes = 0
         self._hints: set[int] = set()
         self._strays: set[int] = set()
@@ -109,23 +113,15 @@ class Dispatcher:
         return held
 
     def start_cards(self, *, dry_run: bool = False) -> list[Started]:
-        config, started = self.lanes.current, list[Started]()
-        if not (names := sorted(queue.ready_assignees(self.board).intersection(self._own_lanes()))):
-            return started
+        """Checks and reviews go first: they finish cards that are nearly done."""
+        config, held = self.lanes.current, claims.held(self.board)
         # A run whose container is still being removed has a job, and keeps its slot until then.
         leaving = {key for key in self.jobs.busy() if isinstance(key, int)} | self._strays
-        held = claims.held(self.board)
         outside = {claim.run_id for claim in held if family(claim.runtime) == "pull"}
         free = config.dispatcher.max_running - len((leaving | {claim.run_id for claim in held}) - outside)
         turns = admission.Turns(self.board, config, held)
-        for card in turns.waiting(names, partial(self._can_start, dry_run)) if free > 0 else ():
-            name = card.assignee or ""
-            if turns.has_room(name) and (workspace := self._start(card.id, name, dry_run)):
-                turns.took(name)
-                started.append(Started(card.id, name, workspace))
-                if len(started) == free:
-                    break
-        return started
+        starts = itertools.chain(() if dry_run else self._start_steps(turns), self._start_work(turns, dry_run))
+        return list(itertools.islice(starts, max(free, 0)))
 
     def publish(self) -> None:
         status.publish(self.board, self.lanes, self.readiness.problems.copy(), self.outages)
@@ -153,32 +149,51 @@ class Dispatcher:
         self.outages = {name: cause for name, cause in self.outages.items() if name in in_use}
         self._strays = strays
         self.supervisor.unwatched -= alive
-        if alive and time.monotonic() - self._heartbeat_at >= _HEARTBEAT_EVERY:
+        if time.monotonic() - self._heartbeat_at >= _HEARTBEAT_EVERY:
             self._heartbeat_at = time.monotonic()
-            claims.show_alive(self.board, alive - strays)
+            living = [claim.task_id for claim in held if claim.run_id in alive and claim.current]
+            claims.show_alive(self.board, living + [step.task_id for step in deliveries.under_way(self.board)])
         watchable = (claim for claim in held if claim.handle)
         return {claim.run_id for claim in watchable if claim.run_id not in alive or self.supervisor.is_behind(claim)}
 
-    def _can_start(self, dry_run: bool, name: str) -> bool:
-        lane = self.lanes.current.lanes[name]
+    def _start_steps(self, turns: admission.Turns) -> Iterator[Started]:
+        config = self.lanes.current
+        for delivery in deliveries.under_way(self.board, self.only):
+            name, lane = admission.step_lane(config, delivery)
+            is_due = cards.extras(self.board, delivery.task_id).not_before <= self.board.clock()
+            if not is_due or claims.held_on(self.board, delivery.task_id) or not turns.has_room(name):
+                continue
+            if lane and not self._can_start(name, lane):
+                continue
+            if claim := admission.admit_step(self.board, config, delivery, served=self.serving):
+                turns.took(name)
+                yield self._launch(claim)
+
+    def _start_work(self, turns: admission.Turns, dry_run: bool) -> Iterator[Started]:
+        config = self.lanes.current
+        names = [] if self.only else sorted(queue.ready_assignees(self.board).intersection(self._own_lanes()))
+        for card in turns.waiting(names, lambda name: self._can_start(name, config.lanes[name], dry_run)):
+            if not turns.has_room(name := card.assignee or ""):
+                continue
+            sockets = self.runtimes.sockets(config.lanes[name])
+            if dry_run:
+                with suppress(Conflict, Forbidden, Invalid):
+                    folder = admission.place_of(self.board, config, card, sockets).folder
+                    turns.took(name)
+                    yield Started(card.id, name, str(folder))
+            elif claim := admission.admit(self.board, config, card, served=self.serving, sockets=sockets):
+                turns.took(name)
+                yield self._launch(claim)
+
+    def _can_start(self, name: str, lane: Lane, dry_run: bool = False) -> bool:
         if family(lane.runtime) not in self.outages:
             with self._reaching(family(lane.runtime), []):
                 return self.readiness.check(name, lane, may_prepare=not dry_run)
         return False
 
-    def _start(self, task_id: str, name: str, dry_run: bool) -> str | None:
-        """Return the card's workspace if it was claimed."""
-        config = self.lanes.current
-        sockets = self.runtimes.sockets(config.lanes[name])
-        if dry_run:
-            try:
-                return str(admission.workspace_of(self.board, config, cards.get(self.board, task_id), sockets))
-            except (Conflict, Forbidden, Invalid):
-                return None
-        claim = admission.admit(self.board, config, task_id, name, served=self.serving, sockets=sockets)
-        if claim:
-            self.jobs.start(claim.run_id, partial(self.supervisor.launch, claim))
-        return claim and claim.workspace
+    def _launch(self, claim: Claim) -> Started:
+        self.jobs.start(claim.run_id, partial(self.supervisor.launch, claim))
+        return Started(claim.task_id, claim.lane, claim.workspace)
 
     @contextmanager
     def _reaching(self, name: str, held: list[Claim]) -> Iterator[None]:
@@ -189,9 +204,11 @@ class Dispatcher:
             if name not in self.outages:
                 log.warning("%s Its cards wait, and none is charged.", error)
             self.outages[name] = str(error)
+            self.unanswered += 1
             self._surveyed_at = time.monotonic()
             self.supervisor.unwatched |= {claim.run_id for claim in held if family(claim.runtime) == name}
 
     def _reached(self, name: str) -> None:
         if self.outages.pop(name, None):
+            self.unanswered = 0
             log.info("the %s runtime answers again", name)

@@ -5,9 +5,12 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 
-from kanban_docker.board import claims, doorbell, queue
+from kanban_docker.board import claims, deliveries, doorbell, queue, work
 from kanban_docker.board.store import Board
+from kanban_docker.dispatch.delivery import pull_requests
+from kanban_docker.dispatch.explain import explain
 from kanban_docker.dispatch.lock import dispatch_lock
 from kanban_docker.dispatch.reconcile import BUSY_TICK, IDLE_TICK, Dispatcher
 from kanban_docker.errors import Unavailable
@@ -16,6 +19,8 @@ from kanban_docker.runtimes.protocol import Unreachable
 
 log = logging.getLogger(__name__)
 _POLL = 0.1  # Hermes and text editors do not ring the doorbell.
+_PULL_REQUESTS_EVERY = 300.0
+_UNANSWERED_CALLS = 3
 _PATIENCE_AT_EXIT = 3.0
 _TIME_TO_CALL_BACK = 60.0
 
@@ -25,6 +30,7 @@ class Server:
         self.dispatcher = dispatcher
         self._board, self._bell = dispatcher.board, bell
         self._stopping = False
+        self._ask_at = 0.0
         self._watchers: dict[str, threading.Thread] = {}
         self._version = self._board.outside_version()
         self._last_error: str | None = None
@@ -38,9 +44,19 @@ class Server:
         self._excuse_our_absence()
         while not self._stopping:
             pause = self._pass()
+            self._ask_about_pull_requests()
             if pause is None and until_idle and not self._has_work_left(wait_for_pullers):
                 return
             self._sleep(pause)
+
+    def run_steps_of(self, task_id: str) -> None:
+        """Serve only until one card's checks and reviews have ended."""
+        self.dispatcher.only = task_id
+        while deliveries.under_way(self._board, task_id):
+            pause = self._pass()
+            if not self._awaits_runtime({"docker"}) and pause is None and deliveries.under_way(self._board, task_id):
+                raise Unavailable(f"{task_id} is left for the next dispatcher. {explain(self._board, task_id).cause}")
+            self._sleep(_POLL)
 
     def _pass(self) -> float | None:
         try:
@@ -92,12 +108,25 @@ class Server:
             time.sleep(BUSY_TICK)
 
     def _has_work_left(self, wait_for_pullers: bool) -> bool:
-        """Raises if there is work that only an unreachable runtime could do."""
         ready = queue.ready_assignees(self._board)
         waiting = {lane.runtime for name, lane in self.dispatcher.lanes.current.lanes.items() if name in ready}
-        for name in waiting.intersection(self.dispatcher.outages):
-            raise Unavailable(self.dispatcher.outages[name])
-        return wait_for_pullers and "pull" in waiting
+        waiting |= {"docker"} if deliveries.under_way(self._board) else set()
+        return self._awaits_runtime(waiting) or (wait_for_pullers and "pull" in waiting)
+
+    def _awaits_runtime(self, needed: set[str]) -> bool:
+        """Raises once an outage has shown that it is more than a slow moment."""
+        causes = [cause for name, cause in self.dispatcher.outages.items() if name in needed]
+        if causes and self.dispatcher.unanswered >= _UNANSWERED_CALLS:
+            raise Unavailable(causes[0])
+        return bool(causes)
+
+    def _ask_about_pull_requests(self) -> None:
+        if time.monotonic() >= self._ask_at:
+            self._ask_at = time.monotonic() + _PULL_REQUESTS_EVERY
+            if any(commits.pr_url for commits in work.awaiting_landing(self._board)):
+                self.dispatcher.jobs.start(
+                    "pull requests", partial(pull_requests.refresh_all, self._board, log.warning)
+                )
 
     def _excuse_our_absence(self) -> None:
         """Workers that live by heartbeat could send none while we were down."""

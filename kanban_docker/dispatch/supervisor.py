@@ -6,14 +6,16 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from kanban_docker.board import claims, endings
+from kanban_docker.board import cards, claims, runs
 from kanban_docker.board.claims import Claim, StopReason
-from kanban_docker.board.endings import Blocked, Ending, Failed, RetryPolicy
+from kanban_docker.board.endings import Blocked, Ending, Failed
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch import exits, launching, verdicts
+from kanban_docker.dispatch import conclusion, exits, launching, verdicts
 from kanban_docker.dispatch.credentials import Credentials
+from kanban_docker.dispatch.delivery.flow import Evidence
+from kanban_docker.dispatch.delivery.saving import SAVER
 from kanban_docker.dispatch.logs import RunLog
-from kanban_docker.dispatch.verdicts import Verdict
+from kanban_docker.dispatch.verdicts import Judged
 from kanban_docker.errors import Forbidden, Invalid, NotFound
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.model import Lane
@@ -59,6 +61,8 @@ class Supervisor:
         self.unwatched.discard(claim.run_id)
         try:
             launch = launching.prepare(self._board, claim, lane, self.credentials.token(claim))
+            if launch.borrowed and claim.runtime == "docker" and not self._runtimes.docker.is_ready(SAVER):
+                self._runtimes.docker.prepare(SAVER, log.info)  # Before there is work that could not be saved.
             worker = self._runtimes[claim.runtime].start(launch)
         except (Forbidden, Invalid) as error:
             self._end(claim, Blocked(str(error), "capability"), None)
@@ -99,7 +103,7 @@ class Supervisor:
             run_log.seal()
 
     def _mark_started(self, claim: Claim, worker: Worker) -> Claim:
-        log.info("%s run %d started on lane %s", claim.task_id, claim.run_id, claim.lane)
+        log.info("%s %s %d started on lane %s", claim.task_id, claim.step or "run", claim.run_id, claim.lane)
         at = worker.started_at or self._board.clock()
         return claims.mark_started(self._board, claim, worker.handle, worker.image_id, at)
 
@@ -129,7 +133,7 @@ class Supervisor:
 
     def _note_result_file(self, claim: Claim) -> Claim:
         """Start the grace of a worker that has had its say."""
-        if claim.verdict_at is not None or claim.stop_reason:
+        if claim.verdict_at is not None or claim.stop_reason or claim.step in ("check", "land"):
             return claim
         # Hermes's own worker ends its run directly on the board, and then needs a moment to sign off.
         has_spoken = not claim.current and Lane.model_validate_json(claim.terms).runs_hermes
@@ -175,36 +179,29 @@ class Supervisor:
             self._runtimes[claim.runtime].remove(claim.run_id)
         masker, watched = self.credentials.masker(claim), claim.run_id not in self.unwatched
         tail = self._log(claim).finish() if claim.handle else ""
+        lane, now = Lane.model_validate_json(claim.terms), self._board.clock()
+        ending = conclusion.from_verdict(self._board, claim, masker)
+        ending = ending or exits.meaning(claim, lane, worker, now=now, watched=watched, tail=tail)
+        ending, evidence = conclusion.examine(self._board, self._runtimes, claim, ending, masker)
         try:
-            ending: Ending
-            if verdict := self._verdict(claim):
-                ending = verdicts.ending(verdict.masked(masker), verdicts.read_artifacts(verdict, claim, masker))
-            else:
-                lane = Lane.model_validate_json(claim.terms)
-                ending = exits.meaning(claim, lane, worker, now=self._board.clock(), watched=watched, tail=tail)
-            self._end(claim, ending, worker)
-        except (Invalid, NotFound) as error:
-            self._end(claim, Failed("crashed", masker.text(f"its verdict was refused: {error}")), worker)
+            self._end(claim, ending, worker, evidence)
+        except Invalid as error:
+            self._end(claim, conclusion.refused(error, masker), worker)
 
-    def _verdict(self, claim: Claim) -> Verdict | None:
-        if claim.verdict:
-            return Verdict.model_validate_json(claim.verdict)
-        if claim.stop_reason == "timed_out":  # Whatever it wrote, it wrote too late.
-            return None
-        return verdicts.read_result_file(RunFolder.of(self._board.paths, claim.run_id))
-
-    def _end(self, claim: Claim, ending: Ending, worker: Worker | None) -> None:
-        settings = self._lanes.current.dispatcher
-        policy = RetryPolicy(settings.failure_limit, settings.deferral_limit, settings.retry_delay)
-        with self._board.write():
-            if claims.get(self._board, claim.run_id).verdict != claim.verdict:
-                return  # A verdict arrived just now; the next look will honour it.
-            card = endings.finish(self._board, claim.run_id, ending, worker.exit_code if worker else None, policy)
-        if card:
-            failed = isinstance(ending, Failed)
-            outcome = ending.outcome if isinstance(ending, Failed) else type(ending).__name__.lower()
+    def _end(
+        self, claim: Claim, ending: Ending | Judged, worker: Worker | None, evidence: Evidence | None = None
+    ) -> None:
+        exit_code = worker.exit_code if worker else None
+        if not conclusion.record(self._board, self._lanes.current, claim, ending, evidence, exit_code):
+            return
+        if claim.current and (card := cards.find(self._board, claim.task_id)):
+            outcome = runs.outcome(self._board, claim.run_id)
             cause = f": {ending.error.splitlines()[0]}" if isinstance(ending, Failed) else ""
-            log.info("%s run %d %s%s; the card is %s", claim.task_id, claim.run_id, outcome, cause, card.status)
+            log.info(
+                "%s %s %d %s%s; the card is %s", card.id, claim.step or "run", claim.run_id, outcome, cause, card.status
+            )
             if not self._serving:
-                self.finished.append(Finished(claim.task_id, outcome, failed and card.status == "blocked"))
+                self.finished.append(
+                    Finished(card.id, outcome, isinstance(ending, Failed) and card.status == "blocked")
+                )
         self.discard(claim.runtime, claim.run_id)

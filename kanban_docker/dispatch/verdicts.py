@@ -1,8 +1,9 @@
 """A worker's own word on how its run ends. The API and $KANBAN_RESULT take the same JSON."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -10,7 +11,7 @@ from kanban_docker.board import limits
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.endings import Blocked, Completed
 from kanban_docker.board.lifecycle import REVIEW_PREFIX, BlockKind
-from kanban_docker.errors import Invalid, NotFound, TooLarge
+from kanban_docker.errors import Forbidden, Invalid, NotFound, TooLarge
 from kanban_docker.lanes.model import Lower
 from kanban_docker.masking import Masker
 from kanban_docker.runtimes.protocol import RunFolder
@@ -22,10 +23,19 @@ _ALL_ARTIFACTS = 200 * 2**20
 _Text = Annotated[str, Field(max_length=limits.TEXT - 1024)]
 
 
+class Judged(NamedTuple):
+    """How a check or a review ends when it has reached a judgement."""
+
+    passed: bool
+    note: str
+    metadata: dict[str, Any] | None = None
+    files: Sequence[tuple[str, bytes]] = ()
+
+
 class Verdict(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    outcome: Annotated[Literal["complete", "block", "request_review"], Lower]
+    outcome: Annotated[Literal["complete", "block", "request_review", "approve", "request_changes"], Lower]
     summary: _Text | None = None
     reason: _Text | None = None
     kind: Annotated[BlockKind | None, Lower] = None
@@ -34,8 +44,8 @@ class Verdict(BaseModel):
 
     @model_validator(mode="after")
     def _is_storable(self) -> Self:
-        if self.outcome == "block" and not self.text:
-            raise ValueError("a block needs a reason")
+        if self.outcome in ("block", "request_changes") and not self.text:
+            raise ValueError(f"'{self.outcome}' needs a reason")
         limits.metadata(self.metadata)
         return self
 
@@ -44,6 +54,12 @@ class Verdict(BaseModel):
         """Summary and reason mean the same; a worker that gives both loses neither."""
         parts = (self.reason, self.summary) if self.outcome == "block" else (self.summary, self.reason)
         return "\n\n".join(part.strip() for part in parts if part and part.strip())
+
+    def require_fit(self, claim: Claim) -> None:
+        if claim.step == "review" and self.outcome not in ("approve", "request_changes", "block"):
+            raise Forbidden("a reviewer ends with approve, request_changes, or block to hand over to a person.")
+        if claim.step != "review" and self.outcome in ("approve", "request_changes"):
+            raise Forbidden("only a reviewer may judge a card, and never its own. End with complete or request_review.")
 
     def masked(self, masker: Masker) -> "Verdict":
         return self.model_copy(
@@ -87,7 +103,9 @@ def read_artifacts(verdict: Verdict, claim: Claim, masker: Masker) -> list[tuple
     return files
 
 
-def ending(verdict: Verdict, files: list[tuple[str, bytes]]) -> Completed | Blocked:
+def ending(verdict: Verdict, files: list[tuple[str, bytes]]) -> Completed | Blocked | Judged:
+    if verdict.outcome in ("approve", "request_changes"):
+        return Judged(verdict.outcome == "approve", verdict.text, verdict.metadata, files)
     if verdict.outcome == "complete":
         return Completed(verdict.text or None, verdict.metadata, files)
     if verdict.outcome == "block":

@@ -4,7 +4,7 @@ import dataclasses
 import os
 from collections.abc import Callable
 
-from kanban_docker.board import cards
+from kanban_docker.board import cards, work
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import admission, launching
 from kanban_docker.errors import Invalid
@@ -25,14 +25,20 @@ def visit(
         raise Invalid(f"{task_id} is not on a container lane, so it has no sandbox. See `kanban-docker lanes`.")
     if not runtime.is_ready(lane):
         runtime.prepare(lane, tell)
-    workspace = admission.workspace_of(board, config, card, runtimes.sockets(lane))
+    place = admission.place_of(board, config, card, runtimes.sockets(lane))
+    commits = work.find(board, task_id)
+    if place.repo and not (commits and place.folder.is_dir() and (commits.clone or "container").endswith("container")):
+        raise Invalid(f"{task_id} has no clone from a container run. See its work with `kanban-docker diff {task_id}`.")
     visit_id = -os.getpid()  # No run has this id, so the dispatcher leaves the container alone.
     shared_folder.install(board.paths)
     try:
-        launch = launching.gather(board, task_id, lane, workspace, visit_id, {"HERMES_PROFILE": card.assignee or ""})
-        if card.status in ("ready", "running"):
-            tell(f"The card is {card.status}, so its workspace is read-only here. Block it to make changes.")
+        launch = launching.gather(board, task_id, card.assignee or "", lane, place.folder, visit_id)
+        if card.status in ("ready", "running") or (commits and card.status != "blocked"):
+            tell(f"The card is {card.status}, so its workspace is read-only here.")
             launch = dataclasses.replace(launch, read_only=True)
+        elif commits:
+            tell("Edits made here are saved with the card's next run.")
+            work.amend(board, commits, unsaved=True)
         return terminal.attach(runtime, launch, command)
     finally:
         remove_tree(RunFolder.of(board.paths, visit_id).root)

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from kanban_docker.board import attachments, claims, comments, context, dossier, limits
+from kanban_docker.board import attachments, cards, claims, comments, context, dossier, limits
 from kanban_docker.board.claims import Claim
 from kanban_docker.dispatch import verdicts
+from kanban_docker.dispatch.launching import role_of
 from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.dispatch.verdicts import Verdict
-from kanban_docker.errors import Invalid, TooLarge
+from kanban_docker.errors import Forbidden, Invalid, TooLarge
 from kanban_docker.gateway import delegation
 from kanban_docker.gateway.delegation import CardRequest
 
@@ -21,6 +22,14 @@ class Desk:
         self._board, self._config = dispatcher.board, dispatcher.lanes.current
         self._claim, self._retry_key = claim, retry_key
         self._masker = dispatcher.supervisor.credentials.masker(claim)
+
+    @property
+    def task_id(self) -> str:
+        return self._claim.task_id
+
+    @property
+    def role(self) -> str:
+        return role_of(self._claim)
 
     def show(self) -> Reply:
         with self._board.read():
@@ -55,6 +64,7 @@ class Desk:
 
     def end(self, verdict: Verdict) -> Reply:
         """The verdict is stored now; the card moves when the worker is gone."""
+        verdict.require_fit(self._claim)
         if verdict.artifacts and self._claim.runtime == "pull":
             raise Invalid("the board cannot read a pull worker's files. Upload them as attachments.")
         if self._claim.verdict is None:  # So that the worker hears of a wrong path while it can still mend it.
@@ -71,7 +81,14 @@ class Desk:
             ]
         }
 
+    def cards(self) -> Reply:
+        """The cards that this card's runs have made, and the lanes for more."""
+        fields = ("id", "title", "assignee", "status", "priority")
+        made = cards.made_by(self._board, self._claim.task_id)
+        return {**self.lanes(), "tasks": [{name: getattr(card, name) for name in fields} for card in made]}
+
     def create(self, request: CardRequest) -> Reply:
+        self._require_not_reviewer()
         texts = {name: self._masker.value(getattr(request, name)) for name in ("title", "body", "idempotency_key")}
 
         def store() -> Reply:
@@ -81,11 +98,17 @@ class Desk:
         return self._once(store)
 
     def link(self, parent: str, child: str) -> Reply:
+        self._require_not_reviewer()
+
         def store() -> Reply:
             delegation.link(self._board, self._claim, parent, child)
             return {"parent": parent, "child": child}
 
         return self._once(store)
+
+    def _require_not_reviewer(self) -> None:
+        if self.role == "reviewer":
+            raise Forbidden("a reviewer cannot make or link cards. Ask for the work with request-changes.")
 
     def _once(self, action: Callable[[], Reply]) -> Reply:
         return claims.once(self._board, self._claim.run_id, self._retry_key, action)

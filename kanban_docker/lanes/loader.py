@@ -10,7 +10,7 @@ from kanban_docker.errors import did_you_mean
 from kanban_docker.home import lanes_file
 from kanban_docker.lanes import file, hermes
 from kanban_docker.lanes.file import LanesError
-from kanban_docker.lanes.model import Config, Lane, Settings
+from kanban_docker.lanes.model import HUMAN, Config, Lane, Settings
 
 BUILT_IN_RUNTIMES = ("docker", "process", "pull")
 PLUGIN_GROUP = "kanban_docker.runtimes"
@@ -57,10 +57,15 @@ def _mistakes_between_tables(home: Path, config: Config) -> Iterator[str]:
     for name, lane in config.lanes.items():
         if name in profiles:
             yield f"lanes.{name}: {hermes.name_clash(name)}"
-        for target in lane.may_assign or ():
-            if target not in config.lanes:
-                hint = did_you_mean(target, config.lanes) or " Add it, or take it off the list."
-                yield f"lanes.{name}.may_assign: there is no lane '{target}'.{hint}"
+        if name in (HUMAN, "check"):
+            yield f"lanes.{name}: that name has a meaning of its own in reviews. Rename the lane."
+        for key, targets in (("may_assign", lane.may_assign or ()), ("reviewer", set(lane.reviewer) - {HUMAN})):
+            for target in sorted(set(targets) - set(config.lanes)):
+                hint = did_you_mean(target, [*config.lanes, HUMAN]) or " Add it, or take it off the list."
+                yield f"lanes.{name}.{key}: there is no lane '{target}'.{hint}"
+        for reviewer in set(lane.reviewer) & set(config.lanes):
+            if problem := unfit_to_review(config, reviewer, {name}):
+                yield f"lanes.{name}.reviewer: {problem}"
         if lane.runtime not in BUILT_IN_RUNTIMES:
             from importlib.metadata import entry_points
 
@@ -68,6 +73,16 @@ def _mistakes_between_tables(home: Path, config: Config) -> Iterator[str]:
             if lane.runtime not in known:
                 hint = did_you_mean(lane.runtime, known) or f" Use {', '.join(known)}, or install its plugin."
                 yield f"lanes.{name}.runtime: there is no runtime '{lane.runtime}'.{hint}"
+
+
+def unfit_to_review(config: Config, reviewer: str, authors: set[str]) -> str | None:
+    if reviewer not in config.lanes:
+        return f"there is no lane '{reviewer}'.{did_you_mean(reviewer, config.lanes)}"
+    if reviewer in authors:
+        return f"lane '{reviewer}' cannot review its own work. Name another lane."
+    if config.lanes[reviewer].runtime != "docker":
+        return f"lane '{reviewer}' cannot review: a reviewer handles a worker's files, so it must run in a container."
+    return None
 
 
 class LiveConfig:

@@ -17,14 +17,17 @@ from pydantic import (
     model_validator,
 )
 
+from kanban_docker.board.endings import RetryPolicy
 from kanban_docker.errors import Invalid
 from kanban_docker.home import NAME_PATTERN
 from kanban_docker.units import parse_duration, parse_size
 
 DEFAULT_MEMORY = parse_size("2g")
 _CONTAINER_KEYS = {"image", "build", "entrypoint", "memory", "cpus", "pids", "tmp_size", "network"}
-_STARTING_KEYS = {"on_success", "env", "secrets", "max_log"}
-_RESERVED_VARIABLES = r"HERMES_KANBAN_\w+|HERMES_(PROFILE|TENANT)|KANBAN_(API|TOKEN|CONTEXT|RESULT|BODY)"
+HUMAN = "human"
+_CHECK_TIME = 3600
+_STARTING_KEYS = {"on_success", "env", "secrets", "max_log", "repo", "base", "check"}
+_RESERVED_VARIABLES = r"HERMES_KANBAN_\w+|HERMES_(PROFILE|TENANT)|KANBAN_(API|TOKEN|CONTEXT|RESULT|BODY|ROLE|BASE|DIFF)"
 
 
 def _parsed_with(parser: Callable[[Any], object]) -> BeforeValidator:
@@ -67,6 +70,10 @@ def _from_home(path: Path, info: ValidationInfo) -> Path:
 
 def _shell_line(value: Any) -> Any:
     return ["sh", "-c", value] if isinstance(value, str) and value.strip() else value
+
+
+def _one_or_many(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
 
 
 def _default_max_running() -> int:
@@ -119,6 +126,12 @@ class Settings(_Table):
     workspace_roots: list[HostPath] = []
     max_cards_per_run: Slots = 50
     max_depth: Slots = 3
+    max_failed_checks: Count = 3
+    max_review_rounds: Count = 5
+
+    @property
+    def retry_policy(self) -> RetryPolicy:
+        return RetryPolicy(self.failure_limit, self.deferral_limit, self.retry_delay)
 
 
 class Lane(_Table):
@@ -144,6 +157,10 @@ class Lane(_Table):
     network: Word | None = None
     env: dict[VariableName, Annotated[Text, BeforeValidator(_variable_value)]] = {}
     secrets: list[VariableName] = []
+    repo: HostPath | None = None
+    base: Word | None = None
+    check: Command | None = None
+    reviewer: Annotated[list[LaneName], BeforeValidator(_one_or_many)] = []
 
     @field_validator("memory")
     @classmethod
@@ -175,6 +192,13 @@ class Lane(_Table):
     def runs_hermes(self) -> bool:
         return self.runtime == "process" and self.command is None
 
+    def for_check(self) -> "Lane":
+        """The same sandbox, with nothing that the worker was trusted with."""
+        runtime = "docker" if self.runtime == "docker" else "process"
+        keys = self.model_dump(exclude_unset=True, exclude={"secrets", "role", "profile", "entrypoint"})
+        changes = {"runtime": runtime, "command": self.check, "max_runtime": self.max_runtime or _CHECK_TIME}
+        return Lane.model_validate({**keys, **changes, **({"entrypoint": []} if runtime == "docker" else {})})
+
     def frozen(self) -> str:
         """The form kept with a run; `Lane.model_validate_json` reads it back."""
         return self.model_dump_json(exclude_unset=True)
@@ -194,5 +218,6 @@ class Config(_Table):
             if lane.runtime == "docker"
             and set(lane.secrets) <= set(maker.secrets)
             and lane.network in (None, maker.network)
+            and lane.repo in (None, maker.repo)
             and not lane.may_assign
         ]

@@ -1,6 +1,6 @@
 """What the dispatcher needs from a way of running workers."""
 
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Literal, NamedTuple, Protocol
@@ -9,6 +9,7 @@ from kanban_docker.board.cards import Card
 from kanban_docker.errors import KanbanError, Unavailable
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.model import Lane
+from kanban_docker.workspaces.git.clone import Borrowed
 
 Progress = Callable[[str], None]
 Output = Generator[bytes, None, None]
@@ -41,6 +42,11 @@ class RunFolder(NamedTuple):
         return self.root / "out"
 
     @property
+    def copy(self) -> Path:
+        """Holds the throwaway workspace of a check or a review."""
+        return self.root / "copy"
+
+    @property
     def result(self) -> Path:
         return self.outputs / "result.json"
 
@@ -52,7 +58,9 @@ class Launch:
     lane: Lane
     workspace: Path
     variables: Mapping[str, str]  # All but `path_variables`, which depend on where the worker stands.
+    folder: RunFolder
     read_only: bool = False
+    borrowed: Sequence[Borrowed] = ()
 
 
 def path_variables(
@@ -64,6 +72,8 @@ def path_variables(
         "HERMES_KANBAN_DB": str(database),
         "KANBAN_CONTEXT": str(inputs / "context.md"),
         "KANBAN_BODY": str(inputs / "body"),
+        "KANBAN_DIFF": str(inputs / "diff"),
+        "KANBAN_CHECK_LOG": str(inputs / "check.log"),
         "KANBAN_RESULT": str(result),
         "KANBAN_API": f"unix://{socket}",
     }

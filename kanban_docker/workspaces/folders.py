@@ -1,9 +1,10 @@
-"""Scratch and `dir:` workspaces."""
+"""Which folder a card works in, and making it fit for a worker."""
 
 import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from kanban_docker.board import catalog
 from kanban_docker.board.cards import Card
@@ -15,42 +16,72 @@ from kanban_docker.workspaces import owner, policy
 _MOST_REPOSITORIES = 200
 
 
-def parse_choice(text: str, paths: BoardPaths) -> tuple[str, str | None]:
-    """The kind and path that an operator means by `scratch` or `dir:PATH`."""
+class Place(NamedTuple):
+    """Where a card's worker works, and for a code card the repository that this is a clone of."""
+
+    folder: Path
+    repo: Path | None = None
+
+
+def parse_choice(text: str | None, paths: BoardPaths) -> tuple[str | None, str | None]:
+    """The kind and path that an operator means by `scratch`, `dir:PATH` or `worktree[:REPO]`."""
+    if text is None:
+        return None, None
     kind, _, path = text.strip().partition(":")
     kind, path = kind.lower(), path.strip()
     if kind == "scratch" and not path:
         return kind, None
-    if kind != "dir" or not (path := path or catalog.record(paths)["default_workdir"] or ""):
-        raise Invalid(f"'{text}' is not a workspace. Use scratch or dir:PATH.")
+    path = path or catalog.record(paths)["default_workdir"] or ""
+    if kind == "worktree":
+        return kind, str(_repository_root(paths, policy.real(path)))
+    if kind != "dir" or not path:
+        raise Invalid(f"'{text}' is not a workspace. Use scratch, dir:PATH, worktree or worktree:REPO.")
     folder = policy.real(path)
     policy.refuse_exposure(folder, paths.home)
     _require_place(folder)
     return kind, str(folder)
 
 
+def is_folder_name(task_id: str) -> bool:
+    return re.fullmatch(r"[\w-]{1,64}", task_id, re.ASCII) is not None
+
+
 def locate(
     paths: BoardPaths,
     card: Card,
+    lane_repo: Path | None,
     trusted_path: str | None,
     roots: Sequence[Path],
     sockets: Iterable[str] = (),
     builds: Iterable[Path] = (),
-) -> Path:
-    """The host folder that a card works in, if it may."""
-    if not re.fullmatch(r"[\w-]{1,64}", card.id, re.ASCII):
+) -> Place:
+    """Where a card works, if it may."""
+    if not is_folder_name(card.id):
         raise Invalid("the card's id cannot be a folder's name. Make the card again.")
-    if card.workspace_kind == "scratch":
-        return paths.workspaces / card.id
-    if card.workspace_kind != "dir":
-        raise Invalid(f"a '{card.workspace_kind}' workspace is not supported. Use scratch or dir:PATH.")
-    named = os.path.expanduser(card.workspace_path or "")
-    if not os.path.isabs(named) or "\0" in named:
-        raise Invalid("a dir workspace needs an absolute path. Make the card again with one.")
+    own_folder = paths.workspaces / card.id
+    if card.workspace_kind == "scratch" and (card.workspace_path or not lane_repo):
+        return Place(own_folder)
+    named = os.path.expanduser(card.workspace_path or (card.workspace_kind != "dir" and lane_repo) or "")
+    if card.workspace_kind not in ("scratch", "dir", "worktree") or not os.path.isabs(named) or "\0" in named:
+        raise Invalid("its workspace must be scratch, or a dir or worktree with an absolute path. Make the card again.")
     folder = policy.real(named)
-    policy.refuse_exposure(folder, paths.home, sockets, builds)
-    policy.require_permission(folder, trusted_path, roots)
-    return folder
+    if card.workspace_kind == "dir":
+        policy.refuse_exposure(folder, paths.home, sockets, builds)
+        policy.require_permission(folder, trusted_path, roots)
+        return Place(folder)
+    if folder != lane_repo:
+        policy.require_permission(folder, trusted_path, roots)
+    if (root := _repository_root(paths, folder)) != folder:
+        raise Invalid(f"{folder} is only a part of the repository {root}. Name that instead.")
+    return Place(own_folder, root)
+
+
+def _repository_root(paths: BoardPaths, folder: Path) -> Path:
+    from kanban_docker.workspaces.git.repository import Repository
+
+    if folder.is_relative_to(paths.home / "kanban"):
+        raise Forbidden(f"cannot use {folder} as a repository: workers write there. Name one of your own.")
+    return Repository.around(folder).root
 
 
 def user_of(folder: Path, held: Iterable[Claim], other_than: str) -> Claim | None:
@@ -69,7 +100,7 @@ def make(paths: BoardPaths, folder: Path) -> None:
 def sandbox(paths: BoardPaths, folder: Path, *, read_only: bool) -> list[PurePosixPath]:
     """Check that a container can use the folder, and return the paths in it that must be read-only."""
     uid, gid = owner.worker_ids()
-    if folder.parent == paths.workspaces:
+    if folder.is_relative_to(paths.root):
         if os.geteuid() == 0 and folder.stat().st_uid == 0:  # Made for a Hermes profile before us.
             os.chown(folder, uid, gid, follow_symlinks=False)
         return []

@@ -1,16 +1,19 @@
 """Reading and removing what a worker wrote, without following its links or waiting on its pipes."""
 
+import io
 import os
 import shutil
 import stat
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
 from kanban_docker.errors import Invalid, NotFound, TooLarge
 from kanban_docker.units import format_size
 
 
-def read_file(root: Path, relative: PurePosixPath, limit: int) -> bytes:
+@contextmanager
+def open_file(root: Path, relative: PurePosixPath, limit: int) -> Iterator[io.BufferedReader]:
     if relative.is_absolute() or ".." in relative.parts:
         raise Invalid(f"'{relative}' is outside the workspace. Copy it in first.")
     not_plain = Invalid(f"'{relative}' is not a plain file, or is behind a link. Put a real copy there.")
@@ -26,13 +29,28 @@ def read_file(root: Path, relative: PurePosixPath, limit: int) -> bytes:
             raise Invalid(f"'{relative}' cannot be read. Check its permissions.") from None
         except (OSError, ValueError):
             raise not_plain from None
-        if descriptor is None or not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        if descriptor is None or not stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
             raise not_plain
-        with open(descriptor, "rb", closefd=False) as file:
-            content = file.read(limit + 1)
-    if len(content) > limit:
-        raise TooLarge(f"'{relative}' is over the limit of {format_size(limit)}. Make it smaller.")
-    return content
+        if status.st_size > limit:
+            raise TooLarge(f"'{relative}' is over the limit of {format_size(limit)}. Make it smaller.")
+        yield stack.enter_context(open(descriptor, "rb", closefd=False))
+
+
+def read_file(root: Path, relative: PurePosixPath, limit: int) -> bytes:
+    with open_file(root, relative, limit) as file:
+        return file.read(limit)
+
+
+def walk(root: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """Everything but the folders, at any depth. What cannot be read is passed over."""
+    pending = [str(root)]
+    while pending:
+        with suppress(OSError), os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    pending.append(entry.path)
+                else:
+                    yield entry.path, entry.stat(follow_symlinks=False)
 
 
 def remove_tree(root: Path) -> None:

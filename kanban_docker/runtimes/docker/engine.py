@@ -18,7 +18,7 @@ from kanban_docker.errors import KanbanError
 from kanban_docker.runtimes.protocol import Unreachable
 
 T = TypeVar("T")
-QUICK, SLOW, STALLED = 5.0, 60.0, 600.0
+QUICK, SLOW, STALLED = 10.0, 60.0, 600.0
 _IDLE_CLIENTS = 16
 
 

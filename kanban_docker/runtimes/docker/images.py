@@ -1,6 +1,7 @@
 """Finding, pulling and building the images that lanes use."""
 
 import hashlib
+import stat
 from collections import deque
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -13,7 +14,9 @@ from kanban_docker.lanes.model import Lane
 from kanban_docker.runtimes.docker.engine import STALLED, Engine, Refused
 from kanban_docker.runtimes.protocol import CannotStart, Progress
 
+SHIPPED = ("worker", "reviewer")
 _SOURCE_LABEL = "kanban-docker.source"
+_HASHED_BYTES = 32 * 1024  # Larger files are known by their time of change.
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -22,6 +25,7 @@ class Source(NamedTuple):
 
     tag: str
     folder: Path | None = None
+    base: "Source | None" = None  # Given to the Dockerfile as BASE_IMAGE
 
 
 class Image(NamedTuple):
@@ -34,13 +38,21 @@ def shipped(name: str) -> Source:
     package = Path(kanban_docker.__file__).parent
     # The wheel holds images/ inside the package; a checkout holds it alongside.
     folder = (package if (package / "images").is_dir() else package.parent) / "images" / name
-    return Source(f"kanban-docker-{name}:{kanban_docker.__version__}", folder)
+    return Source(
+        f"kanban-docker-{name}:{kanban_docker.__version__}", folder, None if name == "worker" else shipped("worker")
+    )
 
 
 def source_of(lane: Lane) -> Source:
     if lane.build:
         return Source(f"kanban-docker-built:{hashlib.sha256(bytes(lane.build)).hexdigest()[:12]}", lane.build)
-    return Source(lane.image) if lane.image else shipped("worker")
+    return named(lane.image or "kanban-docker-worker")
+
+
+def named(image: str) -> Source:
+    """`kanban-docker-worker` and `kanban-docker-reviewer`, with no tag, are this version's own."""
+    name = image.removeprefix("kanban-docker-")
+    return shipped(name) if name != image and name in SHIPPED else Source(image)
 
 
 def find(engine: Engine, source: Source) -> Image | None:
@@ -52,7 +64,7 @@ def find(engine: Engine, source: Source) -> Image | None:
             return None
         raise CannotStart(f"cannot use the image '{source.tag}': {error}. Check its name.") from error
     config = found.get("Config") or {}
-    if source.folder and (config.get("Labels") or {}).get(_SOURCE_LABEL) != _fingerprint(source.folder):
+    if source.folder and (config.get("Labels") or {}).get(_SOURCE_LABEL) != _stamp(engine, source):
         return None
     return Image(found["Id"], environment(config).get("PATH", _DEFAULT_PATH), found["Size"])
 
@@ -61,14 +73,22 @@ def environment(config: Mapping[str, Any]) -> dict[str, str]:
     return dict(entry.partition("=")[::2] for entry in config.get("Env") or ())
 
 
+def ensure(engine: Engine, source: Source, progress: Progress, base_image: str | None = None) -> None:
+    if not find(engine, source):
+        fetch(engine, source, progress, base_image)
+
+
 def fetch(engine: Engine, source: Source, progress: Progress, base_image: str | None = None) -> None:
+    if source.base:
+        ensure(engine, source.base, progress, base_image)
+        base_image = source.base.tag
     try:
         with engine.client(STALLED) as api:
             if source.folder:
                 stream: Any = api.build(
                     path=str(source.folder),
                     tag=source.tag,
-                    labels={_SOURCE_LABEL: _fingerprint(source.folder)},
+                    labels={_SOURCE_LABEL: _stamp(engine, source)},
                     buildargs={"BASE_IMAGE": base_image} if base_image else {},
                     forcerm=True,
                     decode=True,
@@ -104,6 +124,11 @@ def _follow(stream: Iterable[Mapping[str, Any]], progress: Progress) -> None:
             progress(line[:200])
 
 
+def _stamp(engine: Engine, source: Source) -> str:
+    base = source.base and find(engine, source.base)
+    return f"{source.folder and _fingerprint(source.folder)} {base.id if base else ''}".strip()
+
+
 def _fingerprint(folder: Path) -> str:
     try:
         digest = hashlib.sha256((folder / "Dockerfile").read_bytes())
@@ -112,7 +137,9 @@ def _fingerprint(folder: Path) -> str:
         patterns = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
         for name in sorted(exclude_paths(str(folder), patterns) - {"Dockerfile"}):
             status = (folder / name).lstat()
-            digest.update(repr((name, status.st_size, status.st_mtime_ns)).encode())
+            is_small = stat.S_ISREG(status.st_mode) and status.st_size < _HASHED_BYTES
+            content = (folder / name).read_bytes() if is_small else status.st_mtime_ns
+            digest.update(repr((name, content)).encode())
     except OSError as error:
         raise CannotStart(f"cannot read {error.filename}: {error.strerror}. Check the lane's build.") from error
     return digest.hexdigest()[:16]

@@ -69,6 +69,17 @@ class DockerRuntime:
             raise CannotStart(f"the engine would not start the container: {error}") from error
         return Worker("alive", made["Id"], config["Image"])
 
+    def errand(self, launch: Launch) -> tuple[int, str]:
+        """Run a short job for a run to its end, in a container of its own. Return its status and last output."""
+        config, name = self.config(launch), f"{self.name(launch.run_id)}-errand"
+        self._remove(name)  # One that an earlier dispatcher did not see through.
+        with _unknown_if_refused(), self.engine.client(SLOW) as api:
+            api.start(api.create_container_from_config(config, name))
+            status = api.wait(name, timeout=int(STALLED))["StatusCode"]
+            output = api.logs(name, tail=10) if status else b""
+        self._remove(name)
+        return status, output.decode(errors="replace").strip()[-2000:]
+
     def survey(self) -> dict[int, bool]:
         with _unknown_if_refused():
             found = self.engine.call(lambda api: api.containers(all=True, filters=self._ours))
@@ -106,8 +117,7 @@ class DockerRuntime:
             self.engine.call(lambda api: api.kill(self.name(run_id), "KILL" if force else "TERM"), SLOW)
 
     def remove(self, run_id: int) -> None:
-        with _unless_gone():
-            self.engine.call(lambda api: api.remove_container(self.name(run_id), v=True, force=True), SLOW)
+        self._remove(self.name(run_id))
 
     def watch(self, changed: Callable[[int], None]) -> None:
         with _unknown_if_refused(), self.engine.client(STALLED) as api:
@@ -117,6 +127,10 @@ class DockerRuntime:
 
     def close(self) -> None:
         self.engine.close()
+
+    def _remove(self, name: str) -> None:
+        with _unless_gone():
+            self.engine.call(lambda api: api.remove_container(name, v=True, force=True), SLOW)
 
     def _inspect(self, run_id: int) -> dict[str, Any] | None:
         with _unless_gone():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from kanban_docker.home import BoardPaths
 from kanban_docker.runtimes.docker.images import Image
 from kanban_docker.runtimes.docker.traits import has_security_option
-from kanban_docker.runtimes.protocol import Launch, RunFolder, path_variables
+from kanban_docker.runtimes.protocol import Launch, path_variables
 from kanban_docker.workspaces.owner import worker_ids
 
 LABEL = "kanban-docker"
@@ -89,15 +89,12 @@ def container_config(
 
 
 def _environment(launch: Launch, image: Image) -> dict[str, str]:
-    lane_name = launch.variables["HERMES_PROFILE"]
     search_path = image.search_path.split(":")
     return {
         "HOME": HOME,
         "USER": "worker",
         "PATH": ":".join(dict.fromkeys([*search_path, _PROGRAMS])),
         "PYTHONUNBUFFERED": "1",
-        **{f"GIT_{role}_NAME": lane_name for role in ("AUTHOR", "COMMITTER")},
-        **{f"GIT_{role}_EMAIL": f"{lane_name}@kanban-docker.invalid" for role in ("AUTHOR", "COMMITTER")},
         # A user's repository may belong to another uid than the worker's.
         "GIT_CONFIG_SYSTEM": str(_SHARED / "gitconfig"),
         **launch.variables,
@@ -113,12 +110,13 @@ def _environment(launch: Launch, image: Image) -> dict[str, str]:
 
 
 def _mounts(launch: Launch, paths: BoardPaths, read_only_paths: Sequence[PurePosixPath]) -> list[dict[str, Any]]:
-    folder = RunFolder.of(paths, launch.run_id)
+    folder = launch.folder
     workspace = WORKSPACES / launch.card.id
     system_files = ("passwd", "group") if launch.lane.network else ("passwd", "group", "hosts")
     return [
         _bind(launch.workspace, workspace, writable=not launch.read_only),
         *(_bind(launch.workspace / path, workspace / path) for path in read_only_paths),
+        *(_bind(source, WORKSPACES / place) for source, place in launch.borrowed),
         _bind(folder.inputs, _INPUTS),
         _bind(folder.outputs, _OUTPUTS, writable=True),
         # The folder, not the socket in it: a restarted dispatcher makes a new socket.

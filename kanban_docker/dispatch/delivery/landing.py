@@ -1,0 +1,148 @@
+"""`land`: merge, check the merged result, and only then move the base branch."""
+
+import fcntl
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from kanban_docker.board import cards, deliveries, events, runs, work
+from kanban_docker.board.deliveries import Delivery
+from kanban_docker.board.store import Board
+from kanban_docker.board.work import Work
+from kanban_docker.dispatch.delivery import code, flow
+from kanban_docker.errors import Conflict
+from kanban_docker.lanes.model import Config, Lane
+from kanban_docker.workspaces.git.repository import GitError, MergeConflict, Repository
+
+_ATTEMPTS = 3
+
+
+def require_accepted(board: Board, commits: Work, verb: str) -> tuple[Delivery, list[Work]]:
+    """By our own record, never by `done`. Return the delivery, and the unlanded cards that it builds on."""
+    task_id, source = commits.task_id, code.source_of(commits)
+    if (status := cards.get(board, task_id).status) != "done":
+        raise Conflict(f"cannot {verb} {task_id}: it is {status}, not done. See `kanban-docker why {task_id}`.")
+    if not (delivery := _acceptance(board, commits)):
+        raise Conflict(
+            f"cannot {verb} {task_id}: commit {commits.head[:12]} has not been approved. Read "
+            f"`kanban-docker diff {task_id}`, then `kanban-docker review approve {task_id}`."
+        )
+    carried, pending, base = dict[str, Work](), [commits], source.require_tip(commits.base)
+    while pending:
+        child = pending.pop()
+        for parent in work.of_parents(board, child.task_id):
+            if parent.task_id in carried or parent.landed or parent.head == parent.start:
+                continue
+            shared = source.git("merge-base", parent.head, child.start, accept=(0, 1, 128))
+            if not shared or source.contains(base, shared) or source.contains(parent.start, shared):
+                continue
+            if not _acceptance(board, parent) or shared != parent.head:
+                raise Conflict(
+                    f"cannot {verb} {task_id}: it builds on commits of {parent.task_id} that are not its approved "
+                    f"work. Land that card first; see `kanban-docker why {parent.task_id}`."
+                )
+            carried[parent.task_id] = parent
+            pending.append(parent)
+    return delivery, list(carried.values())
+
+
+def land(board: Board, config: Config, task_id: str, see_through: Callable[[str], None]) -> Work:
+    """Safe to repeat after a crash at any point. `see_through` returns once the card's step has ended."""
+    with _turn(code.source_of(code.require(board, task_id))):
+        see_through(task_id)  # A check that an earlier, interrupted `land` began.
+        for _ in range(_ATTEMPTS):
+            if (commits := code.require(board, task_id)).landed:
+                return commits
+            if landed := _attempt(board, config, commits, see_through):
+                return landed
+    raise Conflict(f"cannot land {task_id}: {commits.base} kept moving while its check ran. Try again.")
+
+
+def record(board: Board, commits: Work, landed: str, **facts: str) -> Work:
+    with board.write():
+        events.add(board, commits.task_id, "landed", {"commit": landed, "base": commits.base, **facts})
+        return work.amend(board, commits, landed=landed, candidate=None)
+
+
+def _acceptance(board: Board, commits: Work) -> Delivery | None:
+    delivery = deliveries.find(board, commits.task_id)
+    return delivery if delivery and delivery.accepted and delivery.revision == commits.head else None
+
+
+def _attempt(board: Board, config: Config, commits: Work, see_through: Callable[[str], None]) -> Work | None:
+    """None if the base moved meanwhile."""
+    task_id, source = commits.task_id, code.source_of(commits)
+    delivery, carried = require_accepted(board, commits, "land")
+    merged = base = source.require_tip(commits.base)
+    if not source.contains(base, commits.head):
+        merged = _candidate(board, source, commits, delivery, base)
+        lane = config.lanes.get(delivery.lane) or Lane.model_validate_json(delivery.terms)
+        if lane.check and "check" not in deliveries.standing(board, task_id, merged):
+            with board.write():
+                flow.hold(board, delivery._replace(terms=lane.frozen()), "land")
+            see_through(task_id)
+            _require_passed(board, commits, merged)
+        if source.tip(commits.base) != base or code.require(board, task_id).head != commits.head:
+            return None
+        require_accepted(board, commits, "land")
+        _advance(source, commits, merged)
+    with board.write():
+        for parent in carried:
+            record(board, parent, merged, along_with=task_id)
+        return record(board, commits, merged)
+
+
+def _candidate(board: Board, source: Repository, commits: Work, delivery: Delivery, base: str) -> str:
+    parents = commits.candidate and source.git("rev-list", "--no-walk", "--parents", commits.candidate).split()[1:]
+    if commits.candidate and parents == [base, commits.head]:
+        return commits.candidate
+    title = " ".join(cards.get(board, commits.task_id).title.split())
+    try:
+        merged = source.merge(base, commits.head, f"Land {commits.task_id}: {title}")
+    except MergeConflict as conflict:
+        with board.write():
+            flow.send_back_to_merge(board, delivery, commits, f"The work conflicts with {commits.base} in: {conflict}")
+        fate = f"It has gone back to lane '{delivery.lane}'."
+        raise Conflict(f"{commits.task_id} conflicts with {commits.base} in {conflict}. {fate}") from conflict
+    source.keep(commits.task_id, "landing", merged)
+    work.amend(board, commits, candidate=merged)
+    return merged
+
+
+def _require_passed(board: Board, commits: Work, merged: str) -> None:
+    if "check" not in deliveries.standing(board, commits.task_id, merged):
+        last = runs.of_card(board, commits.task_id)[-1]
+        fate = "failed, so the card has gone back to its lane" if last.outcome == "failed" else "could not be run"
+        output = last.error or last.summary
+        raise Conflict(f"{commits.task_id} did not land: merged into {commits.base}, its check {fate}.\n{output}")
+
+
+def _advance(source: Repository, commits: Work, merged: str) -> None:
+    """Both ways only ever fast-forward, and git refuses to overwrite a file that has uncommitted edits."""
+    try:
+        if checkout := source.checkout_of(commits.base):
+            checkout.git("merge", "--quiet", "--ff-only", "--no-autostash", "--no-overwrite-ignore", merged)
+        else:
+            source.git(
+                "fetch",
+                "-q",
+                "--no-write-fetch-head",
+                "--no-recurse-submodules",
+                ".",
+                f"{merged}:refs/heads/{commits.base}",
+            )
+    except GitError as error:
+        raise Conflict(
+            f"{commits.task_id} did not land, and nothing was changed. Mend this and land again: {error}"
+        ) from error
+
+
+@contextmanager
+def _turn(source: Repository) -> Iterator[None]:
+    """One landing at a time in each repository, from whichever board."""
+    descriptor = os.open(source.common_dir, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

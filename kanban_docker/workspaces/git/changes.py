@@ -1,0 +1,29 @@
+"""What a card's commits change."""
+
+from contextlib import suppress
+from typing import IO
+
+from kanban_docker.workspaces.git.repository import MergeConflict, Repository
+
+# The operator's config must neither run a program on a worker's files nor change the format.
+_DIFF = ("-c", "core.quotePath=false", "diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--find-renames")
+
+
+def starting_point(source: Repository, start: str, base: str, head: str) -> str:
+    """What to compare `head` with: where the card began, plus whatever it has merged in from its base."""
+    shared = source.git("merge-base", f"refs/heads/{base}", head, accept=(0, 1, 128))
+    if not shared or source.contains(start, shared) or shared == head:
+        return start
+    if not source.contains(shared, start):
+        with suppress(MergeConflict):
+            return source.merged_tree(start, shared)
+    return shared
+
+
+def files(source: Repository, since: str, head: str) -> list[str]:
+    listing = source.run(*_DIFF, "--no-renames", "--name-only", "-z", since, head).stdout
+    return listing.decode(errors="replace").split("\0")[:-1]
+
+
+def write_patch(source: Repository, since: str, head: str, target: IO[bytes], *, stat: bool = False) -> None:
+    source.run(*_DIFF, "--stat" if stat else "--patch", since, head, stdout=target)

@@ -1,0 +1,190 @@
+"""`land` and `pr`, and crashes on the way there."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from kanban_docker.board import work
+from tests.support.repos import Repo, reviewer, steps, thread
+from tests.support.waiting import wait_for
+
+RESOLVE = "if ! git merge -q main; then echo merged > app.txt; exit; fi\n"
+
+
+def test_a_conflict_goes_back_to_the_lane_and_lands_once_it_is_resolved(kanban, repo):
+    kanban.configure(coder=repo.lane(check="! grep '<<<' app.txt"))
+    first, second = kanban.add("echo A > app.txt", "coder"), kanban.add(RESOLVE + "echo B > app.txt", "coder")
+    kanban.drain()
+
+    assert "conflicts with main in app.txt" in kanban.refused("land", first, second)
+    assert (repo.show("main", "app.txt"), kanban.card(second).status) == ("A", "ready")
+    assert "conflicts with main in: app.txt" in thread(kanban, second)
+    kanban.drain()
+    kanban.run("land", second)
+    assert (repo.path / "app.txt").read_text() == "merged\n"
+    assert repo.git("status", "--porcelain") == ""
+
+
+def test_the_branch_moves_only_after_the_merged_result_passes(kanban, repo):
+    kanban.configure(coder=repo.lane(check="test ! -e a -o ! -e b || { echo a and b cl''ash; exit 1; }"))
+    first, second = kanban.add("touch a", "coder"), kanban.add("touch b", "coder")
+    kanban.drain()
+    kanban.run("land", first)
+    main = repo.tip("main")
+
+    assert "a and b clash" in kanban.refused("land", second)
+    assert (repo.tip("main"), kanban.card(second).status) == (main, "ready")
+    assert steps(kanban, second)[-1] == "land failed"
+    assert "a and b clash" in thread(kanban, second)
+
+
+@pytest.mark.parametrize("path", ["app.txt", "new.txt", "ignored.tmp"])
+def test_uncommitted_files_are_never_overwritten(kanban, repo, path):
+    repo.git("config", "merge.autoStash", "true")
+    kanban.configure(coder=repo.lane())
+    card = kanban.add(f"echo worker > {path}; git add --force {path}", "coder")
+    kanban.drain()
+    (repo.path / path).write_text("mine\n")
+    (repo.path / "unrelated").write_text("also mine\n")
+    main = repo.tip("main")
+
+    assert path in kanban.refused("land", card)
+    assert ((repo.path / path).read_text(), repo.tip("main"), kanban.card(card).status) == ("mine\n", main, "done")
+    (repo.path / path).unlink()
+    repo.git("checkout", "--", "app.txt")
+    kanban.run("land", card)
+    assert [(repo.path / name).read_text() for name in (path, "unrelated")] == ["worker\n", "also mine\n"]
+
+
+def test_a_base_that_is_not_checked_out_lands_without_touching_the_checkout(kanban, repo):
+    kanban.configure(coder=repo.lane())
+    card = kanban.add("touch new", "coder")
+    kanban.drain()
+    repo.commit({"meanwhile": "x\n"})
+    repo.git("checkout", "-q", "-b", "elsewhere")
+    kanban.run("land", card)
+
+    assert {"new", "meanwhile"} <= set(repo.files("main"))
+    assert not (repo.path / "new").exists()
+    assert kanban.json("show", card)["work"]["landed"] == repo.tip("main")
+
+
+def test_a_child_cannot_carry_its_parents_unapproved_commits_in(kanban, repo):
+    kanban.configure(strict=repo.lane(reviewer="human"), lax=repo.lane())
+    parent = kanban.add("touch risky", "strict")
+    child = kanban.add("touch harmless", "lax", parents=[parent])
+    kanban.drain()
+    kanban.run("complete", parent)
+    kanban.drain()
+
+    assert f"builds on commits of {parent}" in kanban.refused("land", child)
+    kanban.run("review", "approve", parent)
+    kanban.run("land", child)
+    assert kanban.json("review", "list") == []
+
+
+@pytest.mark.parametrize(
+    "call", ["create.*errand", "errand/wait", "DELETE.*errand", "-2/json", "create.*-3$", "-3/logs"]
+)
+def test_a_kill_while_saving_checking_or_reviewing_loses_nothing(kanban, faults, repo, call):
+    faults.rule(call, "hang")
+    kanban.configure(coder=repo.lane(check="test -e loose", reviewer="critic"), critic=reviewer())
+    card = kanban.add("echo two >> app.txt; git commit -qam two; touch loose", "coder")
+    server = kanban.serve()
+    wait_for(lambda: faults.count(call))
+    kanban.kill(server)
+    faults.clear()
+    kanban.drain()
+
+    assert steps(kanban, card) == ["work completed", "check passed", "review approved"]
+    assert repo.git("rev-list", "--count", f"main..kanban/{card}") == "2"
+    assert (kanban.card(card).status, kanban.containers()) == ("done", [])
+
+
+@pytest.mark.parametrize("victim", ["serve", "land"])
+def test_a_kill_while_landing_lands_once(kanban, faults, repo, victim):
+    kanban.configure(coder=repo.lane(check="true"))
+    card = kanban.add("touch new", "coder")
+    kanban.drain()
+    repo.commit({"meanwhile": "x\n"})
+    faults.rule("-3/logs", "hang", times=1)
+    server = kanban.serve() if victim == "serve" else None
+    landing = kanban.start("land", card, stdout=subprocess.DEVNULL)
+    wait_for(lambda: faults.count("-3/logs"))
+    assert "new" not in repo.files("main")
+    (server or landing).kill()
+
+    assert landing.wait(60) == (0 if server else -9)
+    kanban.run("land", card)
+    assert repo.git("log", "--merges", "--format=%s") == f"Land {card}: a card"
+    assert (steps(kanban, card)[2:], kanban.kinds(card).count("landed")) == (["land passed"], 1)
+
+
+def test_a_branch_that_moved_just_before_a_crash_is_not_merged_again(kanban, repo):
+    kanban.configure(coder=repo.lane())
+    card = kanban.add("touch new", "coder")
+    kanban.drain()
+    repo.commit({"meanwhile": "x\n"})
+    kanban.run("land", card)
+    main = repo.tip("main")
+    work.amend(kanban.board, work.find(kanban.board, card), landed=None)
+
+    kanban.run("land", card)
+    assert repo.tip("main") == kanban.json("show", card)["work"]["landed"] == main
+
+
+GH = """#!%s
+import json, pathlib, sys
+folder, (_, verb, *words) = pathlib.Path(__file__).parent, sys.argv[1:]
+with open(folder / "calls", "a") as calls:
+    print(json.dumps([verb, words, sys.stdin.read()]), file=calls)
+url, opened = "https://example.com/shop/pull/7", folder / "opened"
+if verb == "list":
+    print(json.dumps([{"url": url, "isCrossRepository": False}] * opened.exists()))
+elif verb == "create":
+    opened.touch()
+    print(url)
+elif verb == "view":
+    print((folder / "view").read_text())
+"""
+
+
+def test_pr_pushes_opens_updates_and_counts_a_merge_as_landed(kanban, repo, tmp_path):
+    """GitHub cannot be reached from a test, so `gh` is a stand-in."""
+    tools, origin = tmp_path / "tools", Repo(tmp_path / "origin.git")
+    tools.mkdir()
+    (tools / "gh").write_text(GH % sys.executable)
+    (tools / "gh").chmod(0o755)
+    kanban.env["PATH"] = f"{tools}{os.pathsep}{kanban.env['PATH']}"
+    repo.git("clone", "-q", "--bare", ".", origin.path)
+    repo.git("remote", "add", "origin", origin.path)
+    kanban.configure(coder=repo.lane(check="echo 3 passed", reviewer="critic"), critic=reviewer())
+    card = kanban.add("echo more >> app.txt; echo cc @everyone", "coder", title="--web")
+    branch = f"kanban/{card}"
+    kanban.drain()
+
+    def github_says(state):
+        (tools / "view").write_text(
+            json.dumps({"state": state, "mergeCommit": {"oid": "f" * 40}, "headRefOid": origin.tip(branch)})
+        )
+
+    url = kanban.run("pr", card).stdout.strip()
+    github_says("OPEN")
+    kanban.run("review", "request-changes", card, "more")
+    kanban.drain()
+    kanban.run("pr", card)
+
+    calls = [json.loads(line) for line in (tools / "calls").read_text().splitlines()]
+    [(_, words, body)] = [call for call in calls if call[0] == "create"]
+    assert {f"--head={branch}", "--base=main", "--title=--web"} <= set(words)
+    for part in ("```\ncc @everyone\n```", "3 passed", "Approved by `critic`"):
+        assert part in body
+    assert (calls[-1][0], origin.tip(branch)) == ("edit", repo.tip(branch))
+    assert thread(kanban, card).count(url) == 1
+
+    github_says("MERGED")
+    assert kanban.json("review", "list") == []
+    assert kanban.json("show", card)["work"]["landed"] == "f" * 40
