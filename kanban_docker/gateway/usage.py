@@ -1,0 +1,105 @@
+"""Reads the tokens that a model's reply cost, from its bytes as they pass."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from kanban_docker.gateway.model_apis import Api
+
+_LONGEST_DOCUMENT = 32 * 2**20
+_BYTES_PER_TOKEN = 4
+_LARGEST_COUNT = 10**9
+_WRITTEN = re.compile(rb'"(?:text|content|delta|thinking|partial_json|arguments|reasoning\w*)": ?"((?:[^"\\]|\\.)*+)')
+
+
+class Tokens(NamedTuple):
+    """The counts do not overlap: `cached` is input read from the provider's cache, `input` is all the rest."""
+
+    input: int = 0
+    output: int = 0
+    cached: int = 0
+    is_estimate: bool = False
+
+    @property
+    def total(self) -> int:
+        return self.input + self.output + self.cached
+
+
+class Meter:
+    """Takes one reply, streamed or plain, cut anywhere."""
+
+    def __init__(self, api: Api, request_size: int) -> None:
+        self._api, self._request_size = api, request_size
+        self._pending = bytearray()
+        self._is_plain: bool | None = None
+        self._counts: dict[str, int] = {}
+        self._is_final = False
+        self._written = 0
+
+    def feed(self, chunk: bytes) -> None:
+        if self._is_plain is None and (start := chunk.lstrip()):
+            self._is_plain = start.startswith(b"{")
+        *ended, rest = [chunk] if self._is_plain else chunk.replace(b"\r", b"\n").split(b"\n")
+        for piece in ended:
+            self._keep(piece)
+            self._read_pending()
+        self._keep(rest)
+
+    def finish(self) -> Tokens:
+        """A reply that broke off, or that names no usage, is estimated from its size: it must not be free."""
+        self._read_pending()
+        fresh, output, cached = (self._counts.get(name, 0) for name in ("input", "output", "cached"))
+        if self._api == "messages":
+            fresh += self._counts.get("cache_writes", 0)
+        else:
+            fresh = max(0, fresh - cached)
+        if self._is_final:
+            return Tokens(fresh, output, cached)
+        fresh = fresh if fresh or cached else self._request_size // _BYTES_PER_TOKEN
+        return Tokens(fresh, max(output, self._written // _BYTES_PER_TOKEN), cached, is_estimate=True)
+
+    def _keep(self, piece: bytes) -> None:
+        self._pending += piece[: _LONGEST_DOCUMENT - len(self._pending)]
+
+    def _read_pending(self) -> None:
+        document = bytes(self._pending).strip().removeprefix(b"data:")
+        self._pending.clear()
+        self._written += sum(map(len, _WRITTEN.findall(document)))
+        if b'"usage"' not in document:
+            return
+        try:
+            event = json.loads(document.decode(errors="replace"))
+        except (ValueError, RecursionError):
+            return
+        usage = _at(event, "usage") or _at(event, "message", "usage") or _at(event, "response", "usage")
+        counts = _counts(self._api, usage)
+        for name, count in counts.items():  # Each report is a running total, and may leave fields out.
+            self._counts[name] = max(count, self._counts.get(name, 0))
+        self._is_final |= any(counts.values()) and _at(event, "type") != "message_start"
+
+
+def _counts(api: Api, usage: Any) -> dict[str, int]:
+    if api == "messages":
+        # The top-level figures leave out extra passes, such as the provider's own compaction.
+        passes = found if isinstance(found := _at(usage, "iterations"), list) else []
+        fields = {
+            "input": "input_tokens",
+            "output": "output_tokens",
+            "cached": "cache_read_input_tokens",
+            "cache_writes": "cache_creation_input_tokens",
+        }
+        return {name: max(_count(usage, key), sum(_count(one, key) for one in passes)) for name, key in fields.items()}
+    sent, received = ("prompt_tokens", "completion_tokens") if api == "chat" else ("input_tokens", "output_tokens")
+    cached = _count(usage, f"{sent}_details", "cached_tokens")
+    return {"input": _count(usage, sent), "output": _count(usage, received), "cached": cached}
+
+
+def _count(value: Any, *path: str) -> int:
+    count = _at(value, *path)
+    return int(count) if type(count) in (int, float) and 0 <= count <= _LARGEST_COUNT else 0
+
+
+def _at(value: Any, *path: str) -> Any:
+    for key in path:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
