@@ -8,9 +8,13 @@ def installation(home: Path) -> Path | None:
     """The folder with the config and profiles of the Hermes that uses this home's boards."""
     candidates = [home]
     if (shared := os.environ.get("HERMES_KANBAN_HOME")) and Path(shared).expanduser().resolve() == home:
-        candidates.append(Path(os.environ.get("HERMES_HOME") or "~/.hermes").expanduser())
-    marks = ("config.yaml", "profiles", "SOUL.md")
-    return next((root for root in candidates if any((root / mark).exists() for mark in marks)), None)
+        own = Path(os.environ.get("HERMES_HOME") or "~/.hermes").expanduser()
+        candidates.append(own.parent.parent if own.parent.name == "profiles" else own)
+    marks = ["config.yaml", "profiles", "SOUL.md"]
+    # `hermes kanban init` leaves only these two. The lock alone proves nothing: our Hermes workers leave it too.
+    if (home / "kanban.db.init.lock").exists():
+        marks.append("logs")
+    return next((root for mark in marks for root in candidates if (root / mark).exists()), None)
 
 
 def profiles(home: Path) -> set[str]:
