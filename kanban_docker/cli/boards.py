@@ -88,7 +88,10 @@ def rm(
 
 
 @boards.command("delete", hidden=True)
-def delete_(ctx: typer.Context, slug: Slug) -> None:
+def delete_(
+    ctx: typer.Context, slug: Slug, delete: Annotated[bool, typer.Option("--delete", help="Implied.")] = True
+) -> None:
+    """Delete a board for good."""
     rm(ctx, slug, delete=True)
 
 
