@@ -45,6 +45,13 @@ def test_a_lasting_hermes_connection_and_our_short_commands_lose_none_of_1000_wr
     assert [comment["body"] for comment in ours.json("show", card)["comments"]] == found
 
 
+def test_our_commands_never_delete_the_wal_even_when_they_seem_to_be_alone(hermes, ours):
+    """A recent SQLite can tell by itself that Hermes is still there, so the test above does not prove this."""
+    card = ours.create()
+    assert (hermes.home / "kanban.db-wal").stat().st_size > 0
+    assert hermes.status(card) == "ready"
+
+
 def test_while_we_serve_even_hermes_own_short_commands_cannot_delete_the_live_wal(hermes):
     card = hermes.ask("call", "create_task", title="ledger")
     with Operator(hermes.home) as operator:
