@@ -16,7 +16,7 @@ def set_aside(paths: BoardPaths) -> Path:
     if doorbell.is_served(paths):
         raise Conflict(f"cannot remove '{paths.slug}': `serve` is running on it. Stop that first.")
     with Board(paths) as board:
-        if claims.held(board) or cards.totals(board).get("running"):
+        if any(claim.runtime != "manual" for claim in claims.held(board)) or cards.totals(board).get("running"):
             raise Conflict(
                 f"cannot remove '{paths.slug}': it has workers. Archive its running cards, then run "
                 f"`kanban-docker --board {paths.slug} dispatch --max 0`."

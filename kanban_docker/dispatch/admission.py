@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from kanban_docker.board import cards, claims, deliveries, lifecycle, links, queue, transitions, work
+from kanban_docker.board import cards, claims, deliveries, endings, lifecycle, links, queue, transitions, work
 from kanban_docker.board.cards import Card
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.deliveries import Delivery
@@ -147,6 +147,10 @@ def pull_next(board: Board, config: Config, name: str) -> Claim | None:
 def claim_by_hand(board: Board, config: Config, task_id: str, lease: float) -> Claim:
     """Claim any ready card for someone who will do the work themselves."""
     with board.write():
+        # An ended claim by hand has no worker to wait for, and there may be no dispatcher to let it go.
+        for ended in claims.held(board):
+            if ended.runtime == "manual" and not ended.current and not work.find(board, ended.task_id):
+                endings.let_go(board, ended.run_id, None)
         card = transitions.wait_for_parents(board, cards.get(board, task_id))
     transitions.require(card, "claimed")
     place, lane = place_of(board, config, card, []), config.lanes.get(card.assignee or "", Lane(runtime="pull"))

@@ -25,12 +25,18 @@ class Finding(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         cure = {"kind": "cli_hint", "label": self.why.cure, "payload": {"command": self.why.cure}, "suggested": True}
+        actions = [cure] if self.why.cure else []
+        if self.kind == "stranded_in_ready":
+            payload = {"current_assignee": self.card.assignee}
+            actions.append(
+                {"kind": "reassign", "label": "Give it to another lane", "payload": payload, "suggested": False}
+            )
         return {
             "kind": self.kind,
             "severity": self.severity,
             "title": self.title,
             "detail": self.why.cause,
-            "actions": [cure] if self.why.cure else [],
+            "actions": actions,
             "first_seen_at": self.since,
             "last_seen_at": self.since,
             "count": 1,

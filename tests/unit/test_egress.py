@@ -12,9 +12,9 @@ from ipaddress import ip_address
 import pytest
 
 from kanban_docker.errors import Invalid
-from kanban_docker.gateway import dialing, egress
-from kanban_docker.gateway.upstream import Upstream
-from kanban_docker.gateway.wire import Refusal
+from kanban_docker.gateway.proxy import dialing, egress
+from kanban_docker.gateway.proxy.upstream import Upstream
+from kanban_docker.gateway.proxy.wire import Refusal
 from kanban_docker.lanes.hosts import parse_rule, parse_target
 from tests.support.loopback import background_loop, dead_port, make_certificate, relaying, unix_listener, web_server
 from tests.support.waiting import wait_for

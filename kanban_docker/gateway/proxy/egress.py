@@ -12,10 +12,10 @@ from typing import NamedTuple, Protocol
 import h11
 
 from kanban_docker.errors import Invalid, Unavailable
-from kanban_docker.gateway import dialing, wire
-from kanban_docker.gateway.reporting import Reports
-from kanban_docker.gateway.upstream import Upstream
-from kanban_docker.gateway.wire import HEADER_LIMIT, Peer, Refusal
+from kanban_docker.gateway.proxy import dialing, wire
+from kanban_docker.gateway.proxy.reporting import Reports
+from kanban_docker.gateway.proxy.upstream import Upstream
+from kanban_docker.gateway.proxy.wire import HEADER_LIMIT, Peer, Refusal
 from kanban_docker.lanes.hosts import HostRule, Target, parse_target
 
 CONNECTIONS_PER_TOKEN = 128

@@ -12,8 +12,8 @@ from ipaddress import ip_address
 import h11
 import httpx
 
-from kanban_docker.gateway.upstream import target_of
-from kanban_docker.gateway.wire import HEADER_LIMIT, Header, Peer, Refusal
+from kanban_docker.gateway.proxy.upstream import target_of
+from kanban_docker.gateway.proxy.wire import HEADER_LIMIT, Header, Peer, Refusal
 from kanban_docker.lanes.hosts import Address, HostRule, Target, as_address, missing_rule
 
 Resolver = Callable[[str], Awaitable[Sequence[Address]]]

@@ -6,7 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 
 import httpx
 
-from kanban_docker.gateway.upstream import Upstream, target_of
+from kanban_docker.gateway.proxy.upstream import Upstream, target_of
 
 _TIMEOUTS = httpx.Timeout(900.0, connect=10.0).as_dict()
 _LIMITS = httpx.Limits(keepalive_expiry=30.0)

@@ -12,13 +12,13 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from kanban_docker.errors import Forbidden, Invalid, TooLarge, Unavailable
-from kanban_docker.gateway import model_apis
-from kanban_docker.gateway.model_apis import Api, ModelRoute, error_reply, without_key
-from kanban_docker.gateway.providers import Providers
-from kanban_docker.gateway.reporting import Reports
-from kanban_docker.gateway.screening import screen
-from kanban_docker.gateway.upstream import Upstream
-from kanban_docker.gateway.usage import Meter, Tokens
+from kanban_docker.gateway.proxy import model_apis
+from kanban_docker.gateway.proxy.model_apis import Api, ModelRoute, error_reply, without_key
+from kanban_docker.gateway.proxy.providers import Providers
+from kanban_docker.gateway.proxy.reporting import Reports
+from kanban_docker.gateway.proxy.screening import screen
+from kanban_docker.gateway.proxy.upstream import Upstream
+from kanban_docker.gateway.proxy.usage import Meter, Tokens
 from kanban_docker.masking import Masker
 from kanban_docker.units import format_size
 

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from kanban_docker.gateway.model_apis import Api
+from kanban_docker.gateway.proxy.model_apis import Api
 
 _LONGEST_DOCUMENT = 32 * 2**20
 _BYTES_PER_TOKEN = 4
