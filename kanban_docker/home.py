@@ -74,6 +74,18 @@ class BoardPaths(NamedTuple):
         return self.shared / "api.sock"
 
     @property
+    def egress_socket(self) -> Path:
+        return self.shared / "egress.sock"
+
+    @property
+    def model_socket(self) -> Path:
+        return self.shared / "model.sock"
+
+    @property
+    def setups(self) -> Path:
+        return self.state / "setups"
+
+    @property
     def runs(self) -> Path:
         return self.state / "runs"
 

@@ -2,6 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
+from kanban_docker.board import receipts
 from kanban_docker.board.events import decoded
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Invalid, NotFound
@@ -149,6 +150,7 @@ def stats(board: Board) -> dict[str, Any]:
         "by_status": by_status,
         "by_assignee": by_assignee,
         "oldest_ready_age_seconds": None if oldest is None else now - oldest,
+        "tokens": receipts.lane_tokens(board),
         "now": now,
     }
 

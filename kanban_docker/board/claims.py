@@ -10,7 +10,7 @@ from kanban_docker.board import cards, events, lifecycle, limits, runs, transiti
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Conflict, NotFound, TooLarge
 
-StopReason = Literal["timed_out", "superseded", "lingering"]
+StopReason = Literal["timed_out", "superseded", "lingering", "no_model", "over_budget"]
 Step = Literal["check", "review", "land"]
 WRITES_PER_RUN = 2_000
 
@@ -27,6 +27,7 @@ class Terms(NamedTuple):
     lease: float
     served: bool
     step: Step | None = None
+    limits: str | None = None
 
 
 class Claim(NamedTuple):
@@ -51,6 +52,7 @@ class Claim(NamedTuple):
     verdict_at: float | None
     stop_reason: StopReason | None
     stop_at: float | None
+    trouble: str | None
     current: bool  # False once anyone has moved, reassigned or deleted the card
 
     @property

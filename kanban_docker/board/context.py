@@ -47,6 +47,7 @@ def _sections(dossier: Dossier, handoffs: list[Handoff]) -> Iterator[str | None]
         yield f"### Run {run.id} by {run.profile}{f' ({run.step_key})' if run.step_key else ''}: {run.outcome}"
         yield quoted(run.summary)
         yield quoted(run.error)
+        yield f"Hosts that it was refused: {', '.join(run.hosts_refused)}" if run.hosts_refused else None
         yield _metadata(run.metadata)
 
     yield "## Comments" if dossier.comments else None

@@ -37,6 +37,7 @@ class Dossier(NamedTuple):
             "awaiting_landing": self.awaiting_landing,
             "work": self.work and self.work.to_json(),
             "reviews": [finding._asdict() for finding in self.findings],
+            "tokens": sum(run.tokens["total"] for run in self.runs if run.tokens),
             "latest_summary": self.latest_summary,
             "parents": self.parents,
             "children": self.children,

@@ -33,5 +33,6 @@ def delete_old_events(board: Board, before: float) -> None:
 def forget_deleted_cards(board: Board) -> None:
     with board.write():
         board.execute("DELETE FROM kd_runs WHERE NOT held AND task_id NOT IN (SELECT id FROM tasks)")
-        for table in ("kd_cards", "kd_deliveries", "kd_findings"):
+        board.execute("DELETE FROM kd_hosts WHERE run_id NOT IN (SELECT run_id FROM kd_runs)")
+        for table in ("kd_cards", "kd_deliveries", "kd_findings", "kd_grants"):
             board.execute(f"DELETE FROM {table} WHERE task_id NOT IN (SELECT id FROM tasks)")

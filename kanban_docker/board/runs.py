@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from kanban_docker.board import limits
+from kanban_docker.board import limits, receipts
 from kanban_docker.board.events import decoded
 from kanban_docker.board.store import Board
 
@@ -22,12 +22,21 @@ class Run(NamedTuple):
     container_id: str | None
     image_id: str | None
     exit_code: int | None
+    limits: Any
+    commit: str | None
+    tokens: Any
     log_path: str
+    hosts_reached: list[str]
+    hosts_refused: list[str]
 
 
 _SELECT = """
     SELECT id, profile, step_key, status, outcome, summary, error, metadata, worker_pid,
-           task_runs.started_at, ended_at, iif(runtime = 'docker', handle, NULL), image_id, exit_code
+           task_runs.started_at, ended_at, iif(runtime = 'docker', handle, NULL), image_id, exit_code,
+           limits, revision, iif(tokens_in + tokens_out + tokens_cached, json_object(
+               'input', tokens_in, 'output', tokens_out, 'cached', tokens_cached,
+               'total', tokens_in + tokens_out + tokens_cached
+           ), NULL)
     FROM task_runs LEFT JOIN kd_runs ON run_id = id
     WHERE task_runs.task_id = ?
 """
@@ -35,8 +44,13 @@ _SELECT = """
 
 def _select(board: Board, task_id: str, clause: str) -> list[Run]:
     log_path = str(board.paths.log(task_id))
-    found = (Run._make((*row, log_path)) for row in board.rows(_SELECT + clause, task_id))
-    return [run._replace(metadata=decoded(run.metadata)) for run in found]
+    found = (
+        Run._make((*row, log_path, *receipts.hosts(board, row[0]))) for row in board.rows(_SELECT + clause, task_id)
+    )
+    return [
+        run._replace(**{name: decoded(getattr(run, name)) for name in ("metadata", "limits", "tokens")})
+        for run in found
+    ]
 
 
 def of_card(board: Board, task_id: str) -> list[Run]:

@@ -163,7 +163,13 @@ CREATE TABLE IF NOT EXISTS kd_runs (
     verdict_at REAL,
     stop_reason TEXT,
     stop_at REAL,
+    trouble TEXT,                     -- why its last call to its model failed
     exit_code INTEGER,
+    limits TEXT,                      -- JSON, for its receipt
+    revision TEXT,                    -- the commit that it saved or judged
+    tokens_in INTEGER NOT NULL DEFAULT 0,
+    tokens_out INTEGER NOT NULL DEFAULT 0,
+    tokens_cached INTEGER NOT NULL DEFAULT 0,
     writes INTEGER NOT NULL DEFAULT 0
 );
 
@@ -229,6 +235,26 @@ CREATE TABLE IF NOT EXISTS kd_findings (
 );
 
 CREATE INDEX IF NOT EXISTS kd_findings_by_card ON kd_findings (task_id);
+
+CREATE TABLE IF NOT EXISTS kd_hosts (
+    run_id INTEGER NOT NULL,
+    host TEXT NOT NULL,
+    allowed INTEGER NOT NULL,
+    PRIMARY KEY (run_id, host, allowed)
+) WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS kd_grants (
+    task_id TEXT NOT NULL,
+    rule TEXT NOT NULL,
+    PRIMARY KEY (task_id, rule)
+) WITHOUT ROWID;
+
+CREATE TABLE IF NOT EXISTS kd_spending (
+    lane TEXT NOT NULL,
+    day TEXT NOT NULL,  -- UTC
+    tokens INTEGER NOT NULL,
+    PRIMARY KEY (lane, day)
+) WITHOUT ROWID;
 
 CREATE TABLE IF NOT EXISTS kd_tokens (
     id TEXT PRIMARY KEY,

@@ -7,8 +7,19 @@ from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson
 from kanban_docker.errors import NotFound, did_you_mean
 from kanban_docker.lanes import loader
+from kanban_docker.lanes.agents import PRESETS
 from kanban_docker.runtimes.docker.engine import Engine
-from kanban_docker.runtimes.docker.images import SHIPPED, Source, fetch, find, shipped, source_of
+from kanban_docker.runtimes.docker.images import (
+    NETWORK_VARIABLE,
+    SHIPPED,
+    TOOLS_VARIABLE,
+    BuildOptions,
+    Source,
+    fetch,
+    find,
+    needed_by,
+    shipped,
+)
 from kanban_docker.units import format_size
 
 images = typer.Typer()
@@ -18,8 +29,8 @@ def _sources(ctx: typer.Context) -> dict[Source, list[str]]:
     """Each image, with the lanes that use it."""
     sources: dict[Source, list[str]] = {shipped("worker"): []}
     for name, lane in loader.load(common.home_of(ctx)).lanes.items():
-        if lane.runtime == "docker":
-            sources.setdefault(source_of(lane), []).append(name)
+        for source in needed_by(lane) if lane.runtime == "docker" else ():
+            sources.setdefault(source, []).append(name)
     return sources
 
 
@@ -45,21 +56,24 @@ def overview(ctx: typer.Context, as_json: AsJson = False) -> None:
 def build(
     ctx: typer.Context,
     names: Annotated[
-        list[str] | None, typer.Argument(help="Lanes, or built-in images: worker, reviewer. Else all in use.")
+        list[str] | None,
+        typer.Argument(help="Lanes, or built-in images: worker, reviewer or an agent. Else all in use."),
     ] = None,
     base_image: Annotated[str | None, typer.Option(help="Passed to each Dockerfile as BASE_IMAGE.")] = None,
+    tools_image: Annotated[
+        str | None, typer.Option(envvar=TOOLS_VARIABLE, help="The Debian-based image in which agents are downloaded.")
+    ] = None,
+    network: Annotated[str | None, typer.Option(envvar=NETWORK_VARIABLE, help="The network for builds.")] = None,
     pull: Annotated[bool, typer.Option("--pull", help="Pull images again even if they are here.")] = False,
 ) -> None:
     """Build or pull the images that are missing or out of date. `serve` does this too, on first use."""
     sources = _sources(ctx)
-    named = {
-        **{name: shipped(name) for name in SHIPPED},
-        **{name: source for source, lanes in sources.items() for name in lanes},
-    }
+    named = {name: [shipped(name)] for name in (*SHIPPED, *PRESETS)}
+    named |= {name: [each for each in sources if name in sources[each]] for lanes in sources.values() for name in lanes}
     for name in set(names or ()) - set(named):
         raise NotFound(f"there is no container lane '{name}'.{did_you_mean(name, named)} See `kanban-docker images`.")
     engine = ctx.with_resource(closing(Engine()))
-    for source in dict.fromkeys(named[name] for name in names) if names else sources:
+    for source in dict.fromkeys(source for name in names for source in named[name]) if names else sources:
         if (pull and not source.folder) or not find(engine, source):
-            fetch(engine, source, output.note, base_image)
+            fetch(engine, source, output.note, BuildOptions(base_image, tools_image, network))
         output.say(f"{source.tag} is ready")

@@ -61,6 +61,10 @@ def stats(ctx: typer.Context, as_json: AsJson = False) -> None:
         ("LANE", *(output.line(name).upper() for name in columns)),
         ((name, *(counts.get(column, 0) for column in columns)) for name, counts in groups),
     )
+    if counted["tokens"]:
+        output.say()
+        spent = ((lane, f"{used['today']:,}", f"{used['total']:,}") for lane, used in counted["tokens"].items())
+        output.table(("LANE", "TOKENS TODAY", "IN ALL"), spent)
     if (age := counted["oldest_ready_age_seconds"]) is not None:
         output.say(f"\nThe oldest ready card was made {format_duration(age)} ago.")
     return None

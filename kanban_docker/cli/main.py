@@ -28,7 +28,13 @@ _PANELS = {
         "health": "diagnostics ps",
     },
     "Code and review": {"review": "review", "landing": "diff land pr"},
-    "Running": {"dispatching": "serve dispatch", "lanes": "lanes", "images": "images", "tokens": "token"},
+    "Running": {
+        "dispatching": "serve dispatch",
+        "lanes": "lanes",
+        "images": "images",
+        "tokens": "token",
+        "allowing": "allow",
+    },
     "Upkeep": {"boards": "boards", "upkeep": "shell backup gc"},
 }
 VERBS = {

@@ -98,9 +98,26 @@ def _print_run(run: Run, now: int) -> None:
     details = [f"{run.step_key or ''} on {run.profile}".strip() if run.profile else "by hand", _elapsed(run, now)]
     details += [f"exit {run.exit_code}"] * (run.exit_code is not None)
     print(f"  {run.id}  {output.status(run.outcome or run.status)}  {output.line(', '.join(details))}")
-    for text in (run.summary, run.error, run.metadata and json.dumps(run.metadata, ensure_ascii=False)):
+    for text in (run.summary, run.error, run.metadata and json.dumps(run.metadata, ensure_ascii=False), _receipt(run)):
         if text:
             output.say(text, indent="    ")
+
+
+def _receipt(run: Run) -> str:
+    formats = {"memory": format_size, "seconds": format_duration}
+    names = {"seconds": "time", "token_budget": "tokens"}
+    limits = [
+        f"{names.get(key, key)} {formats.get(key, str)(value)}" for key, value in (run.limits or {}).items() if value
+    ]
+    facts = {
+        "image": (run.image_id or "").removeprefix("sha256:")[:12],
+        "limits": ", ".join(limits),
+        "commit": (run.commit or "")[:12],
+        "tokens": run.tokens and "{total:,} ({input:,} in, {output:,} out, {cached:,} cached)".format(**run.tokens),
+        "reached": ", ".join(run.hosts_reached),
+        "refused": ", ".join(run.hosts_refused),
+    }
+    return "\n".join(f"{name:8}{value}" for name, value in facts.items() if value)
 
 
 def print_event(event: Event, prefix: str = "") -> None:
@@ -144,11 +161,12 @@ def runs(
             output.when(run.started_at),
             _elapsed(run, board.now()),
             "-" if run.exit_code is None else run.exit_code,
+            f"{run.tokens['total']:,}" if run.tokens else "-",
             (run.summary or run.error or "").partition("\n")[0],
         )
         for run in found
     )
-    headers = ("RUN", "OUTCOME", "LANE", "STARTED", "TOOK", "EXIT", "SUMMARY")
+    headers = ("RUN", "OUTCOME", "LANE", "STARTED", "TOOK", "EXIT", "TOKENS", "SUMMARY")
     return output.table(headers, rows, empty=f"No runs yet. To see why: kanban-docker why {task_id}")
 
 

@@ -62,6 +62,7 @@ def gc(
     garbage += cleanup.on_disk(
         board, cleanup.Retention(event_retention_days, log_retention_days, workspace_retention_days)
     )
+    garbage += cleanup.setups(board, loader.load(board.paths.home).dispatcher.max_setup_cache)
     for item in [] if dry_run else garbage.copy():
         try:
             item.remove()

@@ -1,13 +1,14 @@
 """Which ready cards may be claimed now, and claiming them."""
 
 import heapq
+import json
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from kanban_docker.board import cards, claims, deliveries, endings, lifecycle, links, queue, transitions, work
+from kanban_docker.board import cards, claims, deliveries, endings, lifecycle, links, queue, receipts, transitions, work
 from kanban_docker.board.cards import Card
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.deliveries import Delivery
@@ -79,6 +80,8 @@ def admit(board: Board, config: Config, card: Card, *, served: bool, sockets: li
         place = place_of(board, config, card, sockets)
         if place.repo and lane.runtime == "pull":
             raise Invalid("a pull lane cannot be given a clone. Assign the card to another lane.")
+        if not served and receipts.grants(board, card.id):
+            return None  # The host that it was granted is behind a proxy that only `serve` runs.
     except Conflict:
         return None
     except (Forbidden, Invalid) as error:
@@ -123,13 +126,15 @@ def _workspace_columns(card: Card, place: Place) -> dict[str, Any]:
 
 def _terms(board: Board, card: Card, lane: Lane, folder: Path, lease: float, served: bool) -> claims.Terms:
     own_limit = card.max_runtime_seconds if (card.max_runtime_seconds or 0) > 0 else None
+    shown = lane.model_dump(include={"memory", "cpus", "pids", "token_budget"}) if lane.runtime == "docker" else {}
     return claims.Terms(
         lane=card.assignee or "",
         runtime=lane.runtime,
         terms=lane.frozen(),
         workspace=str(folder),
         log_offset=logs.next_offset(board.paths.log(card.id), lane.max_log),
-        time_limit=own_limit or lane.max_runtime,
+        time_limit=own_limit or lane.time_limit,
+        limits=json.dumps(shown | {"seconds": own_limit or lane.time_limit}),
         lease=lease,
         served=served,
     )

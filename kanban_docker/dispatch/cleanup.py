@@ -8,7 +8,7 @@ from typing import NamedTuple
 from kanban_docker.board import claims, retention, work
 from kanban_docker.board.store import Board
 from kanban_docker.runtimes.protocol import Runtime
-from kanban_docker.workspaces import folders
+from kanban_docker.workspaces import folders, setup_cache
 from kanban_docker.workspaces.git.clone import sources_of
 from kanban_docker.workspaces.untrusted import remove_tree, walk
 
@@ -43,6 +43,14 @@ def on_disk(board: Board, keep: Retention) -> Iterator[Garbage]:
     before = now - keep.event_days * _DAY
     if count := retention.count_old_events(board, before):
         yield Garbage("events", f"{count} of finished cards", None, partial(retention.delete_old_events, board, before))
+
+
+def setups(board: Board, room: int) -> Iterator[Garbage]:
+    """Those used longest ago, beyond the room that the cache is given."""
+    for entry in setup_cache.entries(board.paths):
+        for found in _tree("setup", entry.folder):
+            if (room := room - (found.size or 0)) < 0:
+                yield found._replace(remove=entry.remove)
 
 
 def containers(board: Board, runtime: Runtime) -> Iterator[Garbage]:

@@ -4,6 +4,7 @@ import hashlib
 import hmac
 import os
 import re
+from typing import Literal
 
 from kanban_docker.board import claims
 from kanban_docker.board.claims import Claim
@@ -15,6 +16,8 @@ from kanban_docker.runtimes import shared_folder
 from kanban_docker.runtimes.registry import Runtimes
 
 _KEY_BYTES = 32
+# The board and the model; the lane's hosts; setup's hosts. A check or a setup gets only the one that it needs.
+Purpose = Literal["run", "egress", "setup"]
 
 
 class Credentials:
@@ -29,26 +32,28 @@ class Credentials:
             shared_folder.publish(key_file, os.urandom(_KEY_BYTES), 0o600)
         self._key = key_file.read_bytes()
 
-    def token(self, claim: Claim) -> str:
-        return f"kdr_{claim.run_id}_{hmac.new(self._key, claim.lock.encode(), hashlib.sha256).hexdigest()[:40]}"
+    def token(self, claim: Claim, purpose: Purpose = "run") -> str:
+        proof = hmac.new(self._key, f"{purpose} {claim.lock}".encode(), hashlib.sha256).hexdigest()[:40]
+        return f"kd{purpose[0]}_{claim.run_id}_{proof}"
 
-    def claim_for(self, token: str) -> Claim | None:
-        if not (match := re.fullmatch(r"kdr_([0-9]{1,18})_[0-9a-f]+", token)):
+    def claim_for(self, token: str, purpose: Purpose = "run") -> Claim | None:
+        if not (match := re.fullmatch(r"kd[a-z]_([0-9]{1,18})_[0-9a-f]+", token)):
             return None
         try:
             claim = claims.get(self._board, int(match[1]))
         except NotFound:
             return None
-        return claim if hmac.compare_digest(token, self.token(claim)) else None
+        return claim if hmac.compare_digest(token, self.token(claim, purpose)) else None
 
     def masker(self, claim: Claim) -> Masker:
         if masker := self._maskers.get(claim.run_id):
             return masker
-        names = Lane.model_validate_json(claim.terms).secrets
+        lane = Lane.model_validate_json(claim.terms)
         # An adopted worker has the values of the dispatcher that started it, which may not be ours.
-        worker = self._runtimes[claim.runtime].inspect(claim.run_id) if names else None
+        worker = self._runtimes[claim.runtime].inspect(claim.run_id) if lane.secrets else None
         sources = (os.environ, worker.environment if worker else {})
-        masker = Masker([self.token(claim), *(source.get(name, "") for name in names for source in sources)])
+        values = [source.get(name, "") for name in lane.secrets for source in sources]
+        masker = Masker([self.token(claim), self.token(claim, "egress"), *values])
         if claim.held:
             self._maskers[claim.run_id] = masker
         return masker

@@ -1,7 +1,7 @@
 """What it means when a worker is gone and has given no verdict. Pure."""
 
 from kanban_docker.board.claims import Claim
-from kanban_docker.board.endings import Ending, Failed
+from kanban_docker.board.endings import Blocked, Ending, Failed
 from kanban_docker.dispatch import verdicts
 from kanban_docker.dispatch.verdicts import Judged
 from kanban_docker.lanes.model import Lane
@@ -22,6 +22,10 @@ def meaning(
     if claim.stop_reason == "timed_out":
         cause = f"stopped at its time limit of {format_duration(claim.time_limit or 0)}{output}"
         return Judged(False, cause) if is_check else Failed("timed_out", cause)
+    if claim.stop_reason == "over_budget":
+        return Blocked(claim.trouble or "it is over its token budget", "capability")
+    if claim.trouble:  # Agents exit with any status, 0 included, when their model fails them.
+        return Failed("rate_limited", claim.trouble, charged=False)
     if status is None and now >= claim.lease_expires:
         cause = f"no heartbeat for {format_duration(claim.lease)}, and no live worker"
         return Failed("reclaimed", cause + output, charged=False)
@@ -36,7 +40,7 @@ def meaning(
         )
         return verdicts.ending(verdict, [])
     excuse = "" if watched else ", while the dispatcher or the engine was down"
-    advice = ' (to accept that, set on_success = "complete")' if status == 0 and claim.step is None else ""
+    advice = ' (to accept that, set on_success = "complete")' if status == 0 and not (claim.step or lane.agent) else ""
     return Failed("crashed", _cause(lane, worker) + advice + excuse + output, charged=watched)
 
 

@@ -1,8 +1,9 @@
 """Why a card is where it is, and what would move it."""
 
+import shlex
 from typing import NamedTuple
 
-from kanban_docker.board import cards, claims, deliveries, doorbell, events, lifecycle, queue, transitions, work
+from kanban_docker.board import cards, claims, deliveries, doorbell, events, lifecycle, queue, runs, transitions, work
 from kanban_docker.board.cards import Card
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.deliveries import Delivery
@@ -26,6 +27,8 @@ _SERVE = "kanban-docker serve"
 _STOP_CAUSES = {
     "timed_out": "it is past its time limit",
     "superseded": "the card was moved",
+    "no_model": "it cannot use its model",
+    "over_budget": "it is over its token budget",
     "lingering": "it kept running after its verdict",
 }
 
@@ -114,7 +117,7 @@ def _held(board: Board, claim: Claim) -> Explanation:
     if claim.verdict_at is not None:
         return Explanation("finishing", f"{run} has given its verdict; the card moves when its worker exits.")
     if claim.started_at is None:
-        return Explanation("starting", f"{run} is starting.")
+        return Explanation("starting", f"{run} is starting: its workspace, setup and services come first.")
     limit = f" of {format_duration(claim.time_limit)}" if claim.time_limit else ""
     cause = f"{run} has been working for {format_duration(now - claim.started_at)}{limit}."
     return Explanation("running", cause, f"kanban-docker tail {claim.task_id}")
@@ -127,7 +130,9 @@ def _between_steps(board: Board, delivery: Delivery) -> Explanation:
         return Explanation("no_dispatcher", f"Its {step} is due, but no dispatcher is running.", _SERVE)
     if (lane := status.read(board).lanes.get(name)) and lane.problem:
         return Explanation("lane_problem", f"Its {step} cannot start: {lane.problem}", "kanban-docker doctor")
-    return Explanation("queued", f"Its {step} is waiting for its turn.", "kanban-docker ps")
+    return _backoff(board, delivery.task_id) or Explanation(
+        "queued", f"Its {step} is waiting for its turn.", "kanban-docker ps"
+    )
 
 
 def _blocked(board: Board, card: Card) -> Explanation:
@@ -137,6 +142,12 @@ def _blocked(board: Board, card: Card) -> Explanation:
         look = f"kanban-docker {'diff' if work.find(board, card.id) else 'show'} {card.id}"
         cause = f"It is awaiting review: {request or 'the work is ready'}"
         return Explanation("awaiting_review", cause, f"{look}; kanban-docker review approve {card.id}")
+    for run in runs.of_card(board, card.id)[-1:]:
+        if run.hosts_refused:
+            cause = f"It is blocked: {reason.rstrip('.')}. It was refused {', '.join(run.hosts_refused[:5])}."
+            return Explanation(
+                "host_refused", cause, f"kanban-docker allow {card.id} {shlex.quote(run.hosts_refused[0])}"
+            )
     last = events.latest(board, card.id, "gave_up", "unblocked")
     if last and last.kind == "gave_up":
         return Explanation("gave_up", f"The board {reason}", f"kanban-docker log {card.id}; {unblock}")
@@ -156,11 +167,10 @@ def _waiting(board: Board, card: Card) -> Explanation:
 def _ready(board: Board, card: Card) -> Explanation:
     known, name = status.read(board), card.assignee or ""
     lane, is_served = known.lanes.get(name), doorbell.is_served(board.paths)
-    if (wait := cards.extras(board, card.id).not_before - board.clock()) > 0:
-        cause = f"Its last run did not finish it; the next starts in {format_duration(wait)}."
-        return Explanation("backoff", cause, f"kanban-docker runs {card.id}")
     if lane and lane.problem:
         return Explanation("lane_problem", f"Lane '{name}' is not ready: {lane.problem}", "kanban-docker doctor")
+    if backoff := _backoff(board, card.id):
+        return backoff
     if lane and (crowded := _crowded(board, card, lane, known)):
         return crowded
     if not is_served:
@@ -174,6 +184,15 @@ def _ready(board: Board, card: Card) -> Explanation:
     if [first.id for first in queue.startable(board, name, 1)] != [card.id]:
         return Explanation("queued", "Other cards are ahead of it.", f"kanban-docker list --assignee {name}")
     return Explanation("next", "It is about to start.")
+
+
+def _backoff(board: Board, task_id: str) -> Explanation | None:
+    if (wait := cards.extras(board, task_id).not_before - board.clock()) <= 0:
+        return None
+    last = runs.of_card(board, task_id)[-1]
+    ending = (last.error or last.summary or "").partition("\n")[0].rstrip(".")
+    cause = f"It is tried again in {format_duration(wait)}, after run {last.id}: {ending}."
+    return Explanation("backoff", cause, f"kanban-docker show {task_id}")
 
 
 def _crowded(board: Board, card: Card, lane: LaneStatus, known: Status) -> Explanation | None:

@@ -4,22 +4,27 @@ import dataclasses
 import os
 from pathlib import Path, PurePosixPath
 
-from kanban_docker.board import cards, context, deliveries, dossier, limits, snapshot, work
+from kanban_docker.board import cards, claims, context, deliveries, dossier, limits, receipts, snapshot, work
 from kanban_docker.board.attachments import Attachment
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
+from kanban_docker.dispatch import agents
+from kanban_docker.dispatch.credentials import Credentials
 from kanban_docker.dispatch.delivery import code
 from kanban_docker.errors import KanbanError
 from kanban_docker.lanes.model import Lane
-from kanban_docker.runtimes.protocol import CannotStart, Launch, RunFolder
-from kanban_docker.runtimes.shared_folder import make_readable_folder, publish
+from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, RunFolder, proxy_variables
+from kanban_docker.runtimes.shared_folder import make_readable_folder, publish, publish_inside
 from kanban_docker.workspaces import folders, owner, untrusted
 from kanban_docker.workspaces.git import clone
 
 
 def missing_secrets(lane: Lane) -> str | None:
-    if names := [name for name in lane.secrets if not os.environ.get(name)]:
-        return f"the dispatcher's environment has no {', '.join(names)}. Export it and restart the dispatcher."
+    missing = [name for name in lane.secrets if not os.environ.get(name)]
+    if lane.agent and not any(os.environ.get(name, "").strip() for name in lane.key_names):
+        missing.append(" or ".join(lane.key_names))
+    if missing:
+        return f"the dispatcher's environment has no {', '.join(missing)}. Export it and restart the dispatcher."
     return None
 
 
@@ -29,27 +34,44 @@ def role_of(claim: Claim) -> str:
     return Lane.model_validate_json(claim.terms).role
 
 
-def prepare(board: Board, claim: Claim, lane: Lane, token: str) -> Launch:
-    if problem := missing_secrets(lane):
-        raise CannotStart(problem)
+def prepare(board: Board, claim: Claim, lane: Lane, credentials: Credentials) -> Launch:
     role, workspace = role_of(claim), Path(claim.workspace)
-    if claim.step:
-        code.make_copy(board, claim)
-    elif cards.get(board, claim.task_id).workspace_kind == "worktree":
-        code.make_clone(board, claim, lane)
+    if role != "check" and (problem := missing_secrets(lane)):
+        raise NotTheCardsFault(problem)
+    _lay_out_workspace(board, claim, lane)
     launch = gather(board, claim.task_id, claim.lane, lane, workspace, claim.run_id)
     if role == "reviewer":
         _add_review_files(board, claim, launch.folder)
+    has_egress = lane.runtime == "docker" and not lane.network
+    has_egress &= bool(lane.agent or lane.allow_hosts is not None or receipts.grants(board, claim.task_id))
     variables = {
+        **(proxy_variables(credentials.token(claim, "egress")) if has_egress else {}),
         **launch.variables,
         **{name: os.environ[name] for name in lane.secrets},
         "HERMES_KANBAN_RUN_ID": str(claim.run_id),
         "HERMES_KANBAN_CLAIM_LOCK": claim.lock,
         "KANBAN_ROLE": role,
         # A check runs the worker's code, and has nothing to say but its exit status.
-        **({} if role == "check" else {"KANBAN_TOKEN": token}),
+        **({} if role == "check" else {"KANBAN_TOKEN": credentials.token(claim)}),
     }
-    return dataclasses.replace(launch, variables=variables, read_only=role == "orchestrator")
+    launch = dataclasses.replace(
+        launch,
+        lane=lane.running(lane.check) if role == "check" else lane,
+        variables=variables,
+        read_only=role == "orchestrator",
+        needs_relay=bool(has_egress or lane.agent or lane.services),
+        is_wanted=lambda: claims.get(board, claim.run_id).current,
+    )
+    return agents.equip(launch, role, board.paths.home) if lane.agent and role != "check" else launch
+
+
+def _lay_out_workspace(board: Board, claim: Claim, lane: Lane) -> None:
+    if claim.step:
+        code.make_copy(board, claim)
+        if commits := work.find(board, claim.task_id):
+            claims.amend(board, claim.run_id, revision=code.commit_for(board, claim, commits))
+    elif cards.get(board, claim.task_id).workspace_kind == "worktree":
+        code.make_clone(board, claim, lane)
 
 
 def gather(board: Board, task_id: str, name: str, lane: Lane, workspace: Path, run_id: int) -> Launch:
@@ -101,6 +123,4 @@ def _copy_attachment(board: Board, folder: RunFolder, task_id: str, attachment: 
         content = untrusted.read_file(board.paths.attachments.resolve(), stored, limits.ATTACHMENT)
     except KanbanError:
         return  # A file that someone deleted must not stop the card for good.
-    for parent in reversed(place.parents):
-        make_readable_folder(folder.inputs / parent)
-    publish(folder.inputs / place, content)
+    publish_inside(folder.inputs, place, content)

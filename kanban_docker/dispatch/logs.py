@@ -5,16 +5,22 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
+from typing import Protocol
 
 from kanban_docker.board.claims import Claim
 from kanban_docker.errors import KanbanError
-from kanban_docker.masking import Masker
 from kanban_docker.runtimes.protocol import TAIL_BYTES, Runtime
 
 _CUT = b"\n[kanban-docker: output was left out here; the last lines follow when the run ends]\n"
 _BYTES_PER_LINE = 50  # Lines are capped too: each costs far more to read than its bytes do.
 _HEAD_START = 0.2
 _QUOTED_BYTES, _QUOTED_LINES = 2000, 20
+
+
+class Sieve(Protocol):
+    """Turns output into what may be stored. Unless it is `complete`, an unfinished ending is held back."""
+
+    def __call__(self, chunks: Iterable[bytes], *, complete: bool) -> Iterator[bytes]: ...
 
 
 def next_offset(log: Path, cap: int) -> int:
@@ -29,9 +35,9 @@ def next_offset(log: Path, cap: int) -> int:
 class RunLog:
     """Each copy replays the output from its start, and writes only what the file does not have yet."""
 
-    def __init__(self, path: Path, claim: Claim, cap: int, runtime: Runtime, masker: Masker) -> None:
+    def __init__(self, path: Path, claim: Claim, cap: int, runtime: Runtime, sieve: Sieve) -> None:
         self._path, self._claim, self._cap = path, claim, cap
-        self._runtime, self._masker = runtime, masker
+        self._runtime, self._sieve = runtime, sieve
         self._header = f"\n--- {claim.step or 'run'} {claim.run_id} ---\n".encode() if claim.log_offset else b""
         self._writing = threading.Lock()
         self._follower: threading.Thread | None = None
@@ -49,7 +55,7 @@ class RunLog:
 
     def catch_up(self) -> None:
         with closing(self._runtime.output(self._claim.run_id, "all")) as chunks:
-            self._copy(self._masker.stream(chunks, complete=False), final=False)
+            self._copy(self._sieve(chunks, complete=False), final=False)
 
     def seal(self) -> None:
         """Stop following. Nothing but `finish` writes after this."""
@@ -61,9 +67,9 @@ class RunLog:
         self.seal()
         if not self._is_cut:
             with closing(self._runtime.output(self._claim.run_id, "all")) as chunks:
-                self._copy(self._masker.stream(chunks), final=True)
+                self._copy(self._sieve(chunks, complete=True), final=True)
         if self._is_cut:
-            ending = self._masker.data(b"".join(self._runtime.output(self._claim.run_id, "tail")))
+            ending = b"".join(self._sieve(self._runtime.output(self._claim.run_id, "tail"), complete=True))
             if not self._last_bytes(TAIL_BYTES).endswith(ending[-TAIL_BYTES:]):
                 with open(self._path, "ab") as file:
                     file.write(ending[-TAIL_BYTES:])
@@ -75,7 +81,7 @@ class RunLog:
         # A short run is over before following it would pay. Whatever is missed here, `finish` fetches.
         if not self._sealed.wait(_HEAD_START):
             with suppress(KanbanError, OSError), closing(self._runtime.output(self._claim.run_id, "follow")) as chunks:
-                self._copy(self._masker.stream(chunks, complete=False), final=False)
+                self._copy(self._sieve(chunks, complete=False), final=False)
 
     def _copy(self, chunks: Iterable[bytes], *, final: bool) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)

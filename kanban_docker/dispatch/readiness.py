@@ -1,48 +1,98 @@
 """Whether a lane can start workers, and if not, why. No card is charged for its lane's troubles."""
 
 import logging
+import math
 import time
 from functools import partial
+from typing import NamedTuple
 
+from kanban_docker.board import receipts
+from kanban_docker.board.store import Board
 from kanban_docker.dispatch.jobs import Jobs
 from kanban_docker.dispatch.launching import missing_secrets
-from kanban_docker.home import BoardPaths
+from kanban_docker.errors import Forbidden
 from kanban_docker.lanes import hermes
+from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.model import Lane
 from kanban_docker.runtimes.protocol import CannotStart
 from kanban_docker.runtimes.registry import Runtimes
+from kanban_docker.workspaces import policy
 
 log = logging.getLogger(__name__)
 _RETRY_PREPARATION_AFTER = 60.0
 _PROGRESS_EVERY = 1.0
 
 
+def daily_budget_problem(board: Board, name: str, lane: Lane) -> str | None:
+    if lane.daily_token_budget and (spent := receipts.tokens_today(board, name)) >= lane.daily_token_budget:
+        return (
+            f"the lane has used {spent:,} tokens today, and its daily_token_budget is {lane.daily_token_budget:,}. "
+            "It goes on at midnight UTC, or when you raise that."
+        )
+    return None
+
+
+class _Pause(NamedTuple):
+    lane: Lane | None  # An edit to the lane ends the pause.
+    cause: str
+    until: float
+
+
 class Readiness:
-    def __init__(self, paths: BoardPaths, runtimes: Runtimes, jobs: Jobs) -> None:
+    def __init__(self, board: Board, lanes: LiveConfig, runtimes: Runtimes, jobs: Jobs, *, serving: bool) -> None:
         self.problems: dict[str, str] = {}
-        self._paths, self._runtimes, self._jobs = paths, runtimes, jobs
+        self.resumes_at = 0.0  # When a lane that has just had to refuse a card comes out of a timed pause
+        self._board, self._lanes, self._runtimes, self._jobs, self._serving = board, lanes, runtimes, jobs, serving
         self._failed: dict[str, tuple[Lane, float]] = {}
+        self._pauses: dict[str, _Pause] = {}
         self._reported_at = 0.0
 
-    def check(self, name: str, lane: Lane, *, may_prepare: bool = True) -> bool:
+    def pause(self, name: str, cause: str, seconds: float | None) -> None:
+        until = math.inf if seconds is None else self._board.clock() + seconds
+        if name not in self._pauses or until > self._pauses[name].until:
+            self._pauses[name] = _Pause(self._lanes.current.lanes.get(name), cause, until)
+            self._note(name, cause)
+
+    def check(self, name: str, lane: Lane, *, for_check: bool = False, may_prepare: bool = True) -> bool:
         """Starts preparing the lane if that is all that it lacks. Raises Unreachable."""
         try:
-            if name in hermes.profiles(self._paths.home):
-                raise CannotStart(hermes.name_clash(name))
-            if problem := missing_secrets(lane):
+            self._require_sandbox(name, lane)
+            if not for_check and (problem := missing_secrets(lane) or self._model_problem(name, lane)):
                 raise CannotStart(problem)
             if self._runtimes[lane.runtime].is_ready(lane):
                 self.problems.pop(name, None)
                 return True
-        except CannotStart as error:
+        except (CannotStart, Forbidden) as error:
             self._note(name, str(error))
             return False
         failed_lane, failed_at = self._failed.get(name, (None, 0.0))
         if may_prepare and (failed_lane != lane or time.monotonic() > failed_at + _RETRY_PREPARATION_AFTER):
             self.problems.setdefault(name, "getting its image ready")
             # Lanes that share an image share the work.
-            self._jobs.start(("prepare", lane.runtime, lane.image, lane.build), partial(self._prepare, name, lane))
+            self._jobs.start(
+                ("prepare", lane.runtime, lane.image, lane.build, lane.agent), partial(self._prepare, name, lane)
+            )
         return False
+
+    def _require_sandbox(self, name: str, lane: Lane) -> None:
+        home = self._board.paths.home
+        if name in hermes.profiles(home):
+            raise CannotStart(hermes.name_clash(name))
+        if lane.needs_proxy and not self._serving:
+            raise CannotStart("it needs the proxy, which only `kanban-docker serve` runs.")
+        for source, _ in lane.mounts:
+            if not source.exists() or source.resolve() != source:
+                raise CannotStart(f"{source}, in its mounts, does not exist or has become a link. Check the path.")
+            policy.refuse_exposure(source, home, self._runtimes.sockets(lane))
+
+    def _model_problem(self, name: str, lane: Lane) -> str | None:
+        pause = self._pauses.get(name)
+        if pause and pause.lane == lane and pause.until > self._board.clock():
+            if pause.until < math.inf:
+                self.resumes_at = max(self.resumes_at, pause.until)
+            return pause.cause
+        self._pauses.pop(name, None)
+        return daily_budget_problem(self._board, name, lane)
 
     def _prepare(self, name: str, lane: Lane) -> None:
         try:

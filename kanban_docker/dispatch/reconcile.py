@@ -47,7 +47,7 @@ class Dispatcher:
         self.runtimes = runtimes or Runtimes(board)
         self.jobs = Jobs(self.wake)
         self.supervisor = Supervisor(board, lanes, self.runtimes, serving=serving)
-        self.readiness = Readiness(board.paths, self.runtimes, self.jobs)
+        self.readiness = Readiness(board, lanes, self.runtimes, self.jobs, serving=serving)
         self.outages: dict[str, str] = {}
         self.unanswered = 0  # Calls in a row, so that one slow reply is not taken for a dead engine
         self.only: str | None = None  # A card's id: start nothing but its checks and reviews.
@@ -74,13 +74,14 @@ class Dispatcher:
     def reconcile(self) -> float | None:
         """One pass. Return the seconds until the next is due, or None if there is nothing left to wait for."""
         was_busy = bool(self.jobs.busy())
+        self.readiness.resumes_at = 0
         self.tidy_board()
         held = self.tend_runs()
         started = self.start_cards()
         self.publish()
         self.passes += 1
         now = self.board.clock()
-        retry = queue.next_retry(self.board, self._own_lanes())
+        retry = queue.next_retry(self.board, self._own_lanes()) or self.readiness.resumes_at
         looks = [self.supervisor.next_look(claim) for claim in held]
         if not (was_busy or started or retry or self.jobs.busy() or any(claim.runtime != "manual" for claim in held)):
             return None
@@ -163,7 +164,7 @@ class Dispatcher:
             is_due = cards.extras(self.board, delivery.task_id).not_before <= self.board.clock()
             if not is_due or claims.held_on(self.board, delivery.task_id) or not turns.has_room(name):
                 continue
-            if lane and not self._can_start(name, lane):
+            if lane and not self._can_start(name, lane, for_check=delivery.step != "review"):
                 continue
             if claim := admission.admit_step(self.board, config, delivery, served=self.serving):
                 turns.took(name)
@@ -172,7 +173,9 @@ class Dispatcher:
     def _start_work(self, turns: admission.Turns, dry_run: bool) -> Iterator[Started]:
         config = self.lanes.current
         names = [] if self.only else sorted(queue.ready_assignees(self.board).intersection(self._own_lanes()))
-        for card in turns.waiting(names, lambda name: self._can_start(name, config.lanes[name], dry_run)):
+        for card in turns.waiting(
+            names, lambda name: self._can_start(name, config.lanes[name], may_prepare=not dry_run)
+        ):
             if not turns.has_room(name := card.assignee or ""):
                 continue
             sockets = self.runtimes.sockets(config.lanes[name])
@@ -185,10 +188,10 @@ class Dispatcher:
                 turns.took(name)
                 yield self._launch(claim)
 
-    def _can_start(self, name: str, lane: Lane, dry_run: bool = False) -> bool:
+    def _can_start(self, name: str, lane: Lane, **options: bool) -> bool:
         if family(lane.runtime) not in self.outages:
             with self._reaching(family(lane.runtime), []):
-                return self.readiness.check(name, lane, may_prepare=not dry_run)
+                return self.readiness.check(name, lane, **options)
         return False
 
     def _launch(self, claim: Claim) -> Started:

@@ -10,16 +10,17 @@ from kanban_docker.board import cards, claims, runs
 from kanban_docker.board.claims import Claim, StopReason
 from kanban_docker.board.endings import Blocked, Ending, Failed
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch import conclusion, exits, launching, verdicts
+from kanban_docker.dispatch import agents, conclusion, exits, launching, verdicts
 from kanban_docker.dispatch.credentials import Credentials
 from kanban_docker.dispatch.delivery.flow import Evidence
 from kanban_docker.dispatch.delivery.saving import SAVER
 from kanban_docker.dispatch.logs import RunLog
+from kanban_docker.dispatch.setups import Setups
 from kanban_docker.dispatch.verdicts import Judged
 from kanban_docker.errors import Forbidden, Invalid, NotFound
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.model import Lane
-from kanban_docker.runtimes.protocol import CannotStart, RunFolder, Unreachable, Worker
+from kanban_docker.runtimes.protocol import CannotStart, NotTheCardsFault, RunFolder, Unreachable, Worker
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.workspaces.untrusted import remove_tree
 
@@ -36,6 +37,7 @@ class Finished(NamedTuple):
 class Supervisor:
     def __init__(self, board: Board, lanes: LiveConfig, runtimes: Runtimes, *, serving: bool) -> None:
         self.credentials = Credentials(board, runtimes)
+        self.setups = Setups(board, runtimes, self.credentials)
         self.finished: list[Finished] = []  # Kept only for the report of a single pass.
         # A worker that was promised an API, and fails before we have seen it alive, may have failed for lack of it.
         self.unwatched = {claim.run_id for claim in claims.held(board) if claim.served}
@@ -60,15 +62,19 @@ class Supervisor:
         lane = Lane.model_validate_json(claim.terms)
         self.unwatched.discard(claim.run_id)
         try:
-            launch = launching.prepare(self._board, claim, lane, self.credentials.token(claim))
-            if launch.borrowed and claim.runtime == "docker" and not self._runtimes.docker.is_ready(SAVER):
-                self._runtimes.docker.prepare(SAVER, log.info)  # Before there is work that could not be saved.
+            launch = launching.prepare(self._board, claim, lane, self.credentials)
+            if claim.runtime == "docker":
+                if (launch.borrowed or launch.needs_relay) and not lane.repo and not lane.needs_proxy:
+                    self._runtimes.docker.prepare(
+                        SAVER, log.info
+                    )  # The card needs the built-in image; its lane did not.
+                launch = self.setups.apply(claim, launch)
             worker = self._runtimes[claim.runtime].start(launch)
         except (Forbidden, Invalid) as error:
             self._end(claim, Blocked(str(error), "capability"), None)
         except (CannotStart, NotFound, OSError) as error:
-            cause = self.credentials.masker(claim).text(str(error))
-            self._end(claim, Failed("spawn_failed", cause, charged=isinstance(error, CannotStart)), None)
+            charged = isinstance(error, CannotStart) and not isinstance(error, NotTheCardsFault)
+            self._end(claim, Failed("spawn_failed", self.credentials.masker(claim).text(str(error)), charged), None)
         else:
             self._follow(self._mark_started(claim, worker))
 
@@ -109,8 +115,12 @@ class Supervisor:
 
     def _log(self, claim: Claim) -> RunLog:
         if claim.run_id not in self._logs:
-            path, cap = self._board.paths.log(claim.task_id), Lane.model_validate_json(claim.terms).max_log
-            run_log = RunLog(path, claim, cap, self._runtimes[claim.runtime], self.credentials.masker(claim))
+            lane, masker = Lane.model_validate_json(claim.terms), self.credentials.masker(claim)
+            is_agent = lane.agent and claim.step not in ("check", "land")
+            sieve = agents.readable(lane.agent or "", masker) if is_agent else masker.stream
+            run_log = RunLog(
+                self._board.paths.log(claim.task_id), claim, lane.max_log, self._runtimes[claim.runtime], sieve
+            )
             self._logs.setdefault(claim.run_id, run_log)
         return self._logs[claim.run_id]
 
@@ -182,6 +192,14 @@ class Supervisor:
         lane, now = Lane.model_validate_json(claim.terms), self._board.clock()
         ending = conclusion.from_verdict(self._board, claim, masker)
         ending = ending or exits.meaning(claim, lane, worker, now=now, watched=watched, tail=tail)
+        went_badly = isinstance(ending, Failed) or (isinstance(ending, Judged) and not ending.passed)
+        if (
+            went_badly
+            and worker
+            and lane.services
+            and (cause := self._runtimes.docker.failed_service(claim.run_id, lane))
+        ):
+            ending = Failed("crashed", masker.text(cause), charged=False)
         ending, evidence = conclusion.examine(self._board, self._runtimes, claim, ending, masker)
         try:
             self._end(claim, ending, worker, evidence)

@@ -12,7 +12,7 @@ from kanban_docker.board.claims import Claim
 from kanban_docker.board.endings import Blocked, Completed
 from kanban_docker.board.lifecycle import REVIEW_PREFIX, BlockKind
 from kanban_docker.errors import Forbidden, Invalid, NotFound, TooLarge
-from kanban_docker.lanes.model import Lower
+from kanban_docker.lanes.values import Lower
 from kanban_docker.masking import Masker
 from kanban_docker.runtimes.protocol import RunFolder
 from kanban_docker.units import format_size

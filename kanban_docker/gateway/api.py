@@ -1,6 +1,7 @@
 """The HTTP API: routes and error codes. What each call does is in desk.py and pulling.py."""
 
 import asyncio
+import importlib
 import time
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -12,6 +13,7 @@ from fastapi.responses import JSONResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, ConfigDict
 from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 
 import kanban_docker
 from kanban_docker import errors
@@ -146,11 +148,23 @@ def _explain(_: Request, error: Exception) -> Response:
     return JSONResponse({"error": str(error).encode(errors="replace").decode()}, status)
 
 
+class _McpOnDemand:
+    """The MCP SDK is slow to load and large, and many boards have no agent."""
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        mcp = await run_in_threadpool(importlib.import_module, "kanban_docker.gateway.mcp")
+        await mcp.McpApp(self._dispatcher)(scope, receive, send)
+
+
 def make_app(dispatcher: Dispatcher, is_closing: Callable[[], bool]) -> FastAPI:
     app = FastAPI(title="kanban-docker", version=kanban_docker.__version__, docs_url=None, redoc_url=None)
     app.state.dispatcher, app.state.is_closing = dispatcher, is_closing
     app.include_router(router)
     app.add_route("/docs", reference.page, include_in_schema=False)
+    app.add_route("/mcp", _McpOnDemand(dispatcher), include_in_schema=False)  # type: ignore[arg-type]
     app.add_middleware(Gate, dispatcher=dispatcher)
     for kind in (errors.KanbanError, OSError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)

@@ -10,12 +10,14 @@ from kanban_docker.errors import did_you_mean
 from kanban_docker.home import lanes_file
 from kanban_docker.lanes import file, hermes
 from kanban_docker.lanes.file import LanesError
-from kanban_docker.lanes.model import HUMAN, Config, Lane, Settings
+from kanban_docker.lanes.model import HUMAN, Config, Lane, Service, Settings
 
 BUILT_IN_RUNTIMES = ("docker", "process", "pull")
 PLUGIN_GROUP = "kanban_docker.runtimes"
 
 _EXPECTED = {
+    "missing": "is required.",
+    "bool_type": "must be true or false, without quotes.",
     "list_type": 'must be a list, as in ["one", "two"].',
     "too_short": "is empty. Give it a value or remove it.",
     "string_type": "must be text in quotes.",
@@ -45,7 +47,7 @@ def from_text(home: Path, text: str) -> Config:
 def _describe(error: Mapping[str, Any]) -> str:
     place = [part for part in error["loc"] if isinstance(part, str) and part != "[key]"]
     if error["type"] == "extra_forbidden":
-        known = list((Config, Settings, Lane)[len(place) - 1].model_fields)
+        known = list((Config, Settings, Lane, Lane, Service)[len(place) - 1].model_fields)
         hint = did_you_mean(place[-1], known) or f" The keys here are: {', '.join(known)}."
         return f"{'.'.join(place)}: unknown key.{hint}"
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "must").rstrip(".") + "."

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 from kanban_docker.board.cards import Card
 from kanban_docker.errors import KanbanError, Unavailable
 from kanban_docker.home import BoardPaths
-from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.model import EGRESS_PORT, Lane
 from kanban_docker.workspaces.git.clone import Borrowed
 
 Progress = Callable[[str], None]
@@ -22,6 +22,10 @@ class Unreachable(Unavailable):
 
 class CannotStart(KanbanError):
     """The runtime answered, and this worker will not start as it is."""
+
+
+class NotTheCardsFault(CannotStart):
+    """The lane's setup, services or images are what failed."""
 
 
 class RunFolder(NamedTuple):
@@ -61,6 +65,16 @@ class Launch:
     folder: RunFolder
     read_only: bool = False
     borrowed: Sequence[Borrowed] = ()
+    home: Path | None = None  # What setup left, in the place of an empty home
+    is_setup: bool = False
+    needs_relay: bool = False
+    is_wanted: Callable[[], bool] = lambda: True  # Asked during long waits
+
+
+def proxy_variables(token: str) -> dict[str, str]:
+    url, direct = f"http://run:{token}@127.0.0.1:{EGRESS_PORT}", "127.0.0.1,localhost"
+    named = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": direct}
+    return {**named, **{name.lower(): value for name, value in named.items()}, "NODE_USE_ENV_PROXY": "1"}
 
 
 def path_variables(

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import kanban_docker.guest
 from kanban_docker.home import BoardPaths
@@ -24,10 +24,17 @@ def publish(path: Path, content: bytes, mode: int = 0o644) -> None:
     partial.replace(path)
 
 
+def publish_inside(folder: Path, relative: str | PurePosixPath, content: bytes) -> None:
+    for parent in reversed(PurePosixPath(relative).parents):
+        make_readable_folder(folder / parent)
+    publish(folder / relative, content)
+
+
 def install(paths: BoardPaths) -> None:
     paths.make_state()
     make_readable_folder(paths.shared)
     make_readable_folder(paths.shared / "bin")
     command = Path(kanban_docker.guest.__file__).with_name("kanban.py")
     publish(paths.shared / "bin" / "kanban", command.read_bytes(), 0o755)
+    publish(paths.shared / "relay.py", command.with_name("relay.py").read_bytes())
     publish(paths.shared / "gitconfig", b"[include]\npath = /etc/gitconfig\n[safe]\ndirectory = *\n")

@@ -16,12 +16,27 @@ def fingerprint(folder: Path) -> str:
 
 
 def copy(folder: Path, target: Path) -> None:
-    """Links and pipes are copied as what they are."""
+    """Replace `target` with a copy for a worker. Links and pipes are copied as what they are."""
     remove_tree(target)
     target.mkdir(parents=True)
-    commands = [["cp", "-RPp", f"{folder}/.", str(target)]] if folder.is_dir() else []
+    if folder.is_dir():
+        _run("cp", "-RPp", f"{folder}/.", target)
+    give_to_worker(target)
+
+
+def copy_as(source: Path, target: Path) -> None:
+    _run("cp", "-RPp", source, target)
+
+
+def give_to_worker(folder: Path) -> None:
     if os.geteuid() == 0:
-        commands.append(["chown", "-hR", "{}:{}".format(*owner.worker_ids()), str(target)])
-    for command in commands:
-        if (done := subprocess.run(command, capture_output=True, text=True, errors="replace")).returncode:
-            raise OSError(done.stderr.partition("\n")[0])
+        _run("chown", "-hR", "{}:{}".format(*owner.worker_ids()), folder)
+
+
+def make_movable(*folders: Path) -> None:
+    _run("chmod", "-R", "u+rwX", *folders)
+
+
+def _run(*command: str | Path) -> None:
+    if (done := subprocess.run(command, capture_output=True, text=True, errors="replace")).returncode:
+        raise OSError(done.stderr.partition("\n")[0])

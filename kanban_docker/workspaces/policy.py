@@ -37,8 +37,7 @@ def refuse_exposure(folder: Path, home: Path, sockets: Iterable[str] = (), build
     if exposed:
         path, what = exposed[0]
         raise Forbidden(
-            f"cannot use {folder} as a workspace: it would expose {what} ({path}). "
-            "Choose a folder that holds only the work."
+            f"cannot give a worker {folder}: it would expose {what} ({path}). Choose a folder that holds only the work."
         )
 
 

@@ -41,6 +41,11 @@ def read_file(root: Path, relative: PurePosixPath, limit: int) -> bytes:
         return file.read(limit)
 
 
+def is_real_folder(root: Path, relative: PurePosixPath) -> bool:
+    """Whether a path leads to a folder with no link on the way. It holds only while no worker is running there."""
+    return (root / relative).is_dir() and not any((root / part).is_symlink() for part in (relative, *relative.parents))
+
+
 def walk(root: Path) -> Iterator[tuple[str, os.stat_result]]:
     """Everything but the folders, at any depth. What cannot be read is passed over."""
     pending = [str(root)]

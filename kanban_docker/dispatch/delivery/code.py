@@ -94,12 +94,17 @@ def make_clone(board: Board, claim: Claim, lane: Lane) -> None:
 
 def make_copy(board: Board, claim: Claim) -> None:
     """Give a check or a reviewer a throwaway copy of exactly what it is to judge."""
-    target, delivery = Path(claim.workspace), deliveries.find(board, claim.task_id)
-    if delivery and (commits := work.find(board, claim.task_id)):
-        commit = (claim.step == "land" and commits.candidate) or delivery.revision
-        clone.make(source_of(commits), target, commit, commits.branch, commits.base)
+    target = Path(claim.workspace)
+    if commits := work.find(board, claim.task_id):
+        clone.make(source_of(commits), target, commit_for(board, claim, commits), commits.branch, commits.base)
     else:
         copies.copy(plain_folder(board, cards.get(board, claim.task_id)), target)
+
+
+def commit_for(board: Board, claim: Claim, commits: Work) -> str:
+    """The commit that a run starts from."""
+    delivery = deliveries.find(board, claim.task_id) if claim.step else None
+    return (claim.step == "land" and commits.candidate) or (delivery.revision if delivery else commits.head)
 
 
 def plain_folder(board: Board, card: Card) -> Path:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import kanban_docker.guest
-from kanban_docker.board import cards, events, work
+from kanban_docker.board import cards, claims, events, work
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.board.work import Work
@@ -24,13 +24,12 @@ from kanban_docker.workspaces.git import changes, clone, intake
 from kanban_docker.workspaces.untrusted import remove_tree
 
 _FILES_LISTED = 500
-# The worker's git config can name a filter that never ends.
 _SCRIPT = """
     in=${KANBAN_CONTEXT%/*}
-    export SKELETON="$in/skeleton" MESSAGE="$in/message" OUT="${KANBAN_RESULT%/*}"
-    exec $LIMITED sh "$in/save.sh"
+    SKELETON="$in/skeleton" MESSAGE="$in/message" OUT="${KANBAN_RESULT%/*}" exec sh "$in/save.sh"
 """
-SAVER = Lane(command=["sh", "-c", _SCRIPT], env={"LIMITED": "timeout -s KILL 300"})
+# The worker's git config can name a filter that never ends.
+SAVER = Lane(command=["sh", "-c", _SCRIPT], max_runtime=600)
 
 
 def save(board: Board, runtimes: Runtimes, claim: Claim) -> list[str]:
@@ -48,6 +47,7 @@ def save(board: Board, runtimes: Runtimes, claim: Claim) -> list[str]:
         work.amend(board, commits, head=saved)  # So that a conflict leaves it on record.
         head = code.with_edits(commits, tip, saved)
     code.move_to(board, commits, head, branch_tip=tip, **state)
+    claims.amend(board, claim.run_id, revision=head)
     if head != commits.head:
         with board.write():
             events.add(board, claim.task_id, "saved", {"commit": head, "branch": commits.branch}, claim.run_id)
@@ -83,7 +83,7 @@ def _pack(board: Board, runtimes: Runtimes, claim: Claim, commits: Work) -> Path
     variables = {**code.git_identity(claim.lane), "BRANCH": commits.branch, "KNOWN": " ".join(filter(None, known))}
     if claim.runtime == "docker":
         borrowed = clone.borrowed(workspace)
-        launch = Launch(claim.run_id, card, SAVER, workspace, variables | SAVER.env, folder, borrowed=borrowed)
+        launch = Launch(claim.run_id, card, SAVER, workspace, variables, folder, borrowed=borrowed)
         status, output = runtimes.docker.errand(launch)
     else:  # This clone has only ever been written to by programs that run on the host anyway.
         places = {"KANBAN_CONTEXT": f"{folder.inputs}/", "KANBAN_RESULT": str(folder.result)}
@@ -91,9 +91,9 @@ def _pack(board: Board, runtimes: Runtimes, claim: Claim, commits: Work) -> Path
         environment = {"PATH": os.environ.get("PATH", os.defpath), **variables, **places, **safe}
         done = subprocess.run(["sh", "-c", _SCRIPT], cwd=workspace, env=environment, capture_output=True)
         status, output = done.returncode, done.stderr.decode(errors="replace")[-2000:]
-    if status:
+    if status != 0:
         remove_tree(folder.root)
-        raise Invalid(f"saving ended with status {status}: {output}")
+        raise Invalid(f"saving {'took too long' if status is None else 'failed'}: {output[-2000:]}")
     return folder.outputs
 
 

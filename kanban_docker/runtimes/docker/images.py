@@ -1,6 +1,7 @@
 """Finding, pulling and building the images that lanes use."""
 
 import hashlib
+import os
 import stat
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -15,6 +16,7 @@ from kanban_docker.runtimes.docker.engine import STALLED, Engine, Refused
 from kanban_docker.runtimes.protocol import CannotStart, Progress
 
 SHIPPED = ("worker", "reviewer")
+TOOLS_VARIABLE, NETWORK_VARIABLE = "KANBAN_TOOLS_IMAGE", "KANBAN_BUILD_NETWORK"
 _SOURCE_LABEL = "kanban-docker.source"
 _HASHED_BYTES = 32 * 1024  # Larger files are known by their time of change.
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -26,6 +28,14 @@ class Source(NamedTuple):
     tag: str
     folder: Path | None = None
     base: "Source | None" = None  # Given to the Dockerfile as BASE_IMAGE
+
+
+class BuildOptions(NamedTuple):
+    """For machines that cannot reach a public registry, or whose builds need a particular network."""
+
+    base_image: str | None
+    tools_image: str | None
+    network: str | None
 
 
 class Image(NamedTuple):
@@ -44,9 +54,25 @@ def shipped(name: str) -> Source:
 
 
 def source_of(lane: Lane) -> Source:
+    own = named(lane.image or "kanban-docker-worker")
     if lane.build:
-        return Source(f"kanban-docker-built:{hashlib.sha256(bytes(lane.build)).hexdigest()[:12]}", lane.build)
-    return named(lane.image or "kanban-docker-worker")
+        own = Source(f"kanban-docker-built:{_short_hash(str(lane.build))}", lane.build)
+    if not lane.agent:
+        return own
+    agent = shipped(lane.agent)
+    return agent if agent.base == own else Source(f"{agent.tag}-on-{_short_hash(own.tag)}", agent.folder, own)
+
+
+def needed_by(lane: Lane) -> list[Source]:
+    """Its relay runs in the built-in image, and so does the saving of a code card."""
+    helpers = [shipped("worker")] if lane.needs_proxy or lane.services or lane.repo else []
+    return list(
+        dict.fromkeys([source_of(lane), *helpers, *(named(service.image) for service in lane.services.values())])
+    )
+
+
+def _short_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def named(image: str) -> Source:
@@ -73,15 +99,19 @@ def environment(config: Mapping[str, Any]) -> dict[str, str]:
     return dict(entry.partition("=")[::2] for entry in config.get("Env") or ())
 
 
-def ensure(engine: Engine, source: Source, progress: Progress, base_image: str | None = None) -> None:
+def ensure(engine: Engine, source: Source, progress: Progress, options: BuildOptions | None = None) -> None:
     if not find(engine, source):
-        fetch(engine, source, progress, base_image)
+        fetch(engine, source, progress, options)
 
 
-def fetch(engine: Engine, source: Source, progress: Progress, base_image: str | None = None) -> None:
+def fetch(engine: Engine, source: Source, progress: Progress, options: BuildOptions | None = None) -> None:
+    options = options or BuildOptions(None, os.environ.get(TOOLS_VARIABLE), os.environ.get(NETWORK_VARIABLE))
     if source.base:
-        ensure(engine, source.base, progress, base_image)
-        base_image = source.base.tag
+        ensure(engine, source.base, progress, options)
+    arguments = {
+        "BASE_IMAGE": source.base.tag if source.base else options.base_image,
+        "TOOLS_IMAGE": options.tools_image,
+    }
     try:
         with engine.client(STALLED) as api:
             if source.folder:
@@ -89,7 +119,8 @@ def fetch(engine: Engine, source: Source, progress: Progress, base_image: str | 
                     path=str(source.folder),
                     tag=source.tag,
                     labels={_SOURCE_LABEL: _stamp(engine, source)},
-                    buildargs={"BASE_IMAGE": base_image} if base_image else {},
+                    buildargs={name: value for name, value in arguments.items() if value},
+                    network_mode=options.network,
                     forcerm=True,
                     decode=True,
                 )

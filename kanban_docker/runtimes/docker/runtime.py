@@ -1,18 +1,21 @@
 """The runtime protocol on a Docker engine."""
 
+import math
 import threading
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal
 
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.model import Lane
 from kanban_docker.runtimes import shared_folder
-from kanban_docker.runtimes.docker import images, sandbox
-from kanban_docker.runtimes.docker.engine import SLOW, STALLED, Engine, Refused
+from kanban_docker.runtimes.docker import companions, images, sandbox
+from kanban_docker.runtimes.docker.containers import Containers, unknown_if_refused, unless_gone
+from kanban_docker.runtimes.docker.engine import SLOW, STALLED, Engine
 from kanban_docker.runtimes.docker.sandbox import LABEL
-from kanban_docker.runtimes.protocol import CannotStart, Launch, Output, Progress, Unreachable, Usage, Worker
+from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, Output, Progress, Usage, Worker
 from kanban_docker.workspaces import folders
 
 _ALIVE = ("running", "paused", "restarting")
@@ -22,10 +25,11 @@ _TAIL_LINES = 200
 class DockerRuntime:
     def __init__(self, paths: BoardPaths, instance: str) -> None:
         self.engine = Engine()
+        self._containers = Containers(self.engine)
         self._paths = paths
         self._instance = instance
-        self._ours: dict[str, Any] = {"label": f"{LABEL}.instance={instance}"}
         self._images: dict[images.Source, images.Image | None] = {}
+        self._accompanied: set[int] = set()  # Runs known to have more containers than their worker's
         self._host: sandbox.Host | None = None
         self._host_lock = threading.Lock()
 
@@ -34,69 +38,64 @@ class DockerRuntime:
         return f"kanban-{self._instance}-{run_id}"
 
     def is_ready(self, lane: Lane) -> bool:
-        source = images.source_of(lane)
-        self._images[source] = images.find(self.engine, source)
-        return self._images[source] is not None
+        found = {source: images.find(self.engine, source) for source in images.needed_by(lane)}
+        self._images |= found
+        return all(found.values())
 
     def prepare(self, lane: Lane, progress: Progress) -> None:
-        images.fetch(self.engine, images.source_of(lane), progress)
+        for source in images.needed_by(lane):
+            images.ensure(self.engine, source, progress)
 
-    def config(self, launch: Launch) -> dict[str, Any]:
-        source = images.source_of(launch.lane)
-        image = self._images.get(source) or images.find(self.engine, source)
-        if image is None:
-            raise CannotStart(f"the image {source.tag} is missing. Run `kanban-docker images build`.")
+    def image(self, source: images.Source) -> images.Image:
+        if image := self._images.get(source) or images.find(self.engine, source):
+            return image
+        raise NotTheCardsFault(f"the image {source.tag} is missing. Run `kanban-docker images build`.")
+
+    def config(self, launch: Launch, network: str | None = None) -> dict[str, Any]:
         protected = folders.sandbox(self._paths, launch.workspace, read_only=launch.read_only)
-        return sandbox.container_config(launch, self._paths, self._know_host(), image, protected)
+        image = self.image(images.source_of(launch.lane))
+        return sandbox.container_config(launch, self._paths, self._know_host(), image, protected, network)
 
     def start(self, launch: Launch) -> Worker:
-        config, name = self.config(launch), self.name(launch.run_id)
-        try:
-            made: Any
-            try:
-                made = self.engine.call(lambda api: api.create_container_from_config(config, name), SLOW)
-            except Refused as error:
-                if error.status != 409:
-                    raise
-                if not (made := self._inspect(launch.run_id)):
-                    raise Unreachable(f"the engine is still creating {name}.") from error
-                if worker := _worker(made):
-                    return worker
-            # Never retried: starting a container that has exited would run it again.
-            with self.engine.client(SLOW) as api:
-                api.start(made["Id"])
-        except Refused as error:
-            raise CannotStart(f"the engine would not start the container: {error}") from error
-        return Worker("alive", made["Id"], config["Image"])
+        name = self.name(launch.run_id)
+        if launch.needs_relay:
+            if worker := self.inspect(launch.run_id):
+                return worker
+            self.remove(launch.run_id)  # Services are fresh even if an earlier start was cut short.
+        config = self.config(launch, self._accompany(name, launch))
+        return Worker("alive", self._containers.run(name, config), config["Image"])
 
-    def errand(self, launch: Launch) -> tuple[int, str]:
-        """Run a short job for a run to its end, in a container of its own. Return its status and last output."""
-        config, name = self.config(launch), f"{self.name(launch.run_id)}-errand"
-        self._remove(name)  # One that an earlier dispatcher did not see through.
-        with _unknown_if_refused(), self.engine.client(SLOW) as api:
-            api.start(api.create_container_from_config(config, name))
-            status = api.wait(name, timeout=int(STALLED))["StatusCode"]
-            output = api.logs(name, tail=10) if status else b""
-        self._remove(name)
-        return status, output.decode(errors="replace").strip()[-2000:]
+    def errand(self, launch: Launch) -> tuple[int | None, str]:
+        """Run a job for a run to its end. Return its status (None if it was cut short) and its last output."""
+        name, give_up = f"{self.name(launch.run_id)}-errand", time.monotonic() + (launch.lane.max_runtime or math.inf)
+        names = [name, f"{name}-relay"] if launch.needs_relay else [name]
+        for leftover in names:  # From a dispatcher that did not see it through.
+            self._containers.remove(leftover)
+        self._containers.run(name, self.config(launch, self._accompany(name, launch)))
+        while (status := self._containers.wait(name, 1)) is None and time.monotonic() < give_up and launch.is_wanted():
+            pass
+        output = "" if status == 0 else self._containers.last_output(name)
+        for finished in names:
+            self._containers.remove(finished)
+        return status, output
+
+    def failed_service(self, run_id: int, lane: Lane) -> str | None:
+        return companions.failed_service(self._containers, self.name(run_id), lane.services, [])
 
     def survey(self) -> dict[int, bool]:
-        with _unknown_if_refused():
-            found = self.engine.call(lambda api: api.containers(all=True, filters=self._ours))
-        # A name is unique; labels are also copied to containers of an image committed from one of ours.
-        runs = ((item["Labels"].get(f"{LABEL}.run", ""), item) for item in found)
-        return {
-            int(run): item["State"] in _ALIVE
-            for run, item in runs
-            if run.isdecimal() and f"/{self.name(int(run))}" in item["Names"]
-        }
+        alive: dict[int, bool] = {}
+        for run_id, name, state in self._list():
+            alive[run_id] = alive.get(run_id, False) or (name == self.name(run_id) and state in _ALIVE)
+            if name != self.name(run_id):
+                self._accompanied.add(run_id)
+        return alive
 
     def inspect(self, run_id: int) -> Worker | None:
-        found = self._inspect(run_id)
+        found = self._containers.inspect(self.name(run_id))
         return _worker(found) if found else None
 
     def output(self, run_id: int, part: Literal["all", "follow", "tail"]) -> Output:
-        with _unless_gone(), self.engine.client(SLOW) as api:
+        with unless_gone(), self.engine.client(SLOW) as api:
             lines: Any = _TAIL_LINES if part == "tail" else "all"
             stream = api.logs(self.name(run_id), stream=True, follow=part == "follow", tail=lines)
             try:
@@ -107,63 +106,63 @@ class DockerRuntime:
                 raise
 
     def usage(self, run_id: int) -> Usage | None:
-        with _unless_gone():
+        with unless_gone():
             stats: Any = self.engine.call(lambda api: api.stats(self.name(run_id), stream=False), SLOW)
             return _usage(stats)
         return None
 
     def stop(self, run_id: int, *, force: bool) -> None:
-        with _unless_gone():
+        with unless_gone():
             self.engine.call(lambda api: api.kill(self.name(run_id), "KILL" if force else "TERM"), SLOW)
 
     def remove(self, run_id: int) -> None:
-        self._remove(self.name(run_id))
+        self._containers.remove(self.name(run_id))
+        if run_id in self._accompanied:
+            for _, name, _ in self._list(f"{LABEL}.run={run_id}"):
+                self._containers.remove(name)
+            self._accompanied.discard(run_id)
 
     def watch(self, changed: Callable[[int], None]) -> None:
-        with _unknown_if_refused(), self.engine.client(STALLED) as api:
-            for event in api.events(filters={**self._ours, "type": "container", "event": "die"}, decode=True):
+        wanted: dict[str, Any] = {"label": f"{LABEL}.instance={self._instance}", "type": "container", "event": "die"}
+        with unknown_if_refused(), self.engine.client(STALLED) as api:
+            for event in api.events(filters=wanted, decode=True):
                 if (run := event["Actor"]["Attributes"].get(f"{LABEL}.run", "")).isdecimal():
                     changed(int(run))
 
     def close(self) -> None:
         self.engine.close()
 
-    def _remove(self, name: str) -> None:
-        with _unless_gone():
-            self.engine.call(lambda api: api.remove_container(name, v=True, force=True), SLOW)
+    def _accompany(self, name: str, launch: Launch) -> str | None:
+        if not launch.needs_relay:
+            return None
+        self._accompanied.add(launch.run_id)
+        return companions.start(self._containers, name, launch, self._paths, self._know_host(), self.image)
 
-    def _inspect(self, run_id: int) -> dict[str, Any] | None:
-        with _unless_gone():
-            return dict(self.engine.call(lambda api: api.inspect_container(self.name(run_id)), SLOW))
-        return None
+    def _list(self, *labels: str) -> list[tuple[int, str, str]]:
+        """The run, name and state of each of this board's containers."""
+        wanted: dict[str, Any] = {"label": [f"{LABEL}.instance={self._instance}", *labels]}
+        with unknown_if_refused():
+            found = self.engine.call(lambda api: api.containers(all=True, filters=wanted))
+        listed = (
+            (item["Labels"].get(f"{LABEL}.run", ""), name[1:], item["State"])
+            for item in found
+            for name in item["Names"]
+        )
+        # Labels alone are not proof: they are copied to containers of an image committed from one of ours.
+        return [
+            (int(run), name, state)
+            for run, name, state in listed
+            if run.isdecimal() and f"{name}-".startswith(f"{self.name(int(run))}-")
+        ]
 
     def _know_host(self) -> sandbox.Host:
-        with self._host_lock, _unknown_if_refused():
+        with self._host_lock, unknown_if_refused():
             if self._host is None:
                 host = sandbox.Host.of(self._instance, self.engine.info)
                 for name, text in sandbox.account_files(host).items():
                     shared_folder.publish(self._paths.shared / name, text.encode())
                 self._host = host
             return self._host
-
-
-@contextmanager
-def _unknown_if_refused() -> Iterator[None]:
-    try:
-        yield
-    except Refused as error:
-        raise Unreachable(f"the Docker engine reported an error: {error}") from error
-
-
-@contextmanager
-def _unless_gone() -> Iterator[None]:
-    """Pass over a container that is missing (404), or stopped or being removed (409)."""
-    with _unknown_if_refused():
-        try:
-            yield
-        except Refused as error:
-            if error.status not in (404, 409):
-                raise
 
 
 def _worker(container: Mapping[str, Any]) -> Worker | None:

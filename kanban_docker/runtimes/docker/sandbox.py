@@ -5,6 +5,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from kanban_docker.home import BoardPaths
+from kanban_docker.lanes.model import API_PORT, EGRESS_PORT, MODEL_PORT, Service
 from kanban_docker.runtimes.docker.images import Image
 from kanban_docker.runtimes.docker.traits import has_security_option
 from kanban_docker.runtimes.protocol import Launch, path_variables
@@ -12,6 +13,8 @@ from kanban_docker.workspaces.owner import worker_ids
 
 LABEL = "kanban-docker"
 WORKSPACES = PurePosixPath("/workspaces")
+# Setup runs here, and its workers get their workspace here too, so that the paths that it wrote down hold.
+_STABLE_WORKSPACE = WORKSPACES / "current"
 HOME = "/home/worker"
 _INPUTS, _OUTPUTS, _SHARED = (PurePosixPath("/kanban", name) for name in ("in", "out", "shared"))
 _PROGRAMS = "/usr/local/bin"
@@ -35,6 +38,13 @@ class Host(NamedTuple):
         return cls(instance, uid, gid, info["NCPU"], userns, selinux)
 
 
+class _Limits(NamedTuple):
+    memory: int
+    cpus: float | None
+    pids: int
+    log: int
+
+
 def account_files(host: Host) -> dict[str, str]:
     """Files for /etc. Without them ssh, git and many runtimes cannot tell who or where they are."""
     return {
@@ -46,25 +56,66 @@ def account_files(host: Host) -> dict[str, str]:
 
 
 def container_config(
-    launch: Launch, paths: BoardPaths, host: Host, image: Image, read_only_paths: Sequence[PurePosixPath]
+    launch: Launch,
+    paths: BoardPaths,
+    host: Host,
+    image: Image,
+    read_only_paths: Sequence[PurePosixPath],
+    relay_network: str | None,
 ) -> dict[str, Any]:
     lane = launch.lane
-    labels = {"board": paths.slug, "task": launch.card.id, "run": launch.run_id, "instance": host.instance}
     scratch = f"rw,exec,nosuid,nodev,size={lane.tmp_size},uid={host.uid},gid={host.gid}"
-    return {
-        "Image": image.id,
+    # Room for all that the card's log keeps. An agent's output is much longer than the steps made of it.
+    log_size = (20 if lane.agent else 2) * lane.max_log + 2**20
+    config = _confined(launch, paths, host, image, _Limits(lane.memory, lane.cpus, lane.pids, log_size), relay_network)
+    config["HostConfig"] |= {
+        "Tmpfs": dict.fromkeys(["/tmp"] if launch.home else ["/tmp", HOME], scratch),
+        "Mounts": _mounts(launch, paths, read_only_paths),
+    }
+    return config | {
         "Entrypoint": [""] if lane.entrypoint == [] else lane.entrypoint,
         "Cmd": lane.command,
-        "Env": [f"{name}={value}" for name, value in _environment(launch, image).items()],
+        "Env": _pairs(_environment(launch, image)),
+        "WorkingDir": str(_STABLE_WORKSPACE if launch.is_setup else WORKSPACES / launch.card.id),
+    }
+
+
+def relay_config(launch: Launch, paths: BoardPaths, host: Host, image: Image) -> dict[str, Any]:
+    sockets = {API_PORT: paths.socket, MODEL_PORT: paths.model_socket, EGRESS_PORT: paths.egress_socket}
+    routes = [f"{port}={_SHARED / socket.name}" for port, socket in sockets.items()]
+    config = _confined(launch, paths, host, image, _Limits(128 * 2**20, None, 512, 2**20), None)
+    config["HostConfig"] |= {"Mounts": [_bind(paths.shared, _SHARED)], "Init": False}
+    return config | {"Cmd": ["python3", "-IS", str(_SHARED / "relay.py"), *routes]}
+
+
+def service_config(
+    launch: Launch, service: Service, paths: BoardPaths, host: Host, image: Image, relay_network: str
+) -> dict[str, Any]:
+    """A stock image starts as root, takes its data folder, and drops to its own user. It gets no host folder."""
+    config = _confined(launch, paths, host, image, _Limits(service.memory, service.cpus, 1024, 2**20), relay_network)
+    config["HostConfig"] |= {
+        "ReadonlyRootfs": False,
+        "CapAdd": ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "NET_BIND_SERVICE", "SETGID", "SETUID"],
+        "Mounts": [] if launch.lane.network else [_bind(paths.shared / "hosts", PurePosixPath("/etc/hosts"))],
+    }
+    return config | {"User": "", "Cmd": service.command, "Env": _pairs(service.env)}
+
+
+def _confined(
+    launch: Launch, paths: BoardPaths, host: Host, image: Image, limits: _Limits, relay_network: str | None
+) -> dict[str, Any]:
+    labels = {"board": paths.slug, "task": launch.card.id, "run": launch.run_id, "instance": host.instance}
+    network = relay_network or launch.lane.network
+    return {
+        "Image": image.id,
         "User": f"{host.uid}:{host.gid}",
-        "Hostname": "" if lane.network else "worker",
-        "WorkingDir": str(WORKSPACES / launch.card.id),
+        "Hostname": "" if network else "worker",
         "Labels": {f"{LABEL}.{name}": str(value) for name, value in labels.items()},
         "Healthcheck": {"Test": ["NONE"]},
         # Mode "none" alone still sets up a network sandbox, which more than doubles the start.
-        "NetworkDisabled": lane.network is None,
+        "NetworkDisabled": network is None,
         "HostConfig": {
-            "NetworkMode": lane.network or "none",
+            "NetworkMode": network or "none",
             "Init": True,
             "ReadonlyRootfs": True,
             "CapDrop": ["ALL"],
@@ -72,20 +123,21 @@ def container_config(
             "SecurityOpt": ["no-new-privileges", *(["label=disable"] if host.selinux else [])],
             # A remapped uid could not write to the workspace.
             "UsernsMode": "host" if host.remaps_users else "",
-            "Memory": lane.memory,
-            "MemorySwap": lane.memory,
-            "NanoCpus": int(min(lane.cpus or 0, host.cpus) * 1e9),
-            "PidsLimit": lane.pids,
+            "Memory": limits.memory,
+            "MemorySwap": limits.memory,
+            "NanoCpus": int(min(limits.cpus or 0, host.cpus) * 1e9),
+            "PidsLimit": limits.pids,
             "Ulimits": [{"Name": "core", "Soft": 0, "Hard": 0}],
-            "Tmpfs": {"/tmp": scratch, HOME: scratch},
-            "Mounts": _mounts(launch, paths, read_only_paths),
             "LogConfig": {
                 "Type": "local",
-                # Room for all that the card's log keeps, with the driver's own framing.
-                "Config": {"max-size": str(2 * lane.max_log + 2**20), "max-file": "2", "compress": "false"},
+                "Config": {"max-size": str(limits.log), "max-file": "2", "compress": "false"},
             },
         },
     }
+
+
+def _pairs(variables: Mapping[str, str]) -> list[str]:
+    return [f"{name}={value}" for name, value in variables.items()]
 
 
 def _environment(launch: Launch, image: Image) -> dict[str, str]:
@@ -93,7 +145,7 @@ def _environment(launch: Launch, image: Image) -> dict[str, str]:
     return {
         "HOME": HOME,
         "USER": "worker",
-        "PATH": ":".join(dict.fromkeys([*search_path, _PROGRAMS])),
+        "PATH": ":".join(dict.fromkeys([*([f"{HOME}/.local/bin"] if launch.home else []), *search_path, _PROGRAMS])),
         "PYTHONUNBUFFERED": "1",
         # A user's repository may belong to another uid than the worker's.
         "GIT_CONFIG_SYSTEM": str(_SHARED / "gitconfig"),
@@ -111,11 +163,13 @@ def _environment(launch: Launch, image: Image) -> dict[str, str]:
 
 def _mounts(launch: Launch, paths: BoardPaths, read_only_paths: Sequence[PurePosixPath]) -> list[dict[str, Any]]:
     folder = launch.folder
-    workspace = WORKSPACES / launch.card.id
+    places = [WORKSPACES / launch.card.id, *([_STABLE_WORKSPACE] if launch.home or launch.lane.setup else [])]
     system_files = ("passwd", "group") if launch.lane.network else ("passwd", "group", "hosts")
     return [
-        _bind(launch.workspace, workspace, writable=not launch.read_only),
-        *(_bind(launch.workspace / path, workspace / path) for path in read_only_paths),
+        *(_bind(launch.workspace, place, writable=not launch.read_only) for place in places),
+        *(_bind(launch.workspace / path, place / path) for place in places for path in read_only_paths),
+        *([_bind(launch.home, PurePosixPath(HOME), writable=True)] if launch.home else []),
+        *(_bind(source, PurePosixPath(target)) for source, target in launch.lane.mounts),
         *(_bind(source, WORKSPACES / place) for source, place in launch.borrowed),
         _bind(folder.inputs, _INPUTS),
         _bind(folder.outputs, _OUTPUTS, writable=True),
@@ -127,4 +181,6 @@ def _mounts(launch: Launch, paths: BoardPaths, read_only_paths: Sequence[PurePos
 
 
 def _bind(source: Path, target: PurePosixPath, *, writable: bool = False) -> dict[str, Any]:
-    return {"Type": "bind", "Source": str(source), "Target": str(target), "ReadOnly": not writable}
+    # Before Docker 25, a mount inside a read-only one would stay writable.
+    flat = {} if writable else {"BindOptions": {"NonRecursive": True}}
+    return {"Type": "bind", "Source": str(source), "Target": str(target), "ReadOnly": not writable, **flat}

@@ -9,13 +9,12 @@ The clone finds the stores by a relative path, which holds both on the host and 
 
 import os
 import shutil
-import subprocess
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import kanban_docker.guest
 from kanban_docker.errors import Forbidden, Invalid
-from kanban_docker.workspaces import owner
+from kanban_docker.workspaces import copies, owner
 from kanban_docker.workspaces.git.repository import Repository, run_git
 from kanban_docker.workspaces.untrusted import remove_tree
 
@@ -58,8 +57,7 @@ def make(source: Repository, clone: Path, commit: str, branch: str, base: str) -
     _init(source, clone, sources_of(clone), f"ref: refs/heads/{branch}", f"{refs}\n{commit} refs/heads/{branch}")
     shutil.copytree(clone / ".git", sources_of(clone) / "skeleton")
     _check_out(source, clone, sources_of(clone))
-    if os.geteuid() == 0:
-        subprocess.run(["chown", "-hR", "{}:{}".format(*owner.worker_ids()), clone], check=True)
+    copies.give_to_worker(clone)
 
 
 def borrowed(clone: Path) -> list[Borrowed]:

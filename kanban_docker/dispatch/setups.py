@@ -1,0 +1,144 @@
+"""A lane's `setup`: run once for each set of lock files, in a sandbox of its own, and copied to every run."""
+
+import dataclasses
+import hashlib
+import os
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from kanban_docker.board import cards, deliveries, work
+from kanban_docker.board.claims import Claim
+from kanban_docker.board.store import Board
+from kanban_docker.dispatch.credentials import Credentials
+from kanban_docker.dispatch.delivery import code
+from kanban_docker.lanes.model import Lane
+from kanban_docker.masking import Masker
+from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, RunFolder, proxy_variables
+from kanban_docker.runtimes.registry import Runtimes
+from kanban_docker.runtimes.shared_folder import make_readable_folder
+from kanban_docker.units import format_duration
+from kanban_docker.workspaces import copies, owner, setup_cache, untrusted
+from kanban_docker.workspaces.git import clone
+
+
+class Basis(NamedTuple):
+    """What setup is given to work on."""
+
+    identity: object  # Everything about it that the cache's key must cover
+    lay_out: Callable[[Path], object]
+    is_clone: bool = False
+
+
+class Setups:
+    def __init__(self, board: Board, runtimes: Runtimes, credentials: Credentials) -> None:
+        self._board, self._runtimes, self._credentials = board, runtimes, credentials
+        self._hosts: dict[int, list[str]] = {}
+
+    def hosts_of(self, run_id: int) -> list[str]:
+        return self._hosts.get(run_id, [])
+
+    def apply(self, claim: Claim, launch: Launch) -> Launch:
+        """A reviewer with no setup of its own gets that of the lane whose work it judges."""
+        lane, delivery = Lane.model_validate_json(claim.terms), deliveries.find(self._board, claim.task_id)
+        if not lane.setup and claim.step == "review" and delivery:
+            lane = Lane.model_validate_json(delivery.terms)
+        if not lane.setup or launch.read_only:
+            return launch
+        from kanban_docker.runtimes.docker.images import source_of
+
+        basis, image = self._basis(claim, lane), self._runtimes.docker.image(source_of(lane))
+        facts = (image.id, lane.setup, lane.env, lane.setup_secrets, lane.setup_hosts, lane.mounts, basis.identity)
+        entry = setup_cache.Entry(self._board.paths, hashlib.sha256(repr(facts).encode()).hexdigest()[:32])
+        home = launch.folder.root / "home"
+        while True:
+            with entry.locked(shared=True):
+                if entry.exists():
+                    entry.copy_home(home)
+                    entry.copy_into(launch.workspace, self._record(launch), is_clone=basis.is_clone)
+                    return dataclasses.replace(launch, home=home)
+            with entry.locked(shared=False):  # Runs that need the same setup wait here for the first.
+                if not entry.exists():
+                    self._run(claim, launch, lane, basis, entry)
+
+    def _record(self, launch: Launch) -> Path:
+        """Beside a folder of ours, so that it goes when that does."""
+        if launch.workspace.is_relative_to(self._board.paths.root):
+            return clone.sources_of(launch.workspace) / "setup.json"
+        return self._board.paths.setups / f"{hashlib.sha256(bytes(launch.workspace)).hexdigest()[:32]}.json"
+
+    def _basis(self, claim: Claim, lane: Lane) -> Basis:
+        """A result that other cards may get is never made from what a worker wrote. Nor is one that needs secrets."""
+        if not (commits := work.find(self._board, claim.task_id)):
+            card = cards.get(self._board, claim.task_id)
+            if card.workspace_kind != "dir" or lane.setup_secrets:
+                return Basis(None, owner.make_writable_folder)
+            folder = code.plain_folder(self._board, card) if claim.step else Path(claim.workspace)
+            return Basis((folder, _lock_files_in(folder, lane)), lambda target: copies.copy(folder, target))
+        source, wanted = code.source_of(commits), code.commit_for(self._board, claim, commits)
+        base = source.git("merge-base", f"refs/heads/{commits.base}", wanted, accept=(0, 1))
+        base = base or source.require_tip(commits.base)
+
+        def lock_files(commit: str) -> list[str]:
+            listed = source.git("ls-tree", "-r", "-z", commit).split("\0")
+            return [entry for entry in listed if _is_setup_file(entry.partition("\t")[2], lane)]
+
+        on_base = lock_files(base)
+        is_shared = bool(lane.setup_secrets) or wanted == base or lock_files(wanted) == on_base
+        commit = base if is_shared else wanted
+        identity = (commits.repo, on_base if is_shared else source.git("rev-parse", f"{wanted}^{{tree}}"))
+        return Basis(identity, lambda target: clone.make(source, target, commit, commits.branch, commits.base), True)
+
+    def _run(self, claim: Claim, launch: Launch, lane: Lane, basis: Basis, entry: setup_cache.Entry) -> None:
+        if missing := [name for name in lane.setup_secrets if not os.environ.get(name)]:
+            raise NotTheCardsFault(f"setup needs {', '.join(missing)}. Export it and restart the dispatcher.")
+        folder = RunFolder(launch.folder.root / "setup")
+        untrusted.remove_tree(folder.root)
+        workspace, home = folder.root / claim.task_id, folder.root / "home"
+        make_readable_folder(folder.inputs)
+        for writable in (folder.outputs, home):
+            owner.make_writable_folder(writable)
+        basis.lay_out(workspace)
+        before = setup_cache.listing(workspace)
+        secrets = {name: os.environ[name] for name in lane.setup_secrets}
+        token = self._credentials.token(claim, "setup")
+        variables = {**lane.env, **secrets, **(proxy_variables(token) if lane.setup_hosts else {})}
+        errand = Launch(
+            claim.run_id,
+            launch.card,
+            lane.running(lane.setup, services={}, max_runtime=lane.setup_timeout),
+            workspace,
+            variables,
+            folder,
+        )
+        errand = dataclasses.replace(
+            errand,
+            borrowed=clone.borrowed(workspace) if basis.is_clone else (),
+            home=home,
+            is_setup=True,
+            needs_relay=bool(lane.setup_hosts),
+            is_wanted=launch.is_wanted,
+        )
+        self._hosts[claim.run_id] = lane.setup_hosts
+        try:
+            status, output = self._runtimes.docker.errand(errand)
+        finally:
+            del self._hosts[claim.run_id]
+        if status != 0:
+            output = Masker([token, *secrets.values()]).text(output)[-8000:]
+            fate = f"exited with status {status}" if status else f"did not end in {format_duration(lane.setup_timeout)}"
+            raise NotTheCardsFault(f"setup {fate}: {output.rpartition(chr(10))[2]}\n\nIts last output:\n{output}")
+        entry.store(workspace, before, home, secrets.values())
+        untrusted.remove_tree(folder.root)
+
+
+def _is_setup_file(path: str, lane: Lane) -> bool:
+    name = path.rpartition("/")[2]
+    return any(fnmatchcase(path if "/" in pattern else name, pattern) for pattern in lane.setup_files)
+
+
+def _lock_files_in(folder: Path, lane: Lane) -> list[tuple[str, int, int]]:
+    """At the top or as named, since deeper ones may be those of dependencies that an earlier setup put there."""
+    found = (path for pattern in lane.setup_files for path in folder.glob(pattern))
+    return sorted((str(path), path.lstat().st_size, path.lstat().st_ctime_ns) for path in found)

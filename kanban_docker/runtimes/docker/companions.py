@@ -1,0 +1,81 @@
+"""The containers that share a worker's loopback: its relay, and its lane's services.
+
+The relay owns the network namespace, which has no interface but loopback. It is the only way out, and it
+leads only to the dispatcher's sockets, each of which wants a token.
+"""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from kanban_docker.home import BoardPaths
+from kanban_docker.lanes.model import EGRESS_PORT, Service
+from kanban_docker.runtimes.docker import images, sandbox
+from kanban_docker.runtimes.docker.containers import Containers
+from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault
+from kanban_docker.units import format_duration
+
+_RELAY_PATIENCE = 30
+# Tries the ports in turn for half a second, and prints those that are left.
+_WAIT = """
+import socket, sys, time
+ports, give_up = sys.argv[1:], time.monotonic() + 0.5
+while ports and time.monotonic() < give_up:
+    with socket.socket() as probe:
+        ports.pop(0) if probe.connect_ex(("127.0.0.1", int(ports[0]))) == 0 else time.sleep(0.01)
+print(*ports)
+"""
+
+
+def start(
+    containers: Containers,
+    name: str,
+    launch: Launch,
+    paths: BoardPaths,
+    host: sandbox.Host,
+    image_of: Callable[[images.Source], images.Image],
+) -> str:
+    """Start them, wait until they accept connections, and return the network mode that joins them."""
+    relay = containers.run(
+        f"{name}-relay", sandbox.relay_config(launch, paths, host, image_of(images.shipped("worker")))
+    )
+    network, services = f"container:{relay}", launch.lane.services
+    for label, service in services.items():
+        config = sandbox.service_config(launch, service, paths, host, image_of(images.named(service.image)), network)
+        containers.run(service_name(name, label), config)
+    started, ports = time.monotonic(), [str(EGRESS_PORT), *(str(service.port) for service in services.values())]
+    while ports := containers.execute(relay, ["python3", "-IS", "-c", _WAIT, *ports]).split():
+        if not launch.is_wanted():
+            raise NotTheCardsFault("the card was moved while its services started.")
+        waited = time.monotonic() - started
+        late = [
+            label
+            for label, service in services.items()
+            if str(service.port) == ports[0] and waited > service.start_timeout
+        ]
+        if failure := failed_service(containers, name, services, late):
+            raise NotTheCardsFault(failure)
+        if str(EGRESS_PORT) in ports and waited > _RELAY_PATIENCE:
+            raise NotTheCardsFault(f"the relay did not start: {containers.last_output(relay)}")
+    return network
+
+
+def service_name(name: str, label: str) -> str:
+    return f"{name}-service-{label}"
+
+
+def failed_service(containers: Containers, name: str, services: dict[str, Service], late: list[str]) -> str | None:
+    """The first service that has ended or is `late`, with its last output."""
+    for label, service in services.items():
+        state: dict[str, Any] = (containers.inspect(service_name(name, label)) or {}).get("State", {})
+        if state.get("Running") and label not in late:
+            continue
+        if state.get("Running"):
+            cause = f"did not accept connections on port {service.port} within {format_duration(service.start_timeout)}"
+        elif state.get("OOMKilled"):
+            cause = "ran out of memory"
+        else:
+            cause = f"exited with status {state['ExitCode']}" if state else "was removed"
+        output = containers.last_output(service_name(name, label))
+        return f"service '{label}' {cause}: {output.rpartition(chr(10))[2]}\n\nIts last output:\n{output}"
+    return None

@@ -1,0 +1,82 @@
+"""Single containers, by name. Each call is safe to repeat, and takes a missing container calmly."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import requests
+
+from kanban_docker.runtimes.docker.engine import SLOW, Engine, Refused
+from kanban_docker.runtimes.protocol import CannotStart, Unreachable
+
+
+@contextmanager
+def unknown_if_refused() -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        raise Unreachable(f"the Docker engine reported an error: {error}") from error
+
+
+@contextmanager
+def unless_gone() -> Iterator[None]:
+    """Pass over a container that is missing (404), or stopped or being removed (409)."""
+    with unknown_if_refused():
+        try:
+            yield
+        except Refused as error:
+            if error.status not in (404, 409):
+                raise
+
+
+class Containers:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+
+    def run(self, name: str, config: dict[str, Any]) -> str:
+        """Create and start a container, unless that has been done. Return its id."""
+        try:
+            made: Any
+            try:
+                made = self._engine.call(lambda api: api.create_container_from_config(config, name), SLOW)
+            except Refused as error:
+                if error.status != 409:
+                    raise
+                if not (made := self.inspect(name)):
+                    raise Unreachable(f"the engine is still creating {name}.") from error
+                if made["State"]["Status"] != "created":
+                    return str(made["Id"])
+            # Never retried: starting a container that has exited would run it again.
+            with self._engine.client(SLOW) as api:
+                api.start(made["Id"])
+        except Refused as error:
+            raise CannotStart(f"the engine would not start the container: {error}") from error
+        return str(made["Id"])
+
+    def inspect(self, name: str) -> dict[str, Any] | None:
+        with unless_gone():
+            return dict(self._engine.call(lambda api: api.inspect_container(name), SLOW))
+        return None
+
+    def wait(self, name: str, patience: int) -> int | None:
+        """The exit status, or None if the container still runs."""
+        with unknown_if_refused(), self._engine.client(SLOW) as api:
+            try:
+                return int(api.wait(name, timeout=patience)["StatusCode"])
+            except (requests.Timeout, requests.ConnectionError):  # A timeout after the headers is the latter.
+                pass
+        state = (self.inspect(name) or {}).get("State", {})
+        return None if state.get("Running") else int(state.get("ExitCode", -1))
+
+    def execute(self, name: str, command: list[str]) -> str:
+        with unknown_if_refused(), self._engine.client(SLOW) as api:
+            return bytes(api.exec_start(api.exec_create(name, command, stderr=False))).decode(errors="replace")
+
+    def last_output(self, name: str) -> str:
+        with unless_gone():
+            return self._engine.call(lambda api: api.logs(name, tail=100), SLOW).decode(errors="replace").strip()
+        return ""
+
+    def remove(self, name: str) -> None:
+        with unless_gone():
+            self._engine.call(lambda api: api.remove_container(name, v=True, force=True), SLOW)

@@ -1,0 +1,134 @@
+"""What `setup` left behind, kept by key. Runs only ever get copies, so none can change it for another."""
+
+import base64
+import fcntl
+import json
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote
+
+from kanban_docker.home import BoardPaths
+from kanban_docker.masking import Masker
+from kanban_docker.workspaces import copies, untrusted
+
+_SHORTEST_ENCODED = 12
+
+
+class Entry:
+    def __init__(self, paths: BoardPaths, key: str) -> None:
+        self.folder = paths.setups / key
+        self._manifest = self.folder / "paths.json"
+
+    @contextmanager
+    def locked(self, *, shared: bool) -> Iterator[None]:
+        """Shared for copying from it; exclusive for making or removing it."""
+        self.folder.parent.mkdir(parents=True, exist_ok=True)
+        with open(self.folder.with_suffix(".lock"), "a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+            yield
+
+    def exists(self) -> bool:
+        return self._manifest.exists()
+
+    def last_used(self) -> float:
+        return (self._manifest if self.exists() else self.folder).stat().st_mtime
+
+    def remove(self) -> None:
+        with self.locked(shared=False):
+            self._manifest.unlink(missing_ok=True)
+            untrusted.remove_tree(self.folder)
+
+    def store(self, workspace: Path, before: set[str], home: Path, secrets: Iterable[str]) -> None:
+        """Move in the home, and whatever is new in the workspace."""
+        untrusted.remove_tree(self.folder)
+        (self.folder / "made").mkdir(parents=True)
+        copies.make_movable(workspace, home)
+        made = sorted(listing(workspace, descend=before) - before)
+        for number, path in enumerate(made):
+            (workspace / path).rename(self.folder / "made" / str(number))
+        home.rename(self.folder / "home")
+        _scrub(self.folder, list(secrets))
+        # Last, so that an entry that was cut short does not count.
+        partial = self._manifest.with_suffix(".partial")
+        partial.write_text(json.dumps(made))
+        partial.replace(self._manifest)
+
+    def copy_home(self, target: Path) -> None:
+        self._manifest.touch()
+        copies.copy(self.folder / "home", target)
+
+    def copy_into(self, workspace: Path, record: Path, *, is_clone: bool) -> None:
+        """Add what setup made, in the place of what an earlier setup added. `record` is out of workers' reach."""
+        earlier = json.loads(record.read_bytes()) if record.exists() else {"key": None, "paths": []}
+        kept = earlier["paths"] if earlier["key"] == self.folder.name else []
+        for path in set(earlier["paths"]) - set(kept):
+            if untrusted.is_real_folder(workspace, PurePosixPath(path).parent):
+                untrusted.remove_tree(workspace / path)
+        made: list[str] = json.loads(self._manifest.read_bytes())
+        missing = {
+            path: self.folder / "made" / str(number)
+            for number, path in enumerate(made)
+            if untrusted.is_real_folder(workspace, PurePosixPath(path).parent) and not os.path.lexists(workspace / path)
+        }
+        if not missing:
+            return
+        record.parent.mkdir(parents=True, exist_ok=True)
+        record.write_text(json.dumps({"key": None, "paths": [*kept, *missing]}))
+        if is_clone:
+            _hide_from_git(workspace, missing)
+        for path, source in missing.items():
+            copies.copy_as(source, workspace / path)
+        record.write_text(json.dumps({"key": self.folder.name, "paths": [*kept, *missing]}))
+
+
+def entries(paths: BoardPaths) -> list[Entry]:
+    """The most recently used first."""
+    found = (Entry(paths, folder.name) for folder in paths.setups.glob("*") if folder.is_dir())
+    return sorted(found, key=Entry.last_used, reverse=True)
+
+
+def listing(root: Path, descend: set[str] | None = None) -> set[str]:
+    """Every path in a workspace but .git; with `descend`, going only into those folders."""
+    found, pending = set[str](), [""]
+    while pending:
+        with os.scandir(root / (parent := pending.pop())) as children:
+            for child in (child for child in children if child.name != ".git"):
+                found.add(path := os.path.join(parent, child.name))
+                if child.is_dir(follow_symlinks=False) and (descend is None or path in descend):
+                    pending.append(path)
+    return found
+
+
+def _scrub(folder: Path, secrets: list[str]) -> None:
+    """Package managers write tokens into config files and caches, plainly or encoded."""
+    masker = Masker(form for secret in secrets for form in (secret, quote(secret, safe=""), *_base64_forms(secret)))
+    for name, status in untrusted.walk(folder) if secrets else ():
+        path = Path(name)
+        if masker.text(name) != name or (path.is_symlink() and masker.text(link := os.readlink(path)) != link):
+            path.unlink()
+        elif stat.S_ISREG(status.st_mode) and (masked := masker.data(content := path.read_bytes())) != content:
+            path.unlink() if b"\0" in content else path.write_bytes(masked)
+
+
+def _base64_forms(secret: str) -> Iterator[str]:
+    """The part of the encoding that does not depend on what comes before or after, at each alignment."""
+    raw = os.fsencode(secret)
+    for skipped in range(3):
+        whole_groups = raw[skipped:][: (len(raw) - skipped) // 3 * 3]
+        if len(encoded := base64.b64encode(whole_groups).decode()) >= _SHORTEST_ENCODED:
+            yield encoded
+
+
+def _hide_from_git(workspace: Path, paths: Iterable[str]) -> None:
+    """So that dependencies are not saved as the card's work."""
+    if untrusted.is_real_folder(workspace, PurePosixPath(".git/info")):
+        exclude = workspace / ".git" / "info" / "exclude"
+        if exclude.is_symlink() or (exclude.exists() and not exclude.is_file()):
+            untrusted.remove_tree(exclude)
+        with open(exclude, "ab") as file:
+            file.writelines(b"\n/" + re.sub(rb"([][*?\\ ])", rb"\\\1", os.fsencode(path)) for path in paths)
+        exclude.chmod(0o644)
