@@ -1,0 +1,60 @@
+"""What the board must know of an agent's program in order to run it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Literal, NamedTuple
+
+Api = Literal["messages", "responses", "chat"]
+Role = Literal["worker", "reviewer", "orchestrator"]
+RETRIES = 2  # Few, because the board retries whole runs and knows better when to.
+
+
+class Subscription(NamedTuple):
+    """A long-lived token that may stand in for a key. It goes upstream as `Authorization: Bearer`."""
+
+    variable: str
+    headers: Mapping[str, str]  # Values that the provider must find in these comma-separated headers.
+
+
+class Provider(NamedTuple):
+    api: Api
+    url: str  # With its version, as in https://host/v1. Add /messages, /responses or /chat/completions.
+    key_variable: str
+    subscription: Subscription | None = None
+
+
+ANTHROPIC = Provider("messages", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY")
+OPENAI = Provider("responses", "https://api.openai.com/v1", "OPENAI_API_KEY")
+OPENROUTER = Provider("chat", "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY")
+
+
+class AgentJob(NamedTuple):
+    """Addresses and paths are as the container sees them."""
+
+    role: Role
+    model: str | None  # None asks for the default.
+    model_url: str
+    api_url: str
+    web_tools: bool = False
+    skills: Sequence[str] = ()
+    inputs: str = "/kanban/in"
+    prompt: str = "/kanban/in/prompt.md"
+    profile: str | None = None  # A folder with what `hermes.profile_files` lists.
+    subscription: bool = False  # The proxy holds a subscription token, not a key.
+
+    @property
+    def mcp_url(self) -> str:
+        return f"{self.api_url}/mcp"
+
+
+class Invocation(NamedTuple):
+    command: list[str]
+    env: dict[str, str]
+    files: dict[str, str]  # By plain name, for the inputs folder.
+
+
+class Preset(NamedTuple):
+    name: str
+    provider: Callable[[str | None], Provider]  # Given the lane's model.
+    default_model: str | None  # None if the program has its own.
+    invoke: Callable[[AgentJob], Invocation]
+    read_step: Callable[[str], str | None]
