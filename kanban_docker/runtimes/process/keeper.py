@@ -3,6 +3,7 @@
 Run as a program, with its orders as JSON on stdin. Plugins are loaded here, away from the board.
 """
 
+import ctypes
 import json
 import os
 import subprocess
@@ -21,6 +22,7 @@ from kanban_docker.runtimes.process.tree import Identity
 
 _KEPT_TAIL = 64 * 1024
 _CANNOT_START = 127
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 def _spool(source: int, target: Path, masker: Masker, limit: int) -> None:
@@ -51,11 +53,14 @@ def _spawn(orders: dict[str, Any]) -> int | None:
 
 def _wait(pid: int, identity: Identity | None) -> int | None:
     try:
-        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        ended, status = os.waitpid(pid, os.WNOHANG)
+        while ended != pid:  # Orphans that we adopted are collected on the way.
+            ended, status = os.wait()
     except ChildProcessError:  # Someone else's child, whose status only they can have.
         while identity and identity.find():
             time.sleep(0.1)
         return None
+    code = os.waitstatus_to_exitcode(status)
     return code if code >= 0 else 128 - code
 
 
@@ -88,6 +93,8 @@ def _detach(records: Records, mark: str) -> Identity | None:
         os.read(recorded, 1)
         os._exit(0)
     os.setsid()
+    if sys.platform == "linux":  # Adopt orphans: a daemon that clears its environment could not be found otherwise.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     me = Identity.of(os.getpid())
     is_first = records.write("keeper", process=me, mark=mark, started_at=time.time())
     os.close(recording)
@@ -97,6 +104,8 @@ def _detach(records: Records, mark: str) -> Identity | None:
 def main() -> None:
     orders = json.load(sys.stdin)
     records = Records(Path(orders["folder"]))
+    os.environ.clear()
+    os.environ.update(orders["environment"])
     if not (me := _detach(records, orders["mark"])):
         return
     masker = Masker(os.environ.get(name, "") for name in orders["secrets"])

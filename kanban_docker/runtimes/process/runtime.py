@@ -62,14 +62,19 @@ class ProcessRuntime:
             "folder": str(records.folder),
             "board": self._paths.slug,
             "workspace": str(launch.workspace),
+            "environment": environment,
             "mark": environment[tree.MARK],
             "secrets": [*launch.lane.secrets, "KANBAN_TOKEN"],
             "max_log": launch.lane.max_log,
             **self._way_to_start(launch, environment),
         }
         keeper = [sys.executable, "-P", "-m", "kanban_docker.runtimes.process.keeper"]
+        # The lane's PYTHONPATH and the like are for its worker; the keeper runs on our Python, with our settings.
+        own = {name: value for name, value in environment.items() if not name.startswith("PYTHON")}
+        own |= {name: value for name, value in os.environ.items() if name.startswith("PYTHON")}
+        own |= {name: environment[name] for name in launch.lane.secrets} | {"PYTHONUNBUFFERED": "1"}
         with open(records.output, "ab") as output:
-            subprocess.run(keeper, input=json.dumps(orders).encode(), env=environment, stdout=output, stderr=output)
+            subprocess.run(keeper, input=json.dumps(orders).encode(), env=own, stdout=output, stderr=output)
         if worker := self.inspect(launch.run_id):
             return worker
         raise CannotStart(f"the process did not start: {records.output.read_text(errors='replace')[-500:]}")
@@ -107,7 +112,7 @@ class ProcessRuntime:
                 yield from iter(lambda: file.read(65536), b"")
 
     def usage(self, run_id: int) -> Usage | None:
-        processes, cpu, memory = self._members(self._records(run_id)), 0.0, 0
+        processes, cpu, memory = self._working(self._records(run_id)), 0.0, 0
         for process in processes:
             with suppress(psutil.Error):
                 process.cpu_percent()
@@ -120,12 +125,14 @@ class ProcessRuntime:
     def stop(self, run_id: int, *, force: bool) -> None:
         records = self._records(run_id)
         # The keeper stays to record the status, unless it is itself stuck in a plugin's spawn_fn.
-        spared = records.identity("keeper") if records.read("worker") or not force else None
-        targets = (process for process in self._members(records) if not spared or process.pid != spared.pid)
-        tree.signal_all(targets, force=force)
+        is_stuck = force and not records.read("worker")
+        tree.signal_all(self._members(records) if is_stuck else self._working(records), force=force)
 
     def remove(self, run_id: int) -> None:
-        remove_tree(self._records(run_id).folder)
+        records = self._records(run_id)
+        if (keeper := records.identity("keeper")) and (process := keeper.find()):  # A plugin's threads may hold it.
+            tree.signal_all([process], force=True)
+        remove_tree(records.folder)
 
     def watch(self, changed: Callable[[int], None]) -> None:
         reported: set[int] = set()
@@ -148,12 +155,18 @@ class ProcessRuntime:
         if records.read("exit") is not None:
             return "exited"
         if (records.read("worker") or {}).get("unseen"):
-            return "unseen"
+            # With no PID, what is found here can still be held to its limits. Finding nothing proves nothing.
+            return "alive" if self._working(records) else "unseen"
         return "alive" if is_kept or self._members(records) else "exited"
 
     def _members(self, records: Records) -> set[psutil.Process]:
         mark = (records.read("keeper") or {}).get("mark")
         return tree.members(filter(None, map(records.identity, ("keeper", "worker"))), mark) if mark else set()
+
+    def _working(self, records: Records) -> set[psutil.Process]:
+        """The run's processes, without its keeper."""
+        keeper = records.identity("keeper")
+        return {process for process in self._members(records) if not keeper or process.pid != keeper.pid}
 
     def _environment(self, launch: Launch) -> dict[str, str]:
         folder = RunFolder.of(self._paths, launch.run_id)
