@@ -6,7 +6,7 @@ from kanban_docker.errors import Invalid
 
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _BYTES = {"t": 2**40, "g": 2**30, "m": 2**20, "k": 2**10, "": 1}
-_NUMBER = r"([0-9]{1,15}(?:\.[0-9]{1,9})?)"
+_NUMBER = r"([0-9]{1,19}(?:\.[0-9]{1,19})?)"
 _DURATION_PART = re.compile(_NUMBER + r"\s*(ms|[dhms])\s*")
 _LONGEST = 3650 * _SECONDS["d"]
 
@@ -16,7 +16,8 @@ def parse_duration(value: str | float) -> float:
     text = str(value).strip().lower()
     if re.fullmatch(_NUMBER, text):
         text += "s"
-    seconds = sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text))
+    # Rounded, because a run's lane is stored in parsed form and must parse again.
+    seconds = round(sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text)), 4)
     if _DURATION_PART.sub("", text) or not 0 < seconds <= _LONGEST:
         raise Invalid(f"'{value}' is not a duration above zero and up to ten years. Write it like 90s, 30m or 1h30m.")
     return seconds
