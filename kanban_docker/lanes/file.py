@@ -35,6 +35,9 @@ def parse(home: Path, text: str) -> dict[str, Any]:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         cure = 'Text needs straight quotes, as in max_runtime = "30m", and each key may appear once.'
+        if "\u00a0" in text:
+            line = text.count("\n", 0, text.index("\u00a0")) + 1
+            cure = f"Line {line} has a no-break space, as text from a web page may. Type a plain one. {cure}"
         raise LanesError(home, f"not valid TOML: {error}. {cure}") from error
 
 
