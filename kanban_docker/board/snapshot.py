@@ -1,5 +1,6 @@
 """Copies of the board: the excerpt that one run may see, and whole backups."""
 
+import os
 from contextlib import closing
 from functools import cache
 from pathlib import Path
@@ -46,7 +47,9 @@ def backup(board: Board, target: Path) -> None:
     """Write one complete, checked file, while others go on using the board."""
     if target.exists():
         raise Invalid(f"cannot back up to {target}: it exists. Choose a new name.")
-    partial = target.with_name(f"{target.name}.partial")
+    if not target.parent.is_dir():
+        raise Invalid(f"cannot back up to {target}: there is no folder {target.parent}. Make it first.")
+    partial = target.with_name(f"{target.name}.{os.urandom(4).hex()}.partial")
     partial.touch(0o600, exist_ok=False)
     try:
         board.rows("VACUUM INTO ?", str(partial))

@@ -163,6 +163,9 @@ class Board:
     def _install(self) -> None:
         import fcntl
 
+        tables = self.column("SELECT name FROM sqlite_schema WHERE type = 'table'")
+        if tables and "task_events" not in tables:
+            raise KanbanError(f"cannot use the board {self.paths.database}: it is another program's. Check --home.")
         self.paths.make_state()
         # SQLite does not wait its turn when two connections switch a new file to WAL at once.
         with open(self.paths.state / "install.lock", "w") as turn:
