@@ -32,7 +32,8 @@ class Gate:
         except Unavailable as error:
             refusal = 503, str(error)
         if refusal:
-            return await JSONResponse({"error": refusal[1]}, refusal[0])(scope, receive, send)
+            challenge = {"WWW-Authenticate": "Bearer"} if refusal[0] == 401 else None
+            return await JSONResponse({"error": refusal[1]}, refusal[0], challenge)(scope, receive, send)
         scope.setdefault("state", {})["claim"] = claim
         # curl and wget call any body a form. With no cookies here, there is no forgery to guard against.
         MutableHeaders(scope=scope)["content-type"] = "application/json"

@@ -13,13 +13,14 @@ from kanban_docker.lanes import hermes
 def claim_next(dispatcher: Dispatcher, lane_token: str, retry_key: str | None) -> dict[str, Any] | None:
     """Claim the next card of the token's lane. A repeated key gets the same card again."""
     board, config = dispatcher.board, dispatcher.lanes.current
-    token = tokens.find(board, lane_token)
-    if not token or (name := token.lane) not in config.lanes or config.lanes[name].runtime != "pull":
-        raise Forbidden("this token has been revoked, or its lane is no longer a pull lane.")
-    if name in hermes.profiles(board.paths.home):
-        raise Forbidden(hermes.name_clash(name))
     key = retry_key and f"claim:{retry_key}"
     with board.write():
+        # Inside the transaction, so that no claim can follow a revocation.
+        token = tokens.find(board, lane_token)
+        if not token or (name := token.lane) not in config.lanes or config.lanes[name].runtime != "pull":
+            raise Forbidden("this token has been revoked, or its lane is no longer a pull lane.")
+        if name in hermes.profiles(board.paths.home):
+            raise Forbidden(hermes.name_clash(name))
         held = (claim for claim in claims.held(board) if key and claim.token_id == token.id and claim.current)
         claim = next((claim for claim in held if claims.earlier_reply(board, claim.run_id, key) is not None), None)
         if not (claim := claim or admission.pull_next(board, config, name)):
