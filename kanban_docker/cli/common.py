@@ -64,9 +64,9 @@ def read_file(path: str, limit: int) -> bytes:
 def _complete_id(ctx: typer.Context, incomplete: str) -> list[tuple[str, str]]:
     try:
         board = open_board(ctx)
-        return [
-            (found, output.line(cards.get(board, found).title)) for found in cards.ids_starting(board, incomplete, 50)
-        ]
+        left_off = "" if "t_".startswith(incomplete[:2]) else "t_"
+        found = cards.ids_starting(board, left_off + incomplete, 50)
+        return [(task_id.removeprefix(left_off), output.line(cards.get(board, task_id).title)) for task_id in found]
     except (KanbanError, OSError):
         return []
 

@@ -1,5 +1,6 @@
 """Checks everything that a card needs in order to run."""
 
+import shutil
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Literal, NamedTuple
@@ -62,6 +63,8 @@ def _checks(ctx: typer.Context) -> Iterator[Check]:
     for name, lane in config.lanes.items():
         if missing_secrets(lane) and not (board and doorbell.is_served(board.paths)):
             yield Check(f"lane {name}", "warning", f"If started from this shell, {missing_secrets(lane)}")
+        if lane.runs_hermes and not shutil.which("hermes", path=lane.env.get("PATH")):
+            yield Check(f"lane {name}", "warning", "It has no command, so it runs `hermes`, which is not on PATH.")
     if hermes.installation(home):
         yield Check("hermes", "ok", f"Shares this board. Its profiles: {', '.join(sorted(hermes.profiles(home)))}")
         yield from (Check("hermes", "warning", caution) for caution in hermes.cautions(home))
@@ -111,6 +114,7 @@ def _engine(engine: Engine, config: Config, board: Board | None) -> Iterator[Che
 def _probe(real_board: Board, image: str, is_rootless: bool) -> Iterator[Check]:
     """One real card, on a board inside this home so that its mounts come from the same disk."""
     lane = {"image": image, "entrypoint": [], "command": _PROBE, "on_success": "complete", "max_runtime": "30s"}
+    real_board.paths.make_state()  # A restored backup comes without it.
     with throwaway_board({"lanes": {"probe": lane}}, inside=real_board.paths.state) as board:
         task_id = creation.create(board, creation.NewCard("probe", assignee="probe", max_retries=1)).id
         run_until_idle(board)

@@ -1,6 +1,7 @@
 """Verbs that print logs and events."""
 
 import codecs
+import math
 import time
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +14,14 @@ from kanban_docker.cli.common import Assignee, CardId, Tenant
 from kanban_docker.cli.showing import print_event
 from kanban_docker.errors import NotFound
 
-Interval = Annotated[float, typer.Option(min=0.01, max=3600, help="Seconds between looks.")]
+
+def _a_number(value: float) -> float:
+    if math.isnan(value):  # It passes any range check.
+        raise typer.BadParameter("it is not a number.")
+    return value
+
+
+Interval = Annotated[float, typer.Option(min=0.01, max=3600, callback=_a_number, help="Seconds between looks.")]
 _EARLIER_OUTPUT = 16 * 1024
 
 

@@ -14,6 +14,7 @@ from kanban_docker.dispatch.diagnostics import Severity, find
 from kanban_docker.lanes import loader
 from kanban_docker.lanes.file import LanesError
 from kanban_docker.lanes.model import Config
+from kanban_docker.runtimes.protocol import Unreachable, Usage
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.units import format_duration, format_size
 
@@ -50,8 +51,17 @@ def ps(ctx: typer.Context, as_json: AsJson = False) -> None:
     board = common.open_board(ctx)
     runtimes = ctx.with_resource(closing(Runtimes(board)))
 
+    outages: set[str] = set()
+
+    def measure(claim: Claim) -> Usage | None:
+        try:
+            return runtimes[claim.runtime].usage(claim.run_id)
+        except Unreachable as error:
+            outages.add(str(error))
+            return None
+
     def describe(claim: Claim) -> dict[str, Any]:
-        usage, card = runtimes[claim.runtime].usage(claim.run_id), cards.find(board, claim.task_id)
+        usage, card = measure(claim), cards.find(board, claim.task_id)
         return {
             "task_id": claim.task_id,
             "run_id": claim.run_id,
@@ -66,6 +76,8 @@ def ps(ctx: typer.Context, as_json: AsJson = False) -> None:
 
     with ThreadPoolExecutor(64) as pool:  # The engine takes a second or two over each measurement.
         workers = list(pool.map(describe, claims.held(board)))
+    for outage in outages:
+        output.warn(outage)
     if as_json:
         return output.as_json(workers)
     rows = (

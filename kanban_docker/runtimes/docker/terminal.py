@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -25,6 +26,9 @@ def attach(runtime: DockerRuntime, launch: Launch, command: list[str]) -> int:
         Tty=sys.stdin.isatty() and sys.stdout.isatty(),
         **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
     )
+    # A closed terminal must not leave the container behind: no dispatcher would clear it away.
+    for number in (signal.SIGHUP, signal.SIGTERM):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         with runtime.engine.client(SLOW) as api:
             container = api.create_container_from_config(config, runtime.name(launch.run_id))["Id"]

@@ -10,7 +10,7 @@ class Trait(NamedTuple):
 
 
 def has_security_option(info: Mapping[str, Any], name: str) -> bool:
-    return any(f"name={name}" in option for option in info.get("SecurityOptions") or ())
+    return any(f"name={name}" in option.split(",") for option in info.get("SecurityOptions") or ())
 
 
 def describe(info: Mapping[str, Any], endpoint: str) -> Iterator[Trait]:
