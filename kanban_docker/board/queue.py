@@ -49,7 +49,8 @@ def promote(board: Board, after_event: int | None) -> int:
     Looks at what was touched after that event, or with None at every waiting card.
     """
     finished = f"{_TOUCHED} AND kind IN ('completed', 'archived')"
-    near = f"id IN ({_TOUCHED} UNION SELECT child_id FROM task_links WHERE parent_id IN ({finished}))"
+    # A plain UNION would scan every event, to get them in order.
+    near = f"id IN ({_TOUCHED} UNION ALL SELECT child_id FROM task_links WHERE parent_id IN ({finished}))"
     scope = ("status = 'todo'",) if after_event is None else (near, after_event)
     if not transitions.free_cards(board, *scope):
         return 0

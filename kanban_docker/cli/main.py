@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import sys
 from pathlib import Path
@@ -103,6 +104,8 @@ def options(
 
 def main() -> None:
     gc.freeze()  # Spares the collector from walking every imported module, now and at exit.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # The locale may lack a card's characters.
     try:
         try:
             app(prog_name="kanban-docker")

@@ -203,7 +203,9 @@ def archive(
 def claim(
     ctx: typer.Context,
     task_id: CardId,
-    ttl: Annotated[int, typer.Option(min=1, help="Seconds without a heartbeat before it is reclaimed.")] = 900,
+    ttl: Annotated[
+        int, typer.Option(min=1, max=10**9, help="Seconds without a heartbeat before it is reclaimed.")
+    ] = 900,
 ) -> None:
     """Claim a ready card, to work on it yourself."""
     from kanban_docker.dispatch.admission import claim_by_hand

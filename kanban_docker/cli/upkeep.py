@@ -45,10 +45,15 @@ def backup(
 def gc(
     ctx: typer.Context,
     dry_run: DryRun = False,
-    event_retention_days: Annotated[int, typer.Option(min=0, help="Keep finished cards' events this long.")] = 30,
-    log_retention_days: Annotated[int, typer.Option(min=0, help="Keep finished cards' logs this long.")] = 30,
+    event_retention_days: Annotated[
+        int, typer.Option(min=0, max=10**6, help="Keep finished cards' events this long.")
+    ] = 30,
+    log_retention_days: Annotated[
+        int, typer.Option(min=0, max=10**6, help="Keep finished cards' logs this long.")
+    ] = 30,
     workspace_retention_days: Annotated[
-        int, typer.Option(min=0, help="Keep done cards' scratch workspaces this long. Archived ones go at once.")
+        int,
+        typer.Option(min=0, max=10**6, help="Keep done cards' scratch workspaces this long. Archived ones go at once."),
     ] = 30,
     as_json: AsJson = False,
 ) -> None:

@@ -128,9 +128,9 @@ async def claim(
     dispatcher: Dispatcher = request.app.state.dispatcher
     give_up, seen = time.monotonic() + wait, None
     while not await request.is_disconnected():
-        # Whatever could free a card also causes a pass.
-        if seen != dispatcher.passes:
-            seen = dispatcher.passes
+        # Whatever could free a card also causes a pass, except the end of its backoff.
+        if seen != (moment := (dispatcher.passes, int(time.monotonic()))):
+            seen = moment
             if reply := await run_in_threadpool(pulling.claim_next, dispatcher, bearer.credentials, retry_key):
                 return reply
         if time.monotonic() >= give_up or request.app.state.is_closing():

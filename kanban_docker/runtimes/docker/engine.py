@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -105,10 +105,9 @@ class Engine:
             self._idle.pop().close()
 
     def _take_client(self) -> _Client:
-        try:
+        with suppress(IndexError):
             return self._idle.pop()
-        except IndexError:
-            api = _Client(version=self._version or "auto", timeout=int(QUICK), **self._settings)
+        api = _Client(version=self._version or "auto", timeout=int(QUICK), **self._settings)
         api.trust_env = False  # The operator's HTTP proxy is not the way to the engine.
         self._version = api.api_version
         return api
