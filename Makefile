@@ -1,6 +1,8 @@
 BIN := .venv/bin
 HERMES := .tools/hermes/.installed
 TIER ?=
+needed_by = $(if $(filter-out $(1),$(TIER)),,$(2))
+IMAGES := busybox registry $(call needed_by,projects,project) $(call needed_by,agents,agents)
 # Without cached bytecode every command takes three times as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -10,9 +12,9 @@ demo: .venv/.installed
 	@scripts/with-engine $(BIN)/kanban-docker demo
 	@scripts/with-engine --explain
 
-test: .venv/.installed-dev $(if $(filter-out hermes,$(TIER)),,$(HERMES))
+test: .venv/.installed-dev $(call needed_by,hermes,$(HERMES))
 	@test -d "tests/$(TIER)" || { echo "There is no tier '$(TIER)'. The tiers are the folders in tests/."; exit 2; }
-	$(if $(filter unit,$(TIER)),,scripts/with-engine --test-images) $(BIN)/pytest -n 3 tests/$(TIER) $(ARGS)
+	$(if $(filter unit,$(TIER)),,scripts/with-engine --images '$(IMAGES)') $(BIN)/pytest -n 3 tests/$(TIER) $(ARGS)
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check
@@ -21,7 +23,7 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/.installed-dev $(HERMES)
-	scripts/with-engine --test-images $(BIN)/python -m tests.bench $(ARGS)
+	scripts/with-engine --images 'busybox project' $(BIN)/python -m tests.bench $(ARGS)
 
 stop-engine:
 	@scripts/with-engine --stop

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import apsw
 
+from kanban_docker import locks
 from kanban_docker.board import doorbell
 from kanban_docker.errors import Invalid, KanbanError, Unavailable
 from kanban_docker.home import BoardPaths
@@ -161,15 +162,12 @@ class Board:
         return len(names) == 2
 
     def _install(self) -> None:
-        import fcntl
-
         tables = self.column("SELECT name FROM sqlite_schema WHERE type = 'table'")
         if tables and "task_events" not in tables:
             raise KanbanError(f"cannot use the board {self.paths.database}: it is another program's. Check --home.")
         self.paths.make_state()
         # SQLite does not wait its turn when two connections switch a new file to WAL at once.
-        with open(self.paths.state / "install.lock", "w") as turn:
-            fcntl.flock(turn, fcntl.LOCK_EX)
+        with locks.folder(self.paths.state):
             self._db.pragma("journal_mode", "WAL")
             with self.write():
                 self.execute(SCHEMA_FILE.read_text())

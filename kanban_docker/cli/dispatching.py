@@ -2,8 +2,10 @@
 
 import dataclasses
 import logging
+import resource
 import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -63,6 +65,9 @@ def serve(
         raise Invalid("--tls-key needs --tls-cert, and both need --listen.")
     address = parse_address(listen, tls_cert, tls_key) if listen else None
     _report_to_stderr("kanban_docker")
+    with suppress(ValueError, OSError):  # Each worker costs several sockets, and the usual limit is 1,024.
+        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 2**16) if most > 0 else 2**13, most))
     board = common.open_board(ctx, make_home=True)
     with serving(board) as server, listening(server.dispatcher, address) as url:
         for number in (signal.SIGTERM, signal.SIGINT):

@@ -94,7 +94,7 @@ def _engine(engine: Engine, config: Config, board: Board | None) -> Iterator[Che
     )
     for trait in traits.describe(engine.info, engine.endpoint):
         yield Check("engine", "ok" if trait.is_handled else "warning", trait.text)
-    used = [images.source_of(lane) for lane in config.lanes.values() if lane.runtime == "docker"]
+    used = [source for lane in config.lanes.values() if lane.runtime == "docker" for source in images.needed_by(lane)]
     present = []
     for source in dict.fromkeys([images.shipped("worker"), *used]):
         try:

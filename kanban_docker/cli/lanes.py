@@ -12,6 +12,7 @@ from kanban_docker.errors import Invalid
 from kanban_docker.home import lanes_file
 from kanban_docker.lanes import editing, loader
 from kanban_docker.lanes.model import Lane
+from kanban_docker.workspaces import folders
 
 lanes = typer.Typer()
 
@@ -46,7 +47,8 @@ def overview(ctx: typer.Context, as_json: AsJson = False) -> None:
 
 
 def _source(lane: Lane) -> object:
-    return (lane.image or lane.build or "(built in)") if lane.runtime == "docker" else "-"
+    parts = [str(part) for part in (lane.agent, lane.image or lane.build) if part]
+    return (" on ".join(parts) or "(built in)") if lane.runtime == "docker" else "-"
 
 
 @lanes.command()
@@ -57,6 +59,14 @@ def add(
     image: Annotated[str | None, typer.Option(help="Else the built-in one, with python3 and git.")] = None,
     build: Annotated[str | None, typer.Option(help="A folder with a Dockerfile.")] = None,
     command: Annotated[str | None, typer.Option(help="What its workers run, as one line for sh.")] = None,
+    agent: Annotated[str | None, typer.Option(help="claude-code, codex, opencode or hermes.")] = None,
+    model: Annotated[str | None, typer.Option(help="The agent's model.")] = None,
+    repo: Annotated[str | None, typer.Option(help="Its cards are code cards on this repository.")] = None,
+    setup: Annotated[str | None, typer.Option(help="Installs dependencies; one line for sh.")] = None,
+    check: Annotated[str | None, typer.Option(help="Must pass on the delivered work; one line for sh.")] = None,
+    reviewer: Annotated[list[str] | None, typer.Option(help="A lane, or human. Repeatable, in order.")] = None,
+    allow_host: Annotated[list[str] | None, typer.Option(help="A host that workers may reach. Repeatable.")] = None,
+    setup_host: Annotated[list[str] | None, typer.Option(help="A host that setup may reach. Repeatable.")] = None,
     runtime: Annotated[str | None, typer.Option(help="docker, process, pull or a plugin's name.")] = None,
     on_success: Annotated[
         Literal["crash", "complete", "review"] | None, typer.Option(help="What exit status 0 with no verdict means.")
@@ -71,12 +81,20 @@ def add(
     """Add a lane to lanes.toml, keeping the file's comments."""
     if words and command:
         raise Invalid("the command is given twice, with --command and after --. Keep one.")
-    home = common.open_board(ctx, make_home=True).paths.home
+    home = (paths := common.open_board(ctx, make_home=True).paths).home
     keys: dict[str, Any] = {
         "runtime": runtime,
         "image": image,
         "build": build and os.path.abspath(os.path.expanduser(build)),
         "command": words or command,
+        "agent": agent,
+        "model": model,
+        "repo": repo and folders.parse_choice(f"worktree:{repo}", paths)[1],
+        "setup": setup,
+        "setup_hosts": setup_host or None,
+        "check": check,
+        "reviewer": reviewer or None,
+        "allow_hosts": allow_host or None,
         "on_success": on_success,
         "role": role,
         "may_assign": may_assign or None,
@@ -87,5 +105,5 @@ def add(
     }
     editing.add_lane(home, name, {key: value for key, value in keys.items() if value is not None})
     output.say(f"Added lane '{name.lower()}' to {lanes_file(home)}")
-    if on_success is None and runtime != "pull":
+    if on_success is None and runtime != "pull" and not agent:
         output.hint('Its workers must give a verdict. If exit status 0 should be enough, add on_success = "complete".')

@@ -1,23 +1,23 @@
-"""Where the API listens: always on the workers' Unix socket, and on TCP if asked."""
+"""Where the gateway listens: on the workers' Unix sockets, and for the API on TCP too if asked."""
 
 import ipaddress
+import select
 import socket
-import ssl
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from kanban_docker.errors import Invalid, KanbanError
+from kanban_docker.gateway import servers
 
 if TYPE_CHECKING:
-    import uvicorn
-
     from kanban_docker.dispatch.reconcile import Dispatcher
 
 _BACKLOG = 1024
-_loading = threading.Lock()
+_QUIET_MOMENT = 1.0
 
 
 class Address(NamedTuple):
@@ -33,6 +33,8 @@ def parse_address(text: str, certificate: Path | None, key: Path | None) -> Addr
     if not (port.isascii() and port.isdecimal() and int(port) < 65536):
         raise Invalid(f"'{text}' is not an address. Write it like 127.0.0.1:8080.")
     if certificate:
+        import ssl
+
         try:
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
         except OSError as error:
@@ -77,56 +79,58 @@ def _bind_tcp(address: Address) -> socket.socket:
 
 
 class _Endpoint(threading.Thread):
-    """The socket is bound already, so cards can start, and their calls queue, while the web stack loads."""
+    """Its socket is bound already. What serves it is slow to load, so that waits for a caller or a quiet moment."""
 
-    def __init__(self, dispatcher: "Dispatcher", listener: socket.socket, address: Address | None) -> None:
+    def __init__(
+        self,
+        listener: socket.socket,
+        serve: Callable[[socket.socket], object],
+        closing: threading.Event,
+        *,
+        preload: bool,
+    ) -> None:
         super().__init__(daemon=True)
-        self._dispatcher, self._listener, self._address = dispatcher, listener, address
-        self._server: uvicorn.Server | None = None
-        self._closing = threading.Event()
+        self._listener, self._serve, self._closing, self._preload = listener, serve, closing, preload
+        self._is_serving = False
 
     def run(self) -> None:
-        with _loading:
-            import uvicorn
-
-            from kanban_docker.gateway.api import make_app
-
-            config = uvicorn.Config(
-                make_app(self._dispatcher, self._closing.is_set),
-                log_config=None,
-                log_level="error",
-                lifespan="off",
-                ws="none",
-                proxy_headers=False,
-                backlog=_BACKLOG,
-                timeout_graceful_shutdown=2,
-                ssl_certfile=self._address.certificate if self._address else None,
-                ssl_keyfile=self._address.key if self._address else None,
-            )
-        self._server = uvicorn.Server(config)
+        poller = select.poll()
+        poller.register(self._listener, select.POLLIN)
+        while not (poller.poll(_QUIET_MOMENT * 1000) or self._preload or self._closing.is_set()):
+            pass
         if not self._closing.is_set():
-            self._server.run([self._listener])
+            self._is_serving = True
+            self._serve(self._listener)
 
-    def close(self) -> None:
-        self._closing.set()
-        if self._server:
-            self._server.should_exit = True
-        self.join(5)
+    def finish(self) -> None:
+        if self._is_serving:
+            self.join(5)
 
 
 @contextmanager
 def listening(dispatcher: "Dispatcher", address: Address | None = None) -> Iterator[str | None]:
     """Yield the URL of the TCP endpoint, if there is one."""
+    paths, url, closing = dispatcher.board.paths, None, threading.Event()
+    services = {
+        paths.socket: partial(servers.api, dispatcher, closing, None, None),
+        paths.egress_socket: partial(servers.egress, dispatcher, closing),
+        paths.model_socket: partial(servers.model, dispatcher, closing),
+    }
     with ExitStack() as stack:
-        path, url = dispatcher.board.paths.socket, None
-        endpoints = [_Endpoint(dispatcher, stack.enter_context(_bind_unix(path)), None)]
-        stack.callback(path.unlink, missing_ok=True)
+        endpoints = []
+        for path, serve in services.items():
+            endpoints.append(
+                _Endpoint(stack.enter_context(_bind_unix(path)), serve, closing, preload=path == paths.socket)
+            )
+            stack.callback(path.unlink, missing_ok=True)
         if address:
             listener = stack.enter_context(_bind_tcp(address))
-            endpoints.append(_Endpoint(dispatcher, listener, address))
+            serve = partial(servers.api, dispatcher, closing, address.certificate, address.key)
+            endpoints.append(_Endpoint(listener, serve, closing, preload=True))
             host = f"[{address.host}]" if ":" in address.host else address.host
             url = f"{'https' if address.certificate else 'http'}://{host}:{listener.getsockname()[1]}"
         for endpoint in endpoints:
             endpoint.start()
-            stack.callback(endpoint.close)
+            stack.callback(endpoint.finish)
+        stack.callback(closing.set)
         yield url

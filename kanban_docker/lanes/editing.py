@@ -1,50 +1,58 @@
 """Writes lanes.toml for the user, keeping what they wrote."""
 
-import fcntl
-import os
+import codecs
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from kanban_docker.errors import Conflict
+import tomlkit
+
+from kanban_docker import locks
+from kanban_docker.errors import Conflict, NotFound
 from kanban_docker.home import lanes_file
-from kanban_docker.lanes import file
-
-
-def write_starter(home: Path) -> bool:
-    """Return False if there is a lanes.toml already."""
-    try:
-        with open(lanes_file(home), "x") as target:
-            target.write(Path(__file__).with_name("starter.toml").read_text())
-    except FileExistsError:
-        return False
-    return True
+from kanban_docker.lanes import file, loader
 
 
 def add_lane(home: Path, name: str, keys: dict[str, Any]) -> None:
-    """Append a lane, unless the file would then be wrong."""
-    turn = os.open(home, os.O_RDONLY)
-    try:
-        fcntl.flock(turn, fcntl.LOCK_EX)  # Of two at once, one would otherwise be lost.
-        _append(home, name.strip().lower(), keys)
-    finally:
-        os.close(turn)
+    def append(text: str) -> str:
+        if (lane := name.strip().lower()) in file.lane_names(home):
+            raise Conflict(f"there is a lane '{lane}' already. Edit it in {lanes_file(home)}.")
+        gap = "" if not text else "\n" if text.endswith("\n") else "\n\n"
+        return text + gap + tomlkit.dumps({"lanes": {lane: keys}})
+
+    _edit(home, append)
 
 
-def _append(home: Path, name: str, keys: dict[str, Any]) -> None:
-    import tomlkit
+def add_host(home: Path, name: str, rule: str) -> None:
+    def entry(table: Any, key: str) -> Any:
+        return next((value for found, value in table.items() if found.lower() == key), None)
 
-    from kanban_docker.lanes import loader
+    def extend(text: str) -> str:
+        if name not in file.lane_names(home):
+            raise NotFound(f"there is no lane '{name}' in {lanes_file(home)}. Assign the card to one first.")
+        document = tomlkit.parse(text)
+        lane = entry(entry(document, "lanes"), name)
+        if (hosts := entry(lane, "allow_hosts")) is None:
+            lane["allow_hosts"] = [rule]
+        elif rule not in hosts:
+            hosts.append(rule)
+        return tomlkit.dumps(document)
 
-    if name in file.lane_names(home):
-        raise Conflict(f"there is a lane '{name}' already. Edit it in {lanes_file(home)}.")
-    table = tomlkit.dumps({"lanes": {name: keys}})
-    loader.from_text(home, f"{file.read_text(home)}\n{table}")
-    target = lanes_file(home).resolve()
-    before = target.read_bytes() if target.exists() else b""
-    gap = "" if not before else "\n" if before.endswith(b"\n") else "\n\n"
-    partial = target.with_name(f".{target.name}.partial")
-    partial.write_bytes(before + (gap + table).replace("\n", "\r\n" if b"\r\n" in before else "\n").encode())
-    if target.exists():
-        shutil.copymode(target, partial)
-    partial.replace(target)
+    _edit(home, extend)
+
+
+def _edit(home: Path, change: Callable[[str], str]) -> None:
+    """Unless the file would then be wrong. Its line endings and byte-order mark are kept."""
+    with locks.folder(home):  # Of two edits at once, one would otherwise be lost.
+        loader.load(home)
+        text = change(file.read_text(home))
+        loader.from_text(home, text)
+        target = lanes_file(home).resolve()
+        before = target.read_bytes() if target.exists() else b""
+        partial = target.with_name(f".{target.name}.partial")
+        encoding = "utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8"
+        partial.write_text(text, encoding, newline="\r\n" if b"\r\n" in before else "\n")
+        if target.exists():
+            shutil.copymode(target, partial)
+        partial.replace(target)

@@ -44,3 +44,13 @@ def parse(home: Path, text: str) -> dict[str, Any]:
 def lane_names(home: Path) -> list[str]:
     tables = {key.lower(): value for key, value in parse(home, read_text(home)).items()}.get("lanes")
     return [name.lower() for name in tables] if isinstance(tables, dict) else []
+
+
+def write_starter(home: Path) -> bool:
+    """Return False if there is a lanes.toml already."""
+    try:
+        with open(lanes_file(home), "x") as target:
+            target.write(Path(__file__).with_name("starter.toml").read_text())
+    except FileExistsError:
+        return False
+    return True

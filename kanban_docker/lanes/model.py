@@ -162,6 +162,8 @@ class Lane(Table):
         for first, second in _RIVAL_KEYS:
             if getattr(self, first) and getattr(self, second) and second in given:
                 raise ValueError(f"{first} and {second} are both set. Keep one.")
+        if self.role == "orchestrator" and self.runtime not in ("docker", "pull"):
+            raise ValueError("only a container can give an orchestrator a read-only workspace. Remove runtime.")
         if self.runtime == "docker" and self.profile and self.agent != "hermes":
             raise ValueError('profile needs agent = "hermes", or runtime = "process".')
         if self.runtime == "docker" and not (self.image or self.build or self.command or self.entrypoint or self.agent):

@@ -1,16 +1,16 @@
 """What `setup` left behind, kept by key. Runs only ever get copies, so none can change it for another."""
 
 import base64
-import fcntl
 import json
 import os
 import re
 import stat
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
+from kanban_docker import locks
 from kanban_docker.home import BoardPaths
 from kanban_docker.masking import Masker
 from kanban_docker.workspaces import copies, untrusted
@@ -23,13 +23,10 @@ class Entry:
         self.folder = paths.setups / key
         self._manifest = self.folder / "paths.json"
 
-    @contextmanager
-    def locked(self, *, shared: bool) -> Iterator[None]:
+    def locked(self, *, shared: bool) -> AbstractContextManager[None]:
         """Shared for copying from it; exclusive for making or removing it."""
-        self.folder.parent.mkdir(parents=True, exist_ok=True)
-        with open(self.folder.with_suffix(".lock"), "a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
-            yield
+        (lock := self.folder.parent / "locks" / self.folder.name).mkdir(parents=True, exist_ok=True)
+        return locks.folder(lock, shared=shared)
 
     def exists(self) -> bool:
         return self._manifest.exists()
@@ -87,7 +84,7 @@ class Entry:
 
 def entries(paths: BoardPaths) -> list[Entry]:
     """The most recently used first."""
-    found = (Entry(paths, folder.name) for folder in paths.setups.glob("*") if folder.is_dir())
+    found = (Entry(paths, folder.name) for folder in paths.setups.glob("[0-9a-f]*") if folder.is_dir())
     return sorted(found, key=Entry.last_used, reverse=True)
 
 

@@ -1,5 +1,7 @@
 """Pulling and building images, and the demo."""
 
+import base64
+import json
 import socket
 import uuid
 from contextlib import suppress
@@ -12,31 +14,45 @@ from testcontainers.core.container import DockerContainer
 from tests.support.operator import SCRIPT, SH, SH_IMAGE
 from tests.support.waiting import wait_for
 
-REGISTRY_CONFIG = "{version: 0.1, storage: {inmemory: {}}, http: {addr: '%s'}}"
+REGISTRY_CONFIG = (
+    "{version: 0.1, storage: {inmemory: {}}, http: {addr: '%s'}, auth: {htpasswd: {realm: test, path: /tmp/users}}}"
+)
+LOGIN = {"username": "ci", "password": "made-up-password"}
+USERS = "ci:$2b$05$abcdefghijklmnopqrstuuJgtjjEyKgAjLKfyMzQrXVWZG2QMxka."
 
 
 @pytest.fixture
 def registry(engine):
     with socket.create_server(("127.0.0.1", 0)) as placeholder:
         address = f"127.0.0.1:{placeholder.getsockname()[1]}"
-    script = f'echo "{REGISTRY_CONFIG % address}" > /tmp/config; exec registry serve /tmp/config'
+    script = (
+        f'echo "{REGISTRY_CONFIG % address}" > /tmp/config; echo "$USERS" > /tmp/users; exec registry serve /tmp/config'
+    )
 
     def answers():
         with suppress(httpx.TransportError):
-            return httpx.get(f"http://{address}/v2/", trust_env=False).is_success
+            return httpx.get(f"http://{address}/v2/", trust_env=False).status_code == 401
 
-    with DockerContainer("kanban-docker-test-registry", network_mode="host", entrypoint=["sh", "-c", script]):
+    with DockerContainer("kanban-docker-test-registry", network_mode="host", entrypoint=["sh", "-c", script]).with_env(
+        "USERS", USERS
+    ):
         wait_for(answers)
         yield address
 
 
-def test_a_missing_image_is_pulled_and_one_that_cannot_be_charges_no_card(kanban, registry):
+def test_a_missing_image_is_pulled_with_the_operators_login_and_one_that_cannot_be_charges_no_card(
+    kanban, registry, tmp_path
+):
     name = f"{registry}/tools:1"
     kanban.engine.api.tag(SH_IMAGE, name)
-    kanban.engine.api.push(name)
+    kanban.engine.api.push(name, auth_config=LOGIN)
     kanban.engine.api.remove_image(name)
     kanban.configure(pulled={**SH, "image": name}, typo={**SH, "image": f"{registry}/tols"})
     pulled, waiting = kanban.add(lane="pulled"), kanban.add(lane="typo")
+    kanban.env["DOCKER_CONFIG"] = str(tmp_path)
+    assert "docker login" in kanban.refused("images", "build", "pulled")
+    login = base64.b64encode(":".join(LOGIN.values()).encode()).decode()
+    (tmp_path / "config.json").write_text(json.dumps({"auths": {registry: {"auth": login}}}))
     kanban.drain()
 
     assert kanban.runs(pulled)[0].image_id == kanban.engine.images.get(name).id

@@ -18,13 +18,11 @@ VERBS = """
 # Goal mode, triage, projects, chats and workflow keys are features of Hermes's models.
 LEFT_OUT = {"--goal", "--goal-max-turns", "--triage", "--project", "--session", "--workflow-template-id", "--step-key"}
 
-NOT_YET = {"--branch"}
-
 
 def grammar_gaps(name, theirs, command):
     options = {flag: param for param in command.params for flag in param.opts if flag.startswith("-")}
     for flag, shape in theirs["flags"].items():
-        if flag in LEFT_OUT | NOT_YET:
+        if flag in LEFT_OUT:
             continue
         if flag not in options:
             yield f"{name} lacks {flag}"

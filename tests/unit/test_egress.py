@@ -112,14 +112,14 @@ def test_the_server_sees_the_judged_host_and_no_token(rig, site):
 def test_a_refusal_is_readable_recorded_and_needs_no_lookup(rig, line):
     status = rig.ask(line).splitlines()[0]
     assert status.startswith("HTTP/1.1 403 a.example.com:80 ")
-    assert status.endswith("kanban-docker allow CARD_ID a.example.com:80")
+    assert status.endswith("kanban-docker allow $HERMES_KANBAN_TASK a.example.com:80")
     assert (rig.records, rig.lookups) == ([("a.example.com:80", False)], [])
 
 
 def test_a_name_cannot_lead_to_unlisted_loopback(rig, site):
     rig.allowed[:] = [name := f"a.example.com:{site.server_port}"]
     rig.names["a.example.com"] = ["127.0.0.1"]
-    assert f"allow CARD_ID {site.address}" in rig.ask(f"GET http://{name}/")
+    assert f"allow $HERMES_KANBAN_TASK {site.address}" in rig.ask(f"GET http://{name}/")
     assert not site.requests
 
 
@@ -222,7 +222,7 @@ def test_pip_downloads_and_shows_a_refusal(rig, secure_site):
             sys.executable, *options.split(), secure_site.url, "--extra-index-url", f"https://{other.address}"
         )
     assert "Successfully downloaded toy" in output
-    assert f"kanban-docker allow CARD_ID {other.address}" in output
+    assert f"kanban-docker allow $HERMES_KANBAN_TASK {other.address}" in output
 
 
 def test_the_operators_proxy_gets_its_own_credentials(tmp_path):

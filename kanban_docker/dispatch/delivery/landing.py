@@ -1,10 +1,8 @@
 """`land`: merge, check the merged result, and only then move the base branch."""
 
-import fcntl
-import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
+from kanban_docker import locks
 from kanban_docker.board import cards, deliveries, events, runs, work
 from kanban_docker.board.deliveries import Delivery
 from kanban_docker.board.store import Board
@@ -48,7 +46,7 @@ def require_accepted(board: Board, commits: Work, verb: str) -> tuple[Delivery, 
 
 def land(board: Board, config: Config, task_id: str, see_through: Callable[[str], None]) -> Work:
     """Safe to repeat after a crash at any point. `see_through` returns once the card's step has ended."""
-    with _turn(code.source_of(code.require(board, task_id))):
+    with locks.folder(code.source_of(code.require(board, task_id)).common_dir):  # One at a time, from any board.
         see_through(task_id)  # A check that an earlier, interrupted `land` began.
         for _ in range(_ATTEMPTS):
             if (commits := code.require(board, task_id)).landed:
@@ -135,14 +133,3 @@ def _advance(source: Repository, commits: Work, merged: str) -> None:
         raise Conflict(
             f"{commits.task_id} did not land, and nothing was changed. Mend this and land again: {error}"
         ) from error
-
-
-@contextmanager
-def _turn(source: Repository) -> Iterator[None]:
-    """One landing at a time in each repository, from whichever board."""
-    descriptor = os.open(source.common_dir, os.O_RDONLY)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)

@@ -84,4 +84,4 @@ async def _connect(host: str, port: int, tls: ssl.SSLContext | None = None) -> P
 
 
 def _not_allowed(cause: str, needed: HostRule) -> Refusal:
-    return Refusal(403, f"{cause}. An operator can run: kanban-docker allow CARD_ID {needed}")
+    return Refusal(403, f"{cause}. An operator can run: kanban-docker allow $HERMES_KANBAN_TASK {needed}")

@@ -70,7 +70,7 @@ class Containers:
 
     def execute(self, name: str, command: list[str]) -> str:
         with unknown_if_refused(), self._engine.client(SLOW) as api:
-            return bytes(api.exec_start(api.exec_create(name, command, stderr=False))).decode(errors="replace")
+            return bytes(api.exec_start(api.exec_create(name, command, stderr=False)["Id"])).decode(errors="replace")
 
     def last_output(self, name: str) -> str:
         with unless_gone():

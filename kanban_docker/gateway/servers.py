@@ -1,0 +1,97 @@
+"""Serves one socket each, on the calling thread, until told to close. Each loads only what it needs."""
+
+import logging
+import socket
+import threading
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kanban_docker.errors import Invalid
+
+if TYPE_CHECKING:
+    from starlette.types import ASGIApp
+
+    from kanban_docker.dispatch.reconcile import Dispatcher
+
+log = logging.getLogger(__name__)
+_OPEN_CONNECTIONS = 4096
+_loading = threading.Lock()  # Two threads that import the same large packages can deadlock.
+
+
+def api(
+    dispatcher: "Dispatcher",
+    closing: threading.Event,
+    certificate: Path | None,
+    key: Path | None,
+    listener: socket.socket,
+) -> None:
+    with _loading:
+        from kanban_docker.gateway.api import make_app
+
+    _run(_http(make_app(dispatcher, closing.is_set), listener, closing, ssl_certfile=certificate, ssl_keyfile=key))
+
+
+def egress(dispatcher: "Dispatcher", closing: threading.Event, listener: socket.socket) -> None:
+    with _loading:
+        from kanban_docker.gateway.proxy.egress import serve
+        from kanban_docker.gateway.proxy.policies import HostPolicy
+
+    async def until_closed() -> None:
+        proxy = await serve(listener, HostPolicy(dispatcher))
+        await _set(closing)
+        await proxy.aclose()
+
+    _run(until_closed())
+
+
+def model(dispatcher: "Dispatcher", closing: threading.Event, listener: socket.socket) -> None:
+    with _loading:
+        from kanban_docker.gateway.proxy.model_proxy import ModelProxy
+        from kanban_docker.gateway.proxy.policies import ProviderPolicy
+
+    async def until_closed() -> None:
+        proxy = ModelProxy(ProviderPolicy(dispatcher))
+        await _http(proxy, listener, closing)
+        await proxy.aclose()
+
+    _run(until_closed())
+
+
+async def _http(app: "ASGIApp", listener: socket.socket, closing: threading.Event, **tls: Any) -> None:
+    with _loading:
+        import asyncio
+
+        import uvicorn
+
+    config = uvicorn.Config(
+        app,
+        log_config=None,
+        log_level="error",
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        limit_concurrency=_OPEN_CONNECTIONS,
+        timeout_graceful_shutdown=2,
+        **tls,
+    )
+    server = uvicorn.Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    await _set(closing)
+    server.should_exit = True
+    await serving
+
+
+async def _set(event: threading.Event) -> None:
+    import asyncio
+
+    await asyncio.to_thread(event.wait)
+
+
+def _run(work: Coroutine[Any, Any, None]) -> None:
+    import asyncio
+
+    try:
+        asyncio.run(work)
+    except Invalid as error:
+        log.error("the proxy cannot start: %s", error)
