@@ -86,7 +86,10 @@ def read_result_file(folder: RunFolder) -> Verdict | None:
 
 def describe(errors: Any) -> str:
     """Pydantic's findings, without the input that they would quote."""
-    return "; ".join(f"{'.'.join(map(str, error['loc']))}: {error['msg']}".removeprefix(": ") for error in errors[:5])
+    return "; ".join(
+        f"{'.'.join(map(str, error['loc']))}: {error['msg'].removeprefix('Value error, ')}".removeprefix(": ")
+        for error in errors[:5]
+    )
 
 
 def read_artifacts(verdict: Verdict, claim: Claim, masker: Masker) -> list[tuple[str, bytes]]:

@@ -7,7 +7,16 @@ from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationInfo,
+    model_validator,
+)
 
 from kanban_docker.errors import Invalid
 from kanban_docker.home import NAME_PATTERN
@@ -112,7 +121,7 @@ Variables = dict[VariableName, Annotated[Text, BeforeValidator(_variable_value)]
 LaneNames = Annotated[list[LaneName], BeforeValidator(_one_or_many)]
 Hosts = list[Annotated[str, _parsed_with(lambda text: str(parse_rule(str(text))))]]
 Url = Annotated[Word, AfterValidator(_url)]
-Mount = Annotated[tuple[Path, str], BeforeValidator(_mount)]
+Mount = Annotated[tuple[Path, str], PlainValidator(_mount)]
 Memory = Annotated[Size, AfterValidator(_enough_to_start)]
 Cpus = Annotated[float, Field(strict=True, ge=0.01)]
 Budget = Annotated[int, Field(strict=True, ge=1, lt=2**62)]

@@ -32,7 +32,7 @@ def test_an_agent_edits_a_repository_and_finishes_without_ever_holding_the_key(k
     kanban.wait_status(card, "done")
 
     assert repo.git("log", "--format=%an %s", f"main..kanban/{card}") == "coder Add two"
-    assert [(comment.author, comment.body) for comment in kanban.whole(card).comments][0] == ("coder", "halfway")
+    assert kanban.whole(card).comments[0][:2] == ("coder", "halfway")
     assert {request.key for request in model.requests} == {model.key}
     assert "Prefer short names." in model.requests[0].prompt
     assert "KANBAN_TOKEN" in (kanban.workspace(card) / "dump.tmp").read_text(errors="replace")

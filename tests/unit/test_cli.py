@@ -134,7 +134,7 @@ def test_help_lists_every_verb(operator):
         (["create", "x", "--max-retries", "0"], "1 or more"),
         (["create", "x", "--body-file", "missing.md"], "missing.md"),
         (["create", "x", "--body-file", "."], "directory"),
-        (["create", "x", "--workspace", "elsewhere"], "scratch or dir:PATH"),
+        (["create", "x", "--workspace", "elsewhere"], "scratch, dir:PATH"),
         (["create", "x", "--parent", "t_none"], "no card"),
         (["show", "\udcff"], "UTF-8"),
         (["complete", "CARD", "--metadata", "[1]"], "not a JSON object"),

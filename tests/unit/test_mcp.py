@@ -93,7 +93,7 @@ def test_a_tool_calls_the_desk(desk, tool, arguments, method, passed):
         ("complete", {"task_id": "t_other"}, "only on its own card, t_own"),
         ("comment", {}, "body: Field required"),
         ("comment", {"body": "hi", "board": "other"}, "board: Extra inputs"),
-        ("block", {"reason": " "}, "a block needs a reason"),
+        ("block", {"reason": " "}, "'block' needs a reason"),
         ("attach", {"filename": "a", "content_base64": "é!"}, "not base64"),
         ("create", {"title": "t", "assignee": "a", "workspace_kind": "dir"}, "'scratch'"),
     ],
