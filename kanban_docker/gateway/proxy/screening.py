@@ -60,7 +60,8 @@ def _screen_object(api: Api, node: dict[str, Any]) -> None:
         name = key.casefold()  # Some servers read keys in any case.
         if name == "tools" and value is not None:
             value = node[key] = [tool for tool in value if _runs_in_agent(api, tool)] if isinstance(value, list) else []
-        if name == "definition" and not _runs_in_agent(api, value):  # A tool added in mid-conversation.
+        # A tool added in mid-conversation. As text, it is only the grammar of a tool's input.
+        if name == "definition" and not isinstance(value, str) and not _runs_in_agent(api, value):
             raise Forbidden(_NO_HOSTED_TOOLS)
         is_tool_input = name == "input" and isinstance(value, dict) and node.get("type") == "tool_use"
         if name not in _OPAQUE and not is_tool_input:

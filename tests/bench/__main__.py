@@ -1,0 +1,16 @@
+"""Usage: python -m tests.bench [PART...]
+
+Each part's `run` yields rows of: what, our figure, the reference's figure, the reference's name.
+Figures are milliseconds unless `what` names another unit.
+"""
+
+import importlib
+import sys
+
+PARTS = ("containers", "boards", "calls", "clones", "proxy", "setup", "dashboard")
+
+print("| Work | Ours | Reference | | Ratio |\n|---|---|---|---|---|")
+for part in sys.argv[1:] or PARTS:
+    for what, ours, reference, name in importlib.import_module(f"tests.bench.{part}").run():
+        compared = f"{reference:,.2f} | {name} | {reference / ours:.3g}x" if reference else " | | "
+        print(f"| {what} | {ours:,.2f} | {compared} |", flush=True)

@@ -1,0 +1,112 @@
+"""Against `docker run` with its default flags, on the same engine and image."""
+
+import statistics
+import subprocess
+import time
+
+import psutil
+
+from kanban_docker.board import cards, claims
+from kanban_docker.runtimes.docker import images
+from tests.bench.measuring import operator, side_by_side, timed
+from tests.support.waiting import wait_for
+
+IMAGE = images.shipped("worker").tag
+CLOCK = ["date", "+%s%N"]
+
+
+def lane(*command):
+    return {"command": list(command), "on_success": "complete"}
+
+
+def docker_run():
+    """When its first and only instruction ran, in milliseconds."""
+    return int(subprocess.check_output(["docker", "run", "--rm", IMAGE, *CLOCK])) / 1e6
+
+
+def clock_of(kanban, card):
+    kanban.wait_status(card, "done")
+    wait_for(lambda: not kanban.containers())
+    return int(kanban.runs(card)[0].summary) / 1e6
+
+
+def since(action):
+    started = time.time() * 1000
+    return action() - started
+
+
+def starts(kanban):
+    def floor():
+        api = kanban.engine.api
+        made = api.create_container(IMAGE, CLOCK, network_disabled=True, host_config={"NetworkMode": "none"})
+        api.start(made)
+        api.wait(made)
+        clock = int(api.logs(made)) / 1e6
+        api.remove_container(made)
+        return clock
+
+    def chain():
+        with kanban.board.write():
+            parent = kanban.add(lane="clock")
+            child = kanban.add(lane="clock", parents=[parent])
+        return clock_of(kanban, child) - clock_of(kanban, parent)
+
+    ours, theirs, bare = side_by_side(
+        lambda: since(lambda: clock_of(kanban, kanban.add(lane="clock"))),
+        lambda: since(docker_run),
+        lambda: since(floor),
+        rounds=30,
+    )
+    yield "Stored card to its worker's first instruction", ours, theirs, "`docker run`"
+    yield "The same", ours, bare, "a bare create and start, with no mount or limit"
+    ours, theirs = side_by_side(chain, lambda: -docker_run() + docker_run(), rounds=20)
+    yield "Parent's last instruction to its child's first", ours, theirs, "two `docker run`s"
+
+
+def deaths(kanban):
+    stream, delays = kanban.engine.api.events(filters={"label": kanban.label, "event": "die"}, decode=True), []
+    for _ in range(20):
+        card = kanban.add(lane="sleeper", max_retries=1)
+        container = wait_for(lambda card=card: (claim := claims.held_on(kanban.board, card)) and claim.handle)
+        kanban.engine.api.kill(container, "TERM")
+        while kanban.card(card).status == "running":
+            time.sleep(0.001)
+        delays.append(time.time() * 1000 - next(stream)["timeNano"] / 1e6)
+    stream.close()
+    yield "The engine's `die` event to the ending recorded", statistics.median(delays), None, ""
+
+
+def throughput():
+    def ours():
+        with operator() as kanban:
+            kanban.configure({"max_running": 8}, empty=lane("true"))
+            for _ in range(200):
+                kanban.add(lane="empty")
+            taken = timed(lambda: kanban.run("serve", "--until-idle"))
+            assert cards.totals(kanban.board) == {"done": 200}
+            return taken
+
+    theirs = timed(lambda: subprocess.check_call(f"seq 200 | xargs -P8 -I@ docker run --rm {IMAGE} true", shell=True))
+    yield "200 empty cards, 8 at a time, start-up included", ours(), theirs, "`xargs -P8 docker run --rm`"
+
+
+def footprint(kanban, server):
+    def cpu_percent(seconds):
+        return server.cpu_percent(seconds) or 0.001
+
+    yield "CPU with nothing running, % of a core", cpu_percent(20), None, ""
+    made = [kanban.add(lane="chatty") for _ in range(200)]
+    wait_for(lambda: all(kanban.log(card).count("\n") > 1 for card in made), timeout=300)
+    yield "CPU with 200 containers each logging a line a second, % of a core", cpu_percent(10), None, ""
+    yield "Memory then, MB", server.memory_info().rss / 1e6, None, ""
+
+
+def run():
+    yield from throughput()
+    with operator() as kanban:
+        chatty = lane("sh", "-c", "while echo working; do sleep 1; done")
+        kanban.configure({"max_running": 200}, clock=lane(*CLOCK), sleeper=lane("sleep", "600"), chatty=chatty)
+        server = psutil.Process(kanban.serve().pid)
+        yield from starts(kanban)
+        yield from deaths(kanban)
+        yield from footprint(kanban, server)

@@ -1,0 +1,108 @@
+"""The disk, the clock and the workers misbehave."""
+
+import os
+import resource
+import subprocess
+import time
+
+import psutil
+import pytest
+
+from kanban_docker.dispatch.single_pass import dispatch_once
+from tests.support.operator import HOLD, SCRIPT, SH, Operator
+from tests.support.waiting import wait_for
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    if os.geteuid() != 0 and not os.environ.get("CI"):
+        pytest.skip("mounting a disk needs root")
+    (disk := tmp_path / "disk").mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk], check=True)
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+def test_a_full_disk_loses_nothing_and_work_goes_on_once_there_is_room(small_disk, engine, tmp_path):
+    with Operator(small_disk / "home") as kanban:
+        kanban.engine, kanban.dispatcher_log = engine, tmp_path / "dispatcher.log"
+        kanban.configure({"failure_limit": 1})
+        card = kanban.add(f"{HOLD} seq 20000")
+        server = kanban.serve()
+        kanban.wait_holding(card)
+        subprocess.run(["dd", "if=/dev/zero", f"of={small_disk}/ballast", "bs=4k"], capture_output=True)
+        kanban.release(card)
+        wait_for(lambda: "No space left" in kanban.said() or "full" in kanban.said(), kanban.said)
+        assert "disk" in kanban.refused("create", "x", "--body-file", "-", input="x" * 2**20)
+        assert (kanban.card(card).status, server.poll()) == ("running", None)
+
+        (small_disk / "ballast").unlink()
+        kanban.wait_status(card, "done")
+        assert kanban.log(card).split() == [str(n) for n in range(1, 20001)]
+        assert (kanban.outcomes(card), kanban.board.value("PRAGMA integrity_check")) == (["completed"], "ok")
+
+
+def test_a_read_only_home_is_refused_with_the_cure(small_disk, operator):
+    operator.home = small_disk / "home"
+    operator.run("init")
+    subprocess.run(["mount", "-o", "remount,ro", small_disk], check=True)
+
+    for words in (["create", "x"], ["serve"], ["dispatch"], ["lanes", "add", "other", "--image", "x"]):
+        assert "permissions" in operator.refused(*words)
+
+
+@pytest.mark.parametrize("jump", [-86400, 86400])
+def test_a_jump_of_the_clock_neither_kills_a_worker_nor_strands_a_card(kanban, jump):
+    kanban.configure({"failure_limit": 2, "retry_delay": "1ms"}, sh={**SH, "max_runtime": "1h"})
+    working, retrying = kanban.add(HOLD), kanban.add("[ -e again ] || { touch again; exit 1; }")
+    kanban.run("dispatch")
+    kanban.wait_holding(working)
+    wait_for(lambda: len(kanban.containers(running=True)) == 1)
+    kanban.run("dispatch", "--max", 0)
+
+    kanban.board.clock = lambda: time.time() + jump
+    wait_for(lambda: dispatch_once(kanban.board) and kanban.card(retrying).status == "done", timeout=20)
+    assert kanban.outcomes(working) == [None]
+
+
+FLOODS = {
+    "log": "timeout 5 yes || true",
+    "processes": "timeout 5 sh -c 'bomb() { bomb | bomb & }; bomb; while :; do :; done' 2>/dev/null &\nwait",
+    "api": """python3 - <<'END'
+import http.client, os, socket, threading, time
+def flood(until=time.time() + 5):
+    while time.time() < until:
+        api = http.client.HTTPConnection("board")
+        api.sock = socket.socket(socket.AF_UNIX)
+        api.sock.connect(os.environ["KANBAN_API"][7:])
+        api.request("POST", "/v1/comments", '{"body": "%s"}' % ("x" * 200_000), {"Authorization": "Bearer " + os.environ["KANBAN_TOKEN"]})
+        api.getresponse().read()
+for _ in range(30):
+    threading.Thread(target=flood).start()
+END""",
+}
+
+
+@pytest.mark.parametrize("flood", FLOODS)
+def test_a_flood_stays_within_bounds_and_other_cards_go_on(kanban, flood):
+    kanban.configure({"failure_limit": 1}, py={**SCRIPT, "pids": 64, "cpus": 0.5, "max_log": "1m"})
+    server = psutil.Process(kanban.serve().pid)
+    flooder = kanban.add(f"touch holding; {FLOODS[flood]}", "py")
+    kanban.wait_holding(flooder)
+    kanban.wait_status(kanban.add("kanban comment hello", "py"), "done")
+    wait_for(lambda: kanban.card(flooder).status != "running")
+
+    assert len(kanban.log(flooder)) < 1.1 * 2**20
+    assert sum(len(comment.body) for comment in kanban.whole(flooder).comments) <= 16 * 2**20
+    assert server.memory_info().rss < 300e6
+
+
+@pytest.mark.parametrize("source", ["/dev/zero", "-"])
+def test_endless_input_is_refused_under_a_cap_on_memory(operator, source):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (2**29, 2**29))
+
+    card = operator.add()
+    with open("/dev/zero") as endless:
+        for words in (["create", "x", "--body-file", source], ["attach", card, source]):
+            assert "over the limit" in operator.refused(*words, stdin=endless, preexec_fn=cap, timeout=30)
