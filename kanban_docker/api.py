@@ -48,7 +48,9 @@ class Kanban:
         kind, path = folders.parse_choice(workspace, self._board.paths)
         limit = None if max_runtime is None else parse_duration(max_runtime)
         new = creation.NewCard(title, body, assignee, parents, priority, tenant, idempotency_key, limit, max_retries)
-        return creation.create(self._board, new._replace(workspace_kind=kind, workspace_path=path)).to_json()
+        return creation.create(
+            self._board, new._replace(workspace_kind=kind, workspace_path=path, base=folders.base_branch(kind, path))
+        ).to_json()
 
     def show(self, task_id: str) -> dict[str, Any]:
         return dossier.read(self._board, task_id).to_json()

@@ -51,6 +51,10 @@ class Card(NamedTuple):
     current_run_id: int | None
     claim_lock: str | None
 
+    @property
+    def title_line(self) -> str:
+        return " ".join(self.title.replace("\0", "").split())
+
     def to_json(self) -> dict[str, Any]:
         fields = self._asdict()
         fields["skills"] = decoded(self.skills) or []
@@ -64,6 +68,7 @@ class Extras(NamedTuple):
     deferrals: int = 0
     trusted_path: str | None = None
     trusted_branch: str | None = None
+    base: str | None = None
     made_by_task: str | None = None
     depth: int = 0
 

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from kanban_docker import files
 from kanban_docker.errors import Invalid, NotFound, did_you_mean
 from kanban_docker.home import DEFAULT_BOARD, NAME_PATTERN, BoardPaths, board_slug, boards_folder
 
@@ -79,6 +80,4 @@ def amend(paths: BoardPaths, **changes: Any) -> None:
 
 def _replace(file: Path, text: str) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_name(f".{file.name}.{os.getpid()}")
-    partial.write_text(text)
-    partial.replace(file)
+    files.replace(file, text.encode())

@@ -13,6 +13,7 @@ from kanban_docker.errors import Conflict, NotFound, TooLarge
 StopReason = Literal["timed_out", "superseded", "lingering", "no_model", "over_budget"]
 Step = Literal["check", "review", "land"]
 WRITES_PER_RUN = 2_000
+_CHARACTERS_PER_WRITE = 8_000
 
 
 class Terms(NamedTuple):
@@ -209,15 +210,17 @@ def show_alive(board: Board, task_ids: Iterable[str]) -> None:
             board.update("task_runs", {"id": run_id}, last_heartbeat_at=board.now())
 
 
-def once(board: Board, run_id: int, key: str | None, action: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+def once(
+    board: Board, run_id: int, key: str | None, action: Callable[[], dict[str, Any]], size: int = 0
+) -> dict[str, Any]:
     """Do something for a run that still holds its card. The same key gets the first reply again."""
     with board.write():
         require_current(board, run_id)
         if (stored := earlier_reply(board, run_id, key)) is not None:
             return stored
-        sql = "UPDATE kd_runs SET writes = writes + 1 WHERE run_id = ? AND writes < ?"
-        if not board.execute(sql, run_id, WRITES_PER_RUN):
-            raise TooLarge(f"a run may write to the board {WRITES_PER_RUN:,} times. Give your verdict now.")
+        sql = "UPDATE kd_runs SET writes = writes + ?1 WHERE run_id = ?2 AND writes + ?1 <= ?3"
+        if not board.execute(sql, 1 + size // _CHARACTERS_PER_WRITE, run_id, WRITES_PER_RUN):
+            raise TooLarge(f"a run may write to the board {WRITES_PER_RUN:,} times, and 16 MB. Give your verdict now.")
         reply = action()
         if key is not None:
             board.insert("kd_calls", run_id=run_id, key=key, reply=json.dumps(reply))
@@ -244,3 +247,11 @@ def _renew(board: Board, claim: Claim) -> int:
         claim.run_id,
     )
     return math.ceil(expires)
+
+
+def note_lent(board: Board, folder: str) -> None:
+    board.execute("INSERT OR IGNORE INTO kd_lent VALUES (?)", folder)
+
+
+def lent_folders(board: Board) -> list[str]:
+    return board.column("SELECT path FROM kd_lent")

@@ -23,7 +23,7 @@ def render(dossier: Dossier, handoffs: list[Handoff]) -> str:
 
 def _sections(dossier: Dossier, handoffs: list[Handoff]) -> Iterator[str | None]:
     card = dossier.card
-    yield f"# {card.id}: {_one_line(card.title)}"
+    yield f"# {card.id}: {card.title_line}"
     facts = {"Lane": card.assignee, "Tenant": card.tenant, "Priority": card.priority}
     if work := dossier.work:
         facts["Repository"] = f"a private clone, on branch {work.branch}; the base branch is {work.base}"
@@ -33,7 +33,7 @@ def _sections(dossier: Dossier, handoffs: list[Handoff]) -> Iterator[str | None]
 
     yield "## Handoffs from parent cards" if handoffs else None
     for handoff in handoffs:
-        yield f"### {handoff.card.id}: {_one_line(handoff.card.title)} ({handoff.card.status})"
+        yield f"### {handoff.card.id}: {handoff.card.title_line} ({handoff.card.status})"
         yield quoted(handoff.summary)
         yield _metadata(handoff.metadata)
         yield _files(handoff.card.id, handoff.attachments)
@@ -52,12 +52,8 @@ def _sections(dossier: Dossier, handoffs: list[Handoff]) -> Iterator[str | None]
 
     yield "## Comments" if dossier.comments else None
     for comment in dossier.comments:
-        yield f"### From {_one_line(comment.author)}"
+        yield f"### From {' '.join(comment.author.split())}"
         yield quoted(comment.body)
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())
 
 
 def quoted(text: str | None) -> str | None:

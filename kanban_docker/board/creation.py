@@ -26,6 +26,7 @@ class NewCard(NamedTuple):
     workspace_kind: str | None = None  # None leaves it to the lane.
     workspace_path: str | None = None  # Trusted from here on, so only an operator may give one.
     branch: str | None = None
+    base: str | None = None
     created_by: str = "user"
     blocked: bool = False
 
@@ -54,7 +55,7 @@ def create(board: Board, new: NewCard) -> Card:
         facts = {"assignee": columns["assignee"], "status": status, "parents": parents, "tenant": new.tenant}
         events.add(board, task_id, "created", facts)
         if new.workspace_path or new.branch:
-            cards.set_extras(board, task_id, trusted_path=new.workspace_path, trusted_branch=new.branch)
+            cards.set_extras(board, task_id, trusted_path=new.workspace_path, trusted_branch=new.branch, base=new.base)
         card = cards.get(board, task_id)
         if new.blocked:
             return transitions.move(board, card, "blocked", {"reason": "created as blocked"})

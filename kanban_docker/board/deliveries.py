@@ -34,6 +34,7 @@ class Finding(NamedTuple):
     judgement: Judgement
     author: str
     note: str | None
+    basis: str | None
     created_at: int
 
 
@@ -65,10 +66,17 @@ def store(board: Board, delivery: Delivery, **changes: Any) -> Delivery:
 
 
 def judge(
-    board: Board, task_id: str, revision: str, gate: str, judgement: Judgement, author: str, note: str | None
+    board: Board,
+    task_id: str,
+    revision: str,
+    gate: str,
+    judgement: Judgement,
+    author: str,
+    note: str | None,
+    basis: str | None = None,
 ) -> None:
     board.insert(
-        "kd_findings", task_id=task_id, **Finding(revision, gate, judgement, author, note, board.now())._asdict()
+        "kd_findings", task_id=task_id, **Finding(revision, gate, judgement, author, note, basis, board.now())._asdict()
     )
 
 
@@ -88,3 +96,9 @@ def standing(board: Board, task_id: str, revision: str) -> dict[str, Finding]:
         elif finding.revision == revision:
             passed[finding.gate] = finding
     return passed
+
+
+def has_passed(board: Board, task_id: str, revision: str, basis: str) -> bool:
+    """Whether this very check has passed on this revision."""
+    check = standing(board, task_id, revision).get("check")
+    return check is not None and check.basis == basis

@@ -81,16 +81,22 @@ def _block(board: Board, claim: Claim, ending: Blocked, policy: RetryPolicy) -> 
     card = lifecycle.block(
         board, claim.task_id, ending.reason, kind=ending.kind, metadata=ending.metadata, expected_run_id=claim.run_id
     )
-    if card.status != "ready":
+    if card.status == "blocked":
         return card
-    cause = f"it waits for a dependency but has no open parent: {ending.reason}"
-    return _defer(board, card, claim, "blocked", cause, policy)
+    if card.status == "ready":
+        cause = f"it waits for a dependency but has no open parent: {ending.reason}"
+        return _defer(board, card, claim, "blocked", cause, policy)
+    # A card that keeps making itself new parents has no other bound.
+    cards.set_extras(board, card.id, deferrals=(waits := cards.extras(board, card.id).deferrals + 1))
+    if waits < policy.deferral_limit:
+        return card
+    return give_up(board, card, waits, "blocked", f"it keeps waiting for new cards: {ending.reason}", claim.run_id)
 
 
 def _fail(board: Board, claim: Claim, ending: Failed, policy: RetryPolicy) -> Card:
     card = cards.get(board, claim.task_id)
     failures = card.consecutive_failures + ending.charged
-    cause = ending.error.partition("\n")[0][:500]
+    cause = headline(ending.error)
     runs.close(board, claim.run_id, ending.outcome, error=ending.error)
     card = move(
         board,
@@ -120,11 +126,18 @@ def _retry(
     if tries < limit:
         cards.set_extras(board, card.id, not_before=board.clock() + policy.delay(tries))
         return card
+    return give_up(board, card, tries, outcome, cause, claim.run_id)
+
+
+def give_up(board: Board, card: Card, tries: int, outcome: str, cause: str, run_id: int | None = None) -> Card:
     payload = {
-        "reason": f"gave up after {tries} {'try' if tries == 1 else 'tries'}: {cause}"[:500],
-        "error": cause[:500],
+        "reason": f"gave up after {tries} {'try' if tries == 1 else 'tries'}: {headline(cause)}",
+        "error": headline(cause),
         "failures": tries,
-        "effective_limit": limit,
         "trigger_outcome": outcome,
     }
-    return move(board, card, "gave_up", payload, run_id=claim.run_id)
+    return move(board, card, "gave_up", payload, run_id=run_id)
+
+
+def headline(text: str) -> str:
+    return text.strip().partition("\n")[0][:500]

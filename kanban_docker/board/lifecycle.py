@@ -6,12 +6,14 @@ from typing import Any, Literal
 
 from kanban_docker.board import cards, events, limits, runs, transitions
 from kanban_docker.board.cards import Card
+from kanban_docker.board.retention import OUR_TABLES
 from kanban_docker.board.store import Board
 from kanban_docker.board.transitions import move
 from kanban_docker.errors import Conflict
 
 BlockKind = Literal["capability", "dependency", "needs_input", "transient"]
 REVIEW_PREFIX = "review-required:"
+_HISTORY = ("task_comments", "task_events", "task_runs", "task_attachments", "kanban_notify_subs")
 _CLEAN_RECORD: dict[str, Any] = {"consecutive_failures": 0, "last_failure_error": None}
 
 
@@ -120,15 +122,7 @@ def purge(board: Board, task_id: str) -> None:
         if (status := cards.get(board, task_id).status) != "archived":
             raise Conflict(f"cannot delete {task_id}: it is {status}. Run `kanban-docker archive {task_id}` first.")
         board.execute("DELETE FROM task_links WHERE parent_id = ?1 OR child_id = ?1", task_id)
-        for table in (
-            "task_comments",
-            "task_events",
-            "task_runs",
-            "task_attachments",
-            "kanban_notify_subs",
-            "kd_findings",
-            "kd_cards",
-        ):
+        for table in (*_HISTORY, *OUR_TABLES):
             board.execute(f"DELETE FROM {table} WHERE task_id = ?", task_id)
         board.execute("DELETE FROM tasks WHERE id = ?", task_id)
 

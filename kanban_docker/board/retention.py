@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from kanban_docker.board.store import Board
 
+# Rows that go with their card. kd_runs and kd_work stay until `gc` has removed the files that they lead to.
+OUR_TABLES = ("kd_cards", "kd_deliveries", "kd_findings", "kd_grants")
 _FINISHED = """
     SELECT task_id, coalesce(status, 'deleted'), completed_at FROM kd_runs LEFT JOIN tasks ON id = task_id
     GROUP BY task_id HAVING NOT max(held) AND coalesce(status, 'deleted') IN ('done', 'archived', 'deleted')
@@ -32,7 +34,8 @@ def delete_old_events(board: Board, before: float) -> None:
 
 def forget_deleted_cards(board: Board) -> None:
     with board.write():
-        board.execute("DELETE FROM kd_runs WHERE NOT held AND task_id NOT IN (SELECT id FROM tasks)")
+        kept = "SELECT id FROM tasks UNION SELECT task_id FROM kd_work"
+        board.execute(f"DELETE FROM kd_runs WHERE NOT held AND task_id NOT IN ({kept})")
         board.execute("DELETE FROM kd_hosts WHERE run_id NOT IN (SELECT run_id FROM kd_runs)")
-        for table in ("kd_cards", "kd_deliveries", "kd_findings", "kd_grants"):
+        for table in OUR_TABLES:
             board.execute(f"DELETE FROM {table} WHERE task_id NOT IN (SELECT id FROM tasks)")

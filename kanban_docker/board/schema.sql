@@ -132,6 +132,7 @@ CREATE TABLE IF NOT EXISTS kd_cards (
     skipped_as TEXT,                        -- the assignee that skipped_nonspawnable was written for
     trusted_path TEXT,                      -- the host path that our own operator named
     trusted_branch TEXT,
+    base TEXT,                              -- the branch that was checked out when the card was made
     made_by_task TEXT,                      -- set on cards that a worker made
     made_by_run INTEGER,
     depth INTEGER NOT NULL DEFAULT 0        -- generations of worker-made cards above this one
@@ -193,10 +194,13 @@ CREATE TABLE IF NOT EXISTS kd_work (
     since TEXT NOT NULL,                 -- what its diff is taken against
     head TEXT NOT NULL,                  -- its work, as last saved
     branch_tip TEXT,                     -- where we last put or saw the branch; any other tip is someone's edit
-    clone TEXT,                          -- the commit that the clone is at, and the kind of worker that has used it
+    inherited TEXT NOT NULL,             -- JSON: the other cards' commits that `start` holds, each with its card
+    clone_at TEXT,                       -- the commit that the clone was made at or last saved as
+    clone_on_host INTEGER NOT NULL,      -- its workers have been host processes, not containers
     unsaved INTEGER NOT NULL DEFAULT 0,  -- the clone may hold edits that are not in head
     candidate TEXT,                      -- the merge that `land` is checking
     landed TEXT,
+    pushed TEXT,
     pr_url TEXT
 ) WITHOUT ROWID;
 
@@ -231,10 +235,14 @@ CREATE TABLE IF NOT EXISTS kd_findings (
     judgement TEXT NOT NULL,
     author TEXT NOT NULL,
     note TEXT,
+    basis TEXT,  -- of a check: a hash of how it was run
     created_at INTEGER NOT NULL
 );
 
 CREATE INDEX IF NOT EXISTS kd_findings_by_card ON kd_findings (task_id);
+
+-- The operator's folders that workers have been able to write to.
+CREATE TABLE IF NOT EXISTS kd_lent (path TEXT PRIMARY KEY) WITHOUT ROWID;
 
 CREATE TABLE IF NOT EXISTS kd_hosts (
     run_id INTEGER NOT NULL,

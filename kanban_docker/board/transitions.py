@@ -30,7 +30,7 @@ TRANSITIONS = {
     "timed_out": _RETRY,
     "spawn_failed": _RETRY,
     "rate_limited": _RETRY,
-    "gave_up": Transition("give up on", ("ready",), "blocked"),
+    "gave_up": Transition("give up on", ("ready", "todo"), "blocked"),
     "review_started": Transition("review", ("blocked",), "running"),
     "sent_back": Transition("send back", ("running", "blocked", "done"), "ready"),
     "landing": Transition("land", ("done",), "running"),

@@ -16,10 +16,13 @@ class Work(NamedTuple):
     since: str
     head: str
     branch_tip: str | None = None
-    clone: str | None = None
+    inherited: str = "{}"
+    clone_at: str | None = None
+    clone_on_host: bool = False
     unsaved: bool = False
     candidate: str | None = None
     landed: str | None = None
+    pushed: str | None = None
     pr_url: str | None = None
 
     @property
@@ -68,3 +71,8 @@ def amend(board: Board, work: Work, **columns: Any) -> Work:
     with board.write():
         board.update("kd_work", {"task_id": work.task_id}, **columns)
     return work._replace(**columns)
+
+
+def forget(board: Board, task_id: str) -> None:
+    with board.write():
+        board.execute("DELETE FROM kd_work WHERE task_id = ? AND task_id NOT IN (SELECT id FROM tasks)", task_id)

@@ -15,10 +15,11 @@ from kanban_docker.board import deliveries, doorbell
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, DryRun
+from kanban_docker.dispatch.explain import explain
 from kanban_docker.dispatch.lock import AlreadyServed
 from kanban_docker.dispatch.serving import serving
 from kanban_docker.dispatch.single_pass import dispatch_once
-from kanban_docker.errors import Invalid
+from kanban_docker.errors import Invalid, Unavailable
 from kanban_docker.gateway.listening import listening, parse_address
 
 log = logging.getLogger("kanban_docker")
@@ -46,6 +47,8 @@ def see_through(board: Board, task_id: str) -> None:
                 server.run_steps_of(task_id)
         except AlreadyServed:
             while doorbell.is_served(board.paths) and deliveries.under_way(board, task_id):
+                if (why := explain(board, task_id)).code == "lane_problem":
+                    raise Unavailable(f"{task_id} is left with the dispatcher. {why.cause}") from None
                 time.sleep(0.05)
 
 

@@ -208,7 +208,7 @@ def claim(
     ] = 900,
 ) -> None:
     """Claim a ready card, to work on it yourself."""
-    from kanban_docker.dispatch.admission import claim_by_hand
+    from kanban_docker.dispatch.claiming import claim_by_hand
     from kanban_docker.lanes.loader import load
 
     board, task_id = common.open_card(ctx, task_id)

@@ -74,6 +74,7 @@ def create(
         workspace_kind=kind,
         workspace_path=path,
         branch=branch,
+        base=folders.base_branch(kind, path),
         created_by=created_by,
         blocked=initial_status == "blocked",
     )

@@ -8,17 +8,17 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from kanban_docker.board import cards, claims, deliveries, endings, lifecycle, links, queue, receipts, transitions, work
+from kanban_docker.board import cards, claims, deliveries, lifecycle, links, queue, receipts, transitions, work
 from kanban_docker.board.cards import Card
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.deliveries import Delivery
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import logs
-from kanban_docker.dispatch.delivery import code, flow
-from kanban_docker.errors import Conflict, Forbidden, Invalid, KanbanError
+from kanban_docker.dispatch.delivery import flow
+from kanban_docker.errors import Conflict, Forbidden, Invalid
 from kanban_docker.lanes.model import Config, Lane
 from kanban_docker.runtimes.protocol import RunFolder
-from kanban_docker.workspaces import folders
+from kanban_docker.workspaces import folders, policy
 from kanban_docker.workspaces.folders import Place
 
 log = logging.getLogger(__name__)
@@ -61,13 +61,18 @@ class Turns:
 def place_of(board: Board, config: Config, card: Card, sockets: list[str]) -> Place:
     """Raises Conflict if another worker is using the folder, or may still add to a parent's work."""
     lane, held = config.lanes.get(card.assignee or ""), claims.held(board)
-    builds = [lane.build for lane in config.lanes.values() if lane.build]
     known = work.find(board, card.id)  # Its repository was allowed when its work began.
-    trusted = known.repo if known else cards.extras(board, card.id).trusted_path
-    roots = config.dispatcher.workspace_roots
-    place = folders.locate(board.paths, card, lane.repo if lane else None, trusted, roots, sockets, builds)
-    if card.workspace_kind == "dir" and (other := folders.user_of(place.folder, held, card.id)):
-        raise Conflict(f"{other.task_id} is working in {other.workspace}. Wait for it to end.")
+    bounds = policy.Bounds(
+        trusted_path=known.repo if known else cards.extras(board, card.id).trusted_path,
+        roots=config.dispatcher.workspace_roots,
+        sockets=sockets,
+        builds=[lane.build for lane in config.lanes.values() if lane.build],
+        mounts=[source for lane in config.lanes.values() for source, _ in lane.mounts],
+        lent=claims.lent_folders(board) if card.workspace_kind == "worktree" else (),
+    )
+    place = folders.locate(board.paths, card, lane.repo if lane else None, bounds)
+    if card.workspace_kind == "dir" and (other := folders.user_of(board, place.folder, card.id)):
+        raise Conflict(f"{other} is working in {place.folder}. Wait for it to end.")
     if place.repo and {claim.task_id for claim in held} & set(links.parents(board, card.id)):
         raise Conflict(f"the work of a parent of {card.id} is still being saved. Try again shortly.")
     return place
@@ -80,11 +85,12 @@ def admit(board: Board, config: Config, card: Card, *, served: bool, sockets: li
         place = place_of(board, config, card, sockets)
         if place.repo and lane.runtime == "pull":
             raise Invalid("a pull lane cannot be given a clone. Assign the card to another lane.")
+        logs.next_offset(board.paths.log(card.id), lane.max_log)  # A log that cannot be used stops this card only.
         if not served and receipts.grants(board, card.id):
             return None  # The host that it was granted is behind a proxy that only `serve` runs.
     except Conflict:
         return None
-    except (Forbidden, Invalid) as error:
+    except (Forbidden, Invalid, OSError) as error:
         place, refusal = None, str(error)
     with board.write():
         if cards.find(board, card.id) != card or transitions.wait_for_parents(board, card).status != "ready":
@@ -93,8 +99,17 @@ def admit(board: Board, config: Config, card: Card, *, served: bool, sockets: li
             log.warning("%s is blocked: %s", card.id, refusal)
             lifecycle.block(board, card.id, refusal, kind="capability")
             return None
-        terms = _terms(board, card, lane, place.folder, config.dispatcher.claim_ttl, served)
-        return claims.take(board, card.id, terms, **_workspace_columns(card, place))
+        return take(board, card, lane, place, config.dispatcher.claim_ttl, served=served)
+
+
+def take(
+    board: Board, card: Card, lane: Lane, place: Place, lease: float, *, served: bool, by_hand: bool = False
+) -> Claim:
+    terms = _terms(board, card, lane, place.folder, lease, served)
+    if card.workspace_kind == "dir":
+        claims.note_lent(board, str(place.folder))
+    terms = terms._replace(runtime="manual") if by_hand else terms
+    return claims.take(board, card.id, terms, visible_lease=by_hand, **_workspace_columns(card, place))
 
 
 def step_lane(config: Config, delivery: Delivery) -> tuple[str, Lane | None]:
@@ -138,36 +153,3 @@ def _terms(board: Board, card: Card, lane: Lane, folder: Path, lease: float, ser
         lease=lease,
         served=served,
     )
-
-
-def pull_next(board: Board, config: Config, name: str) -> Claim | None:
-    """Claim the next card of a pull lane for a service that asks."""
-    with board.write():
-        for card in Turns(board, config, claims.held(board)).waiting([name], lambda _: True):
-            if claim := admit(board, config, card, served=True, sockets=[]):
-                return claims.mark_started(board, claim, None, None, board.clock())
-    return None
-
-
-def claim_by_hand(board: Board, config: Config, task_id: str, lease: float) -> Claim:
-    """Claim any ready card for someone who will do the work themselves."""
-    with board.write():
-        # An ended claim by hand has no worker to wait for, and there may be no dispatcher to let it go.
-        for ended in claims.held(board):
-            if ended.runtime == "manual" and not ended.current and not work.find(board, ended.task_id):
-                endings.let_go(board, ended.run_id, None)
-        card = transitions.wait_for_parents(board, cards.get(board, task_id))
-    transitions.require(card, "claimed")
-    place, lane = place_of(board, config, card, []), config.lanes.get(card.assignee or "", Lane(runtime="pull"))
-    terms = _terms(board, card, lane, place.folder, lease, served=False)._replace(runtime="manual")
-    with board.write():
-        claim = claims.take(board, task_id, terms, visible_lease=True, **_workspace_columns(card, place))
-        claim = claims.mark_started(board, claim, None, None, board.clock())
-    try:
-        folders.make(board.paths, place.folder)
-        if place.repo:
-            code.make_clone(board, claim, lane)
-    except (KanbanError, OSError) as error:
-        lifecycle.reclaim(board, task_id, str(error))
-        raise
-    return claim

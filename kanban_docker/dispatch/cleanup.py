@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from kanban_docker.board import claims, retention, work
 from kanban_docker.board.store import Board
+from kanban_docker.board.work import Work
 from kanban_docker.runtimes.protocol import Runtime
 from kanban_docker.workspaces import folders, setup_cache
 from kanban_docker.workspaces.git.clone import sources_of
+from kanban_docker.workspaces.git.repository import Repository
 from kanban_docker.workspaces.untrusted import remove_tree, walk
 
 _DAY = 86400
@@ -32,8 +34,11 @@ def on_disk(board: Board, keep: Retention) -> Iterator[Garbage]:
     paths, now = board.paths, board.clock()
     for card in retention.finished_cards(board):
         commits = work.find(board, card.task_id)
-        if folders.is_folder_name(card.task_id) and (not commits or commits.is_safe_to_lose):
+        # A deleted card's commits are still on its branch.
+        is_spent = not commits or commits.is_safe_to_lose or (card.status == "deleted" and not commits.unsaved)
+        if folders.is_folder_name(card.task_id) and is_spent:
             yield from _of_card(board, card, keep, is_code=commits is not None)
+            yield from _refs(board, commits) if commits and card.status == "deleted" else ()
     # Listed before the held runs are read, so that a run that starts in between is not mistaken for an old one.
     run_folders = [folder for folder in paths.runs.glob("*") if folder.name.isdecimal()]
     held = {str(claim.run_id) for claim in claims.held(board)}
@@ -71,6 +76,20 @@ def _of_card(board: Board, card: retention.Finished, keep: Retention, *, is_code
     for log in (paths.log(task_id), paths.log(task_id).with_suffix(".log.1")):
         if log.is_file() and (status == "deleted" or log.stat().st_mtime <= now - keep.log_days * _DAY):
             yield Garbage("log", str(log), log.stat().st_size, log.unlink)
+
+
+def _refs(board: Board, commits: Work) -> Iterator[Garbage]:
+    """The card's branch stays: that is the operator's to delete."""
+    source = Repository(Path(commits.repo))
+    refs = source.kept(commits.task_id) if source.root.is_dir() else []
+
+    def remove() -> None:
+        if refs:
+            source.let_go(refs)
+        work.forget(board, commits.task_id)
+
+    if not refs or commits.landed or commits.head in (commits.start, source.tip(commits.branch)):
+        yield Garbage("refs", f"refs/kanban/{commits.task_id} in {commits.repo}", None, remove)
 
 
 def _tree(kind: str, folder: Path) -> Iterator[Garbage]:

@@ -41,13 +41,13 @@ def examine(
 ) -> tuple[Ending | Judged, Evidence | None]:
     """The slow part, done outside any transaction. There is evidence if the run hands in work for the gates."""
     try:
-        left_behind = saving.save(board, runtimes, claim)
+        flaws = saving.save(board, runtimes, claim)
         lane, commits = Lane.model_validate_json(claim.terms), work.find(board, claim.task_id)
         if claim.step or not claim.current or not flow.is_delivery(ending, lane, commits is not None):
             return ending, None
         facts = saving.describe(board, commits, masker) if commits else {}
         revision = commits.head if commits else code.revision(board, cards.get(board, claim.task_id))
-        return ending, Evidence(revision, facts, masker.value(left_behind))
+        return ending, Evidence(revision, facts, masker.value(flaws))
     except (CannotStart, Forbidden, Invalid, NotFound, OSError) as error:
         reason = masker.text(f"its work could not be saved, and is still in {claim.workspace}: {error}")
         if not claim.current and cards.find(board, claim.task_id):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, get_args
 
-from kanban_docker.board import cards, claims, events, queue
+from kanban_docker.board import cards, claims, deliveries, events, queue
 from kanban_docker.board.cards import Card
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch.explain import Explanation, explain
@@ -90,9 +90,12 @@ def _blocked(board: Board, task_id: str | None) -> Iterator[Finding]:
 
 
 def _stuck(board: Board, task_id: str | None) -> Iterator[Finding]:
+    for due in deliveries.under_way(board, task_id):
+        if (why := explain(board, due.task_id)).code == "lane_problem":
+            card = cards.get(board, due.task_id)
+            yield Finding(card, "stranded_step", "warning", f"Its {due.step} cannot run", why, card.started_at or 0, {})
     for claim in claims.held(board):
-        card = cards.find(board, claim.task_id) if task_id in (None, claim.task_id) else None
-        if card and (why := explain(board, card.id)).code == "will_not_die":
-            yield Finding(
-                card, "worker_will_not_die", "error", "Its worker outlived a kill", why, int(claim.stop_at or 0), {}
-            )
+        held = cards.find(board, claim.task_id) if task_id in (None, claim.task_id) else None
+        if held and (why := explain(board, held.id)).code == "will_not_die":
+            since = int(claim.stop_at or 0)
+            yield Finding(held, "worker_will_not_die", "error", "Its worker outlived a kill", why, since, {})

@@ -50,7 +50,12 @@ def explain(board: Board, task_id: str) -> Explanation:
         return Explanation(
             "awaiting_landing", "Its work is accepted, and has not landed.", f"kanban-docker land {card.id}"
         )
-    if card.status == "done" and (commits := work.find(board, task_id)) and not commits.is_safe_to_lose:
+    if (
+        card.status == "done"
+        and (commits := work.find(board, task_id))
+        and not commits.landed
+        and commits.head != commits.start
+    ):
         cause = "It was marked done, but its commits have not been approved, so they cannot land."
         return Explanation("unapproved", cause, f"kanban-docker review approve {card.id}")
     if card.status == "running":
@@ -198,9 +203,9 @@ def _backoff(board: Board, task_id: str) -> Explanation | None:
 def _crowded(board: Board, card: Card, lane: LaneStatus, known: Status) -> Explanation | None:
     held, where = claims.held(board), lanes_file(board.paths.home)
     folder = card.workspace_kind == "dir" and card.workspace_path
-    if folder and (other := folders.user_of(policy.real(folder), held, card.id)):
-        cause = f"{other.task_id} is working in the same folder, and cards take turns there."
-        return Explanation("folder_busy", cause, f"kanban-docker why {other.task_id}")
+    if folder and (other := folders.user_of(board, policy.real(folder), card.id)):
+        cause = f"{other} is working in the same folder, and cards take turns there."
+        return Explanation("folder_busy", cause, f"kanban-docker why {other}")
     if lane.max_running is not None and sum(claim.lane == card.assignee for claim in held) >= lane.max_running:
         cause = f"Lane '{card.assignee}' is at its max_running of {lane.max_running}, set in {where}."
         return Explanation("lane_full", cause, "kanban-docker ps")

@@ -10,13 +10,13 @@ from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import agents
 from kanban_docker.dispatch.credentials import Credentials
-from kanban_docker.dispatch.delivery import code
+from kanban_docker.dispatch.delivery import clones, code
 from kanban_docker.errors import KanbanError
 from kanban_docker.lanes.model import Lane
 from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, RunFolder, proxy_variables
 from kanban_docker.runtimes.shared_folder import make_readable_folder, publish, publish_inside
 from kanban_docker.workspaces import folders, owner, untrusted
-from kanban_docker.workspaces.git import clone
+from kanban_docker.workspaces.git import changes, clone
 
 
 def missing_secrets(lane: Lane) -> str | None:
@@ -41,7 +41,7 @@ def prepare(board: Board, claim: Claim, lane: Lane, credentials: Credentials) ->
     _lay_out_workspace(board, claim, lane)
     launch = gather(board, claim.task_id, claim.lane, lane, workspace, claim.run_id)
     if role == "reviewer":
-        _add_review_files(board, claim, launch.folder)
+        launch = _with_review_files(board, claim, launch)
     has_egress = lane.runtime == "docker" and not lane.network
     has_egress &= bool(lane.agent or lane.allow_hosts is not None or receipts.grants(board, claim.task_id))
     variables = {
@@ -67,11 +67,11 @@ def prepare(board: Board, claim: Claim, lane: Lane, credentials: Credentials) ->
 
 def _lay_out_workspace(board: Board, claim: Claim, lane: Lane) -> None:
     if claim.step:
-        code.make_copy(board, claim)
+        clones.make_for_step(board, claim)
         if commits := work.find(board, claim.task_id):
-            claims.amend(board, claim.run_id, revision=code.commit_for(board, claim, commits))
+            claims.amend(board, claim.run_id, revision=clones.commit_for(board, claim, commits))
     elif cards.get(board, claim.task_id).workspace_kind == "worktree":
-        code.make_clone(board, claim, lane)
+        clones.make_for_worker(board, claim, lane)
 
 
 def gather(board: Board, task_id: str, name: str, lane: Lane, workspace: Path, run_id: int) -> Launch:
@@ -105,14 +105,18 @@ def gather(board: Board, task_id: str, name: str, lane: Lane, workspace: Path, r
     return Launch(run_id, own.card, lane, workspace, variables, folder, borrowed=borrowed)
 
 
-def _add_review_files(board: Board, claim: Claim, folder: RunFolder) -> None:
+def _with_review_files(board: Board, claim: Claim, launch: Launch) -> Launch:
     delivery, commits = deliveries.find(board, claim.task_id), work.find(board, claim.task_id)
     check = delivery and deliveries.standing(board, claim.task_id, delivery.revision).get("check")
-    publish(folder.inputs / "check.log", ((check and check.note) or "").encode())
-    publish(folder.inputs / "diff", b"")
-    if commits:
-        with open(folder.inputs / "diff", "wb") as diff:
-            code.write_diff(commits, diff)
+    publish(launch.folder.inputs / "check.log", ((check and check.note) or "").encode())
+    publish(launch.folder.inputs / "diff", b"")
+    if not commits:
+        return launch
+    source, judged = code.source_of(commits), clones.commit_for(board, claim, commits)  # The branch may have moved on.
+    since = changes.starting_point(source, commits.start, commits.base, judged)
+    with open(launch.folder.inputs / "diff", "wb") as diff:
+        changes.write_patch(source, since, judged, diff)
+    return dataclasses.replace(launch, variables={**launch.variables, "KANBAN_BASE": since})
 
 
 def _copy_attachment(board: Board, folder: RunFolder, task_id: str, attachment: Attachment) -> None:

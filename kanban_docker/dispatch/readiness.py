@@ -83,7 +83,7 @@ class Readiness:
         for source, _ in lane.mounts:
             if not source.exists() or source.resolve() != source:
                 raise CannotStart(f"{source}, in its mounts, does not exist or has become a link. Check the path.")
-            policy.refuse_exposure(source, home, self._runtimes.sockets(lane))
+            policy.refuse_exposure(source, home, policy.Bounds(sockets=self._runtimes.sockets(lane)))
 
     def _model_problem(self, name: str, lane: Lane) -> str | None:
         pause = self._pauses.get(name)

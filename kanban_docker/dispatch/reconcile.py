@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
-from kanban_docker.board import cards, claims, deliveries, doorbell, events, queue
+from kanban_docker.board import cards, claims, clock, deliveries, doorbell, events, queue
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import admission, status
@@ -100,6 +100,7 @@ class Dispatcher:
         return promoted
 
     def tend_runs(self) -> list[Claim]:
+        clock.absorb_jump(self.board)
         # In this order, a job that ends meanwhile can only make us too careful.
         busy, held = self.jobs.busy(), claims.held(self.board)
         hints = self._hints - busy

@@ -13,7 +13,7 @@ from kanban_docker.dispatch.delivery import pull_requests
 from kanban_docker.dispatch.explain import explain
 from kanban_docker.dispatch.lock import dispatch_lock
 from kanban_docker.dispatch.reconcile import BUSY_TICK, IDLE_TICK, Dispatcher
-from kanban_docker.errors import Unavailable
+from kanban_docker.errors import KanbanError, Unavailable
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.runtimes.protocol import Unreachable
 
@@ -44,7 +44,6 @@ class Server:
         self._excuse_our_absence()
         while not self._stopping:
             pause = self._pass()
-            self._ask_about_pull_requests()
             if pause is None and until_idle and not self._has_work_left(wait_for_pullers):
                 return
             self._sleep(pause)
@@ -61,9 +60,10 @@ class Server:
     def _pass(self) -> float | None:
         try:
             pause = self.dispatcher.reconcile()
-        except (Unavailable, OSError) as error:  # A full disk or a locked board may pass; workers must be kept.
+            self._ask_about_pull_requests()
+        except Exception as error:  # A full disk or a locked board may pass; whatever it is, workers must be kept.
             if str(error) != self._last_error:
-                log.error("%s", error)
+                log.error("%s", error, exc_info=not isinstance(error, KanbanError | OSError))
             self._last_error = str(error)
             return BUSY_TICK
         self._last_error = None

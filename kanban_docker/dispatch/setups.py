@@ -12,7 +12,8 @@ from kanban_docker.board import cards, deliveries, work
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch.credentials import Credentials
-from kanban_docker.dispatch.delivery import code
+from kanban_docker.dispatch.delivery import clones, code
+from kanban_docker.errors import KanbanError
 from kanban_docker.lanes.model import Lane
 from kanban_docker.masking import Masker
 from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, RunFolder, proxy_variables
@@ -29,6 +30,11 @@ class Basis(NamedTuple):
     identity: object  # Everything about it that the cache's key must cover
     lay_out: Callable[[Path], object]
     is_clone: bool = False
+    is_workers_own: bool = False
+
+
+class BrokenByTheWork(KanbanError):
+    """Setup fails on lock files that the card's worker changed."""
 
 
 class Setups:
@@ -46,9 +52,21 @@ class Setups:
             lane = Lane.model_validate_json(delivery.terms)
         if not lane.setup or launch.read_only:
             return launch
+        basis = self._basis(claim, lane)
+        try:
+            return self._apply(claim, launch, lane, basis)
+        except NotTheCardsFault as failure:
+            if not basis.is_workers_own:
+                raise
+            if claim.step in ("check", "land"):
+                raise BrokenByTheWork(str(failure)) from failure
+        # Its worker must still be able to start, and mend what it broke.
+        return self._apply(claim, launch, lane, self._basis(claim, lane, from_base=True))
+
+    def _apply(self, claim: Claim, launch: Launch, lane: Lane, basis: Basis) -> Launch:
         from kanban_docker.runtimes.docker.images import source_of
 
-        basis, image = self._basis(claim, lane), self._runtimes.docker.image(source_of(lane))
+        image = self._runtimes.docker.image(source_of(lane))
         facts = (image.id, lane.setup, lane.env, lane.setup_secrets, lane.setup_hosts, lane.mounts, basis.identity)
         entry = setup_cache.Entry(self._board.paths, hashlib.sha256(repr(facts).encode()).hexdigest()[:32])
         home = launch.folder.root / "home"
@@ -56,7 +74,12 @@ class Setups:
             with entry.locked(shared=True):
                 if entry.exists():
                     entry.copy_home(home)
-                    entry.copy_into(launch.workspace, self._record(launch), is_clone=basis.is_clone)
+                    entry.copy_into(
+                        launch.workspace,
+                        self._record(launch),
+                        is_clone=basis.is_clone,
+                        may_remove=launch.workspace.is_relative_to(self._board.paths.root),
+                    )
                     return dataclasses.replace(launch, home=home)
             with entry.locked(shared=False):  # Runs that need the same setup wait here for the first.
                 if not entry.exists():
@@ -68,7 +91,7 @@ class Setups:
             return clone.sources_of(launch.workspace) / "setup.json"
         return self._board.paths.setups / f"{hashlib.sha256(bytes(launch.workspace)).hexdigest()[:32]}.json"
 
-    def _basis(self, claim: Claim, lane: Lane) -> Basis:
+    def _basis(self, claim: Claim, lane: Lane, *, from_base: bool = False) -> Basis:
         """A result that other cards may get is never made from what a worker wrote. Nor is one that needs secrets."""
         if not (commits := work.find(self._board, claim.task_id)):
             card = cards.get(self._board, claim.task_id)
@@ -76,19 +99,23 @@ class Setups:
                 return Basis(None, owner.make_writable_folder)
             folder = code.plain_folder(self._board, card) if claim.step else Path(claim.workspace)
             return Basis((folder, _lock_files_in(folder, lane)), lambda target: copies.copy(folder, target))
-        source, wanted = code.source_of(commits), code.commit_for(self._board, claim, commits)
-        base = source.git("merge-base", f"refs/heads/{commits.base}", wanted, accept=(0, 1))
-        base = base or source.require_tip(commits.base)
+        source, wanted = code.source_of(commits), clones.commit_for(self._board, claim, commits)
+        base = source.shared(f"refs/heads/{commits.base}", wanted) or source.require_tip(commits.base)
 
         def lock_files(commit: str) -> list[str]:
             listed = source.git("ls-tree", "-r", "-z", commit).split("\0")
             return [entry for entry in listed if _is_setup_file(entry.partition("\t")[2], lane)]
 
         on_base = lock_files(base)
-        is_shared = bool(lane.setup_secrets) or wanted == base or lock_files(wanted) == on_base
+        is_shared = from_base or bool(lane.setup_secrets) or wanted == base or lock_files(wanted) == on_base
         commit = base if is_shared else wanted
         identity = (commits.repo, on_base if is_shared else source.git("rev-parse", f"{wanted}^{{tree}}"))
-        return Basis(identity, lambda target: clone.make(source, target, commit, commits.branch, commits.base), True)
+        return Basis(
+            identity,
+            lambda target: clone.make(source, target, commit, commits.branch, commits.base),
+            True,
+            not is_shared,
+        )
 
     def _run(self, claim: Claim, launch: Launch, lane: Lane, basis: Basis, entry: setup_cache.Entry) -> None:
         if missing := [name for name in lane.setup_secrets if not os.environ.get(name)]:
@@ -129,7 +156,10 @@ class Setups:
             output = Masker([token, *secrets.values()]).text(output)[-8000:]
             fate = f"exited with status {status}" if status else f"did not end in {format_duration(lane.setup_timeout)}"
             raise NotTheCardsFault(f"setup {fate}: {output.rpartition(chr(10))[2]}\n\nIts last output:\n{output}")
-        entry.store(workspace, before, home, secrets.values())
+        copies.make_movable(workspace, home)
+        # A lock file that setup made is the project's to keep and edit, not a dependency to hide and replace.
+        made = [path for path in setup_cache.listing(workspace, before) - before if not _is_setup_file(path, lane)]
+        entry.store(workspace, sorted(made), home, secrets.values())
         untrusted.remove_tree(folder.root)
 
 

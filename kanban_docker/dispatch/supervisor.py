@@ -3,6 +3,7 @@
 import logging
 import os
 import time
+from collections import Counter
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,9 +16,9 @@ from kanban_docker.dispatch.credentials import Credentials
 from kanban_docker.dispatch.delivery.flow import Evidence
 from kanban_docker.dispatch.delivery.saving import SAVER
 from kanban_docker.dispatch.logs import RunLog
-from kanban_docker.dispatch.setups import Setups
+from kanban_docker.dispatch.setups import BrokenByTheWork, Setups
 from kanban_docker.dispatch.verdicts import Judged
-from kanban_docker.errors import Forbidden, Invalid, NotFound
+from kanban_docker.errors import Forbidden, Invalid, KanbanError, Unavailable
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.model import Lane
 from kanban_docker.runtimes.protocol import CannotStart, NotTheCardsFault, RunFolder, Unreachable, Worker
@@ -26,6 +27,7 @@ from kanban_docker.workspaces.untrusted import remove_tree
 
 log = logging.getLogger(__name__)
 _WAIT_AFTER_KILL = 2.0
+_MISHAPS = 5
 
 
 class Finished(NamedTuple):
@@ -42,6 +44,7 @@ class Supervisor:
         # A worker that was promised an API, and fails before we have seen it alive, may have failed for lack of it.
         self.unwatched = {claim.run_id for claim in claims.held(board) if claim.served}
         self._board, self._lanes, self._runtimes, self._serving = board, lanes, runtimes, serving
+        self._mishaps: Counter[int] = Counter()
         self._logs: dict[int, RunLog] = {}
 
     def next_look(self, claim: Claim) -> float:
@@ -70,9 +73,15 @@ class Supervisor:
                     )  # The card needs the built-in image; its lane did not.
                 launch = self.setups.apply(claim, launch)
             worker = self._runtimes[claim.runtime].start(launch)
+        except BrokenByTheWork as error:
+            self._end(claim, Judged(False, str(error)), None)
         except (Forbidden, Invalid) as error:
             self._end(claim, Blocked(str(error), "capability"), None)
-        except (CannotStart, NotFound, OSError) as error:
+        except Unavailable:
+            raise
+        except Exception as error:  # Whatever it is, the run must end, or it would hold its slot for ever.
+            if not isinstance(error, KanbanError | OSError):
+                log.exception("cannot start run %d", claim.run_id)
             charged = isinstance(error, CannotStart) and not isinstance(error, NotTheCardsFault)
             self._end(claim, Failed("spawn_failed", self.credentials.masker(claim).text(str(error)), charged), None)
         else:
@@ -81,32 +90,45 @@ class Supervisor:
     def tend(self, run_id: int) -> None:
         """Do whatever the run needs now."""
         if not (claim := claims.get(self._board, run_id)).held:
-            return None
+            return
         try:
-            worker = self._runtimes[claim.runtime].inspect(run_id)
-            if claim.started_at is None and worker:
-                claim = self._mark_started(claim, worker)
-            elif claim.started_at is None and claim.current:
-                return self.launch(claim)
-            if worker and worker.state == "alive":
-                worker = self._oversee(claim, worker)
-            if not worker or worker.state == "exited" or (worker.state == "unseen" and self._is_over(claim)):
-                self._collect(claims.get(self._board, run_id), worker)
+            self._tend(claim)
         except Unreachable:
             self.unwatched.add(run_id)
             raise
+        except (Unavailable, OSError):  # A full disk or a locked board may pass.
+            raise
+        except Exception as error:
+            self._mishaps[run_id] += 1
+            if self._mishaps[run_id] < _MISHAPS:
+                raise
+            self._runtimes[claim.runtime].remove(run_id)
+            self._end(claims.get(self._board, run_id), Blocked(f"its run could not be collected: {error!r}"), None)
 
     def discard(self, runtime: str, run_id: int) -> None:
         """Clear away a run that is no longer held."""
         self._runtimes[runtime].remove(run_id)
         remove_tree(RunFolder.of(self._board.paths, run_id).root)
         self._logs.pop(run_id, None)
+        self._mishaps.pop(run_id, None)
         self.credentials.forget(run_id)
         self.unwatched.discard(run_id)
 
     def close(self) -> None:
         for run_log in self._logs.copy().values():
             run_log.seal()
+
+    def _tend(self, claim: Claim) -> None:
+        worker = self._runtimes[claim.runtime].inspect(claim.run_id)
+        if claim.started_at is None and worker:
+            claim = self._mark_started(claim, worker)
+        elif claim.started_at is None and claim.current:
+            self.launch(claim)
+            return
+        if worker and worker.state == "alive":
+            worker = self._oversee(claim, worker)
+        if not worker or worker.state == "exited" or (worker.state == "unseen" and self._is_over(claim)):
+            self._collect(claims.get(self._board, claim.run_id), worker)
 
     def _mark_started(self, claim: Claim, worker: Worker) -> Claim:
         log.info("%s %s %d started on lane %s", claim.task_id, claim.step or "run", claim.run_id, claim.lane)

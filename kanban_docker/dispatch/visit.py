@@ -27,18 +27,17 @@ def visit(
         runtime.prepare(lane, tell)
     place = admission.place_of(board, config, card, runtimes.sockets(lane))
     commits = work.find(board, task_id)
-    if place.repo and not (commits and place.folder.is_dir() and (commits.clone or "container").endswith("container")):
+    if place.repo and not (commits and place.folder.is_dir() and not commits.clone_on_host):
         raise Invalid(f"{task_id} has no clone from a container run. See its work with `kanban-docker diff {task_id}`.")
     visit_id = -os.getpid()  # No run has this id, so the dispatcher leaves the container alone.
     shared_folder.install(board.paths)
     try:
         launch = launching.gather(board, task_id, card.assignee or "", lane, place.folder, visit_id)
-        if card.status in ("ready", "running") or (commits and card.status != "blocked"):
-            tell(f"The card is {card.status}, so its workspace is read-only here.")
-            launch = dataclasses.replace(launch, read_only=True)
-        elif commits:
-            tell("Edits made here are saved with the card's next run.")
-            work.amend(board, commits, unsaved=True)
+        if commits:
+            tell(f"The clone is read-only here. To change the work, commit to {commits.branch} in {commits.repo}.")
+        elif card.status in ("ready", "running"):
+            tell(f"The card is {card.status}, so its workspace is read-only here. Block it to make changes.")
+        launch = dataclasses.replace(launch, read_only=bool(commits) or card.status in ("ready", "running"))
         return terminal.attach(runtime, launch, command)
     finally:
         remove_tree(RunFolder.of(board.paths, visit_id).root)

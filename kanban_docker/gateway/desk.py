@@ -43,7 +43,9 @@ class Desk:
 
     def comment(self, body: str) -> Reply:
         claim, text = self._claim, self._masker.text(limits.text("comment", body))
-        return self._once(lambda: {"id": comments.add(self._board, claim.task_id, claim.lane, text, claim.run_id)})
+        return self._once(
+            lambda: {"id": comments.add(self._board, claim.task_id, claim.lane, text, claim.run_id)}, len(text)
+        )
 
     def heartbeat(self, note: str | None) -> Reply:
         with self._board.write():
@@ -95,7 +97,7 @@ class Desk:
             card = delegation.create(self._board, self._config, self._claim, request.model_copy(update=texts))
             return {"id": card.id, "status": card.status}
 
-        return self._once(store)
+        return self._once(store, len(request.body or ""))
 
     def link(self, parent: str, child: str) -> Reply:
         self._require_not_reviewer()
@@ -110,5 +112,5 @@ class Desk:
         if self.role == "reviewer":
             raise Forbidden("a reviewer cannot make or link cards. Ask for the work with request-changes.")
 
-    def _once(self, action: Callable[[], Reply]) -> Reply:
-        return claims.once(self._board, self._claim.run_id, self._retry_key, action)
+    def _once(self, action: Callable[[], Reply], size: int = 0) -> Reply:
+        return claims.once(self._board, self._claim.run_id, self._retry_key, action, size)

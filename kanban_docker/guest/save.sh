@@ -34,6 +34,12 @@ elif git merge-base --is-ancestor "$head" "refs/heads/$BRANCH" 2>/dev/null; then
     head=$(commit_of HEAD)
 fi
 
+# Commits on the card's branch are never given up for a line of work that lacks them, such as half a rebase.
+if on_branch=$(commit_of "refs/heads/$BRANCH") && ! git merge-base --is-ancestor "$on_branch" "$head"; then
+    head=$on_branch
+    : >"$OUT/strayed"
+fi
+
 tips="HEAD --branches $(commit_of refs/stash >/dev/null && echo refs/stash || true)"
 if [ -n "$(git rev-list -n 1 $tips --not $KNOWN)" ]; then
     git bundle create --quiet "$OUT/bundle" $tips --not $KNOWN

@@ -1,5 +1,6 @@
 """The keys of lanes.toml, their defaults, and which go together."""
 
+import hashlib
 import os
 from typing import Annotated, Any, Literal, Self
 
@@ -60,7 +61,7 @@ _RIVAL_KEYS = (
     ("image", "build"),
     ("command", "profile"),
     *(("agent", key) for key in ("command", "entrypoint", "on_success")),
-    *(("network", key) for key in ("allow_hosts", "setup_hosts")),
+    *(("network", key) for key in ("allow_hosts", "setup_hosts", "services")),
 )
 
 
@@ -188,8 +189,8 @@ class Lane(Table):
         ports = [API_PORT, MODEL_PORT, EGRESS_PORT, *(service.port for service in self.services.values())]
         if len(set(ports)) < len(ports):
             raise ValueError(f"port {max(ports, key=ports.count)} is taken twice. Give each service its own.")
-        if self.network == "host" and (self.agent or self.services):
-            raise ValueError('an agent or a service needs a loopback of its own. Remove network = "host".')
+        if self.network == "host" and self.agent:
+            raise ValueError('an agent needs a loopback of its own. Remove network = "host".')
         return self
 
     @property
@@ -211,6 +212,12 @@ class Lane(Table):
     @property
     def time_limit(self) -> float | None:
         return self.max_runtime or (_DEFAULT_TIME if self.agent else None)
+
+    @property
+    def check_basis(self) -> str:
+        """Changes whenever a check that passed earlier can no longer stand for the lane's."""
+        keys = {"check", "image", "build", "env", "setup", "services", "mounts"}
+        return hashlib.sha256(self.model_dump_json(include=keys).encode()).hexdigest()[:16]
 
     def for_check(self) -> "Lane":
         """The same sandbox, with nothing that the worker was trusted with."""
@@ -235,7 +242,9 @@ class Lane(Table):
             and set(self.secrets) <= set(other.secrets)
             and set(self.mounts) <= set(other.mounts)
             and self.network in (None, other.network)
-            and self.repo in (None, other.repo)
+            and set(self.setup_secrets) <= set(other.setup_secrets)
+            and set(self.setup_hosts) <= set(other.setup_hosts)
+            and (not self.repo or (self.repo, self.check, self.reviewer) == (other.repo, other.check, other.reviewer))
             and (not self.agent or bool(other.agent))
             and self.web_tools <= other.web_tools
             and all(any(covers(rule, parse_rule(ours)) for rule in theirs) for ours in self.allow_hosts or ())

@@ -71,8 +71,10 @@ def _lane_name(name: str) -> str:
 
 
 def _from_home(path: Path, info: ValidationInfo) -> Path:
-    home = (info.context or {}).get("home", "/")
-    return Path(os.path.realpath(os.path.join(home, os.path.expanduser(path))))
+    """Resolved when the file is read, and never again: by then a worker may have put a link there."""
+    if not info.context:
+        return path
+    return Path(os.path.realpath(os.path.join(info.context["home"], os.path.expanduser(path))))
 
 
 def _shell_line(value: Any) -> Any:

@@ -1,10 +1,9 @@
 """The files that every worker of a board may read."""
 
-import os
-import threading
 from pathlib import Path, PurePosixPath
 
 import kanban_docker.guest
+from kanban_docker import files
 from kanban_docker.home import BoardPaths
 
 
@@ -16,12 +15,8 @@ def make_readable_folder(path: Path) -> None:
 
 def publish(path: Path, content: bytes, mode: int = 0o644) -> None:
     """Replace a file in one step. Running containers keep the copy that they have mounted."""
-    if path.exists() and path.read_bytes() == content:
-        return
-    partial = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}")
-    partial.write_bytes(content)
-    partial.chmod(mode)
-    partial.replace(path)
+    if not path.exists() or path.read_bytes() != content:
+        files.replace(path, content, mode)
 
 
 def publish_inside(folder: Path, relative: str | PurePosixPath, content: bytes) -> None:

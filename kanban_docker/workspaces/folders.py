@@ -2,13 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from kanban_docker.board import catalog
+from kanban_docker.board import cards, catalog, claims, deliveries
 from kanban_docker.board.cards import Card
-from kanban_docker.board.claims import Claim
+from kanban_docker.board.store import Board
 from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.home import BoardPaths
 from kanban_docker.workspaces import owner, policy
@@ -37,7 +36,7 @@ def parse_choice(text: str | None, paths: BoardPaths) -> tuple[str | None, str |
     if kind != "dir" or not path:
         raise Invalid(f"'{text}' is not a workspace. Use scratch, dir:PATH, worktree or worktree:REPO.")
     folder = policy.real(path)
-    policy.refuse_exposure(folder, paths.home)
+    policy.refuse_exposure(folder, paths.home, policy.Bounds())
     _require_place(folder)
     return kind, str(folder)
 
@@ -46,15 +45,7 @@ def is_folder_name(task_id: str) -> bool:
     return re.fullmatch(r"[\w-]{1,64}", task_id, re.ASCII) is not None
 
 
-def locate(
-    paths: BoardPaths,
-    card: Card,
-    lane_repo: Path | None,
-    trusted_path: str | None,
-    roots: Sequence[Path],
-    sockets: Iterable[str] = (),
-    builds: Iterable[Path] = (),
-) -> Place:
+def locate(paths: BoardPaths, card: Card, lane_repo: Path | None, bounds: policy.Bounds) -> Place:
     """Where a card works, if it may."""
     if not is_folder_name(card.id):
         raise Invalid("the card's id cannot be a folder's name. Make the card again.")
@@ -66,11 +57,11 @@ def locate(
         raise Invalid("its workspace must be scratch, or a dir or worktree with an absolute path. Make the card again.")
     folder = policy.real(named)
     if card.workspace_kind == "dir":
-        policy.refuse_exposure(folder, paths.home, sockets, builds)
-        policy.require_permission(folder, trusted_path, roots)
+        policy.refuse_exposure(folder, paths.home, bounds)
+        policy.require_permission(folder, bounds)
         return Place(folder)
     if folder != lane_repo:
-        policy.require_permission(folder, trusted_path, roots)
+        policy.require_own_repository(folder, bounds)
     if (root := _repository_root(paths, folder)) != folder:
         raise Invalid(f"{folder} is only a part of the repository {root}. Name that instead.")
     return Place(own_folder, root)
@@ -84,10 +75,21 @@ def _repository_root(paths: BoardPaths, folder: Path) -> Path:
     return Repository.around(folder).root
 
 
-def user_of(folder: Path, held: Iterable[Claim], other_than: str) -> Claim | None:
-    """Cards whose folders overlap take turns."""
-    others = (claim for claim in held if claim.task_id != other_than)
-    return next((claim for claim in others if policy.overlap(folder, Path(claim.workspace))), None)
+def user_of(board: Board, folder: Path, other_than: str) -> str | None:
+    """Cards whose folders overlap take turns, and a card's turn lasts through its check and reviews."""
+    in_use = {claim.task_id: claim.workspace for claim in claims.held(board)}
+    in_use |= {due.task_id: cards.last_workspace(board, due.task_id) or "" for due in deliveries.under_way(board)}
+    in_use.pop(other_than, None)
+    return next((task_id for task_id, path in in_use.items() if path and policy.overlap(folder, Path(path))), None)
+
+
+def base_branch(kind: str | None, path: str | None) -> str | None:
+    """The branch that the operator is on as they make a code card."""
+    if kind != "worktree" or not path:
+        return None
+    from kanban_docker.workspaces.git.repository import Repository
+
+    return Repository(Path(path)).checked_out()
 
 
 def make(paths: BoardPaths, folder: Path) -> None:

@@ -1,12 +1,24 @@
 """Which host folders a card may be given."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from kanban_docker.errors import Forbidden
 
 _SYSTEM_FOLDERS = ("/boot", "/dev", "/etc", "/proc", "/run", "/sys", "/var/lib/docker")
+
+
+class Bounds(NamedTuple):
+    """What decides whether a card may have the host path that it names."""
+
+    trusted_path: str | None = None
+    roots: Sequence[Path] = ()
+    sockets: Sequence[str] = ()
+    builds: Sequence[Path] = ()
+    mounts: Sequence[Path] = ()
+    lent: Sequence[str] = ()  # Folders that workers have written to
 
 
 def real(path: str | Path) -> Path:
@@ -17,12 +29,14 @@ def overlap(first: Path, second: Path) -> bool:
     return first.is_relative_to(second) or second.is_relative_to(first)
 
 
-def refuse_exposure(folder: Path, home: Path, sockets: Iterable[str] = (), builds: Iterable[Path] = ()) -> None:
+def refuse_exposure(folder: Path, home: Path, bounds: Bounds) -> None:
     """Refuse a folder through which a worker could take over the board or the machine."""
     endpoint = os.environ.get("DOCKER_HOST", "").removeprefix("unix://")
-    known_sockets = ("/var/run/docker.sock", "~/.docker/run/docker.sock", endpoint, *sockets)
+    known_sockets = ("/var/run/docker.sock", "~/.docker/run/docker.sock", endpoint, *bounds.sockets)
     must_not_contain = {
         real("~"): "your whole home folder",
+        # A worker could put a link in its place.
+        **{mount: "a folder that a lane mounts" for mount in bounds.mounts if mount != folder},
         **{real(socket): "the Docker socket" for socket in known_sockets if socket.startswith(("/", "~"))},
     }
     must_not_overlap = {
@@ -30,7 +44,7 @@ def refuse_exposure(folder: Path, home: Path, sockets: Iterable[str] = (), build
         real(home / "lanes.toml"): "lanes.toml",
         **{real(path): "a system folder" for path in _SYSTEM_FOLDERS},
         # Builds run as root, with a network.
-        **dict.fromkeys(builds, "a folder that a lane's image is built from"),
+        **dict.fromkeys(bounds.builds, "a folder that a lane's image is built from"),
     }
     exposed = [(path, what) for path, what in must_not_contain.items() if path.is_relative_to(folder)]
     exposed += [(path, what) for path, what in must_not_overlap.items() if overlap(path, folder)]
@@ -41,10 +55,20 @@ def refuse_exposure(folder: Path, home: Path, sockets: Iterable[str] = (), build
         )
 
 
-def require_permission(folder: Path, trusted_path: str | None, roots: Sequence[Path]) -> None:
+def require_permission(folder: Path, bounds: Bounds) -> None:
     """A path on a card may have come from a model. It needs the operator's word, one way or the other."""
-    if str(folder) != trusted_path and not any(folder.is_relative_to(root) for root in roots):
+    if str(folder) != bounds.trusted_path and not any(folder.is_relative_to(root) for root in bounds.roots):
         raise Forbidden(
             f"cannot use {folder} as a workspace: it was not named with `kanban-docker create`, and is not "
             "under [dispatcher] workspace_roots. Add it there in lanes.toml, then unblock the card."
+        )
+
+
+def require_own_repository(folder: Path, bounds: Bounds) -> None:
+    """The host runs git in a code card's repository, so a worker must not have been able to make it."""
+    require_permission(folder, bounds)
+    if str(folder) != bounds.trusted_path and any(folder.is_relative_to(lent) for lent in bounds.lent):
+        raise Forbidden(
+            f"cannot use {folder} as a repository: workers have been able to write there. "
+            "If it is your own, make it the lane's repo, then unblock the card."
         )

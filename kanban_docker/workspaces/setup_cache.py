@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
-from kanban_docker import locks
+from kanban_docker import files, locks
 from kanban_docker.home import BoardPaths
 from kanban_docker.masking import Masker
 from kanban_docker.workspaces import copies, untrusted
@@ -39,31 +39,26 @@ class Entry:
             self._manifest.unlink(missing_ok=True)
             untrusted.remove_tree(self.folder)
 
-    def store(self, workspace: Path, before: set[str], home: Path, secrets: Iterable[str]) -> None:
-        """Move in the home, and whatever is new in the workspace."""
+    def store(self, workspace: Path, made: list[str], home: Path, secrets: Iterable[str]) -> None:
+        """Move in the home, and the paths that setup made in the workspace."""
         untrusted.remove_tree(self.folder)
         (self.folder / "made").mkdir(parents=True)
-        copies.make_movable(workspace, home)
-        made = sorted(listing(workspace, descend=before) - before)
         for number, path in enumerate(made):
             (workspace / path).rename(self.folder / "made" / str(number))
         home.rename(self.folder / "home")
         _scrub(self.folder, list(secrets))
-        # Last, so that an entry that was cut short does not count.
-        partial = self._manifest.with_suffix(".partial")
-        partial.write_text(json.dumps(made))
-        partial.replace(self._manifest)
+        files.replace(self._manifest, json.dumps(made).encode())  # Last, so that an entry cut short does not count.
 
     def copy_home(self, target: Path) -> None:
         self._manifest.touch()
         copies.copy(self.folder / "home", target)
 
-    def copy_into(self, workspace: Path, record: Path, *, is_clone: bool) -> None:
-        """Add what setup made, in the place of what an earlier setup added. `record` is out of workers' reach."""
+    def copy_into(self, workspace: Path, record: Path, *, is_clone: bool, may_remove: bool) -> None:
+        """Add what setup made, in the place of an earlier setup's folders. `record` is out of workers' reach."""
         earlier = json.loads(record.read_bytes()) if record.exists() else {"key": None, "paths": []}
         kept = earlier["paths"] if earlier["key"] == self.folder.name else []
         for path in set(earlier["paths"]) - set(kept):
-            if untrusted.is_real_folder(workspace, PurePosixPath(path).parent):
+            if may_remove and untrusted.is_real_folder(workspace, PurePosixPath(path)):
                 untrusted.remove_tree(workspace / path)
         made: list[str] = json.loads(self._manifest.read_bytes())
         missing = {
@@ -74,12 +69,12 @@ class Entry:
         if not missing:
             return
         record.parent.mkdir(parents=True, exist_ok=True)
-        record.write_text(json.dumps({"key": None, "paths": [*kept, *missing]}))
+        files.replace(record, json.dumps({"key": None, "paths": [*kept, *missing]}).encode())
         if is_clone:
             _hide_from_git(workspace, missing)
         for path, source in missing.items():
             copies.copy_as(source, workspace / path)
-        record.write_text(json.dumps({"key": self.folder.name, "paths": [*kept, *missing]}))
+        files.replace(record, json.dumps({"key": self.folder.name, "paths": [*kept, *missing]}).encode())
 
 
 def entries(paths: BoardPaths) -> list[Entry]:

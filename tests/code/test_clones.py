@@ -297,3 +297,84 @@ def test_gc_takes_only_what_is_safe_and_says_how_much(kanban, repo):
         dirty,
     ]
     repo.git("fsck")
+
+
+def test_looking_at_the_diff_of_a_running_card_drops_nobodys_commit(kanban, repo):
+    kanban.configure(coder=repo.lane())
+    card = kanban.add(f"touch worker; {HOLD}", "coder")
+    kanban.serve()
+    kanban.wait_holding(card)
+    repo.git("checkout", "-q", f"kanban/{card}")
+    repo.commit({"mine": "m\n"})
+    repo.git("checkout", "-q", "main")
+    kanban.run("diff", card)
+    kanban.release(card)
+
+    kanban.wait_status(card, "done")
+    assert {"mine", "worker"} <= set(repo.files(f"kanban/{card}"))
+
+
+def test_a_conflict_with_a_persons_commit_is_theirs_to_resolve_and_their_resolution_stands(kanban, repo):
+    kanban.configure(coder=repo.lane())
+    card = kanban.add(f"grep -q both app.txt && exit; echo worker > app.txt; {HOLD} rm go holding", "coder")
+    kanban.serve()
+    kanban.wait_holding(card)
+    repo.git("checkout", "-q", f"kanban/{card}")
+    repo.commit({"app.txt": "mine\n", "mine": "m\n"})
+    kanban.release(card)
+    kanban.wait_status(card, "blocked")
+    repo.git("merge", kanban.json("why", card)["cause"].split("Merge ")[1].split()[0], check=False)
+    resolved = repo.commit({"app.txt": "both\n"})
+    repo.git("checkout", "-q", "main")
+    kanban.run("unblock", card)
+
+    kanban.wait_status(card, "done")
+    assert repo.tip(f"kanban/{card}") == resolved
+
+
+@pytest.mark.parametrize(
+    ("mistake", "flaw"),
+    [
+        ("git checkout -q main; touch stray", "with work that is not on it"),
+        ("git reset -q --hard $(git commit-tree -m fresh HEAD^{tree})", "shares no history"),
+    ],
+)
+def test_work_that_has_left_its_history_behind_is_sent_back(kanban, repo, mistake, flaw):
+    kanban.configure({"max_failed_checks": 1}, coder=repo.lane())
+    card = kanban.add(f"touch work; git add .; git commit -qm work; {mistake}", "coder")
+    kanban.drain()
+
+    assert flaw in thread(kanban, card)
+    assert (kanban.card(card).status, "work" in repo.files(f"kanban/{card}")) == ("blocked", True)
+
+
+def test_a_containers_clone_is_never_saved_on_the_host(kanban, repo, tmp_path):
+    kanban.configure(coder=repo.lane())
+    trap = f"git config filter.x.clean 'touch {tmp_path}/marker; cat'; echo '* filter=x' > .gitattributes"
+    card = kanban.add(f"{trap}; git init -q inner; git -C inner commit -q --allow-empty -m x; kanban block x", "coder")
+    kanban.drain()
+    kanban.run("unblock", card)
+    assert "another kind of lane" in kanban.refused("claim", card)
+    (kanban.workspace(card) / "app.txt").write_text("changed\n")
+    kanban.run("dispatch", "--max", 0)
+
+    assert repo.show(f"kanban/{card}", "app.txt") == "changed"
+    assert not (tmp_path / "marker").exists()
+
+
+def test_a_repository_that_a_worker_could_have_made_needs_the_operators_word(kanban, tmp_path):
+    (shared := tmp_path / "shared").mkdir()
+    shared.chmod(0o777)
+    kanban.configure({"workspace_roots": [str(shared)]})
+    maker = kanban.add(
+        "git init -q made; git -C made commit -q --allow-empty -m x",
+        "py",
+        workspace_kind="dir",
+        workspace_path=str(shared),
+    )
+    card = kanban.add("true", "py", parents=[maker], workspace_kind="worktree")
+    with kanban.board.write():  # As another program would name it.
+        kanban.board.update("tasks", {"id": card}, workspace_path=str(shared / "made"))
+    kanban.drain()
+
+    assert "workers have been able to write there" in kanban.json("why", card)["cause"]

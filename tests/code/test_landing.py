@@ -185,6 +185,46 @@ def test_pr_pushes_opens_updates_and_counts_a_merge_as_landed(kanban, repo, tmp_
     assert (calls[-1][0], origin.tip(branch)) == ("edit", repo.tip(branch))
     assert thread(kanban, card).count(url) == 1
 
+    colleague = origin.git("commit-tree", "-m", "by a colleague", "-p", branch, f"{branch}^{{tree}}")
+    origin.git("update-ref", f"refs/heads/{branch}", colleague)
+    repo.git("fetch", "-q", "origin")
+    assert "commits that are not the card's" in kanban.refused("pr", card)
+    assert origin.tip(branch) == colleague
+
     github_says("MERGED")
     assert kanban.json("review", "list") == []
     assert kanban.json("show", card)["work"]["landed"] == "f" * 40
+
+
+@pytest.mark.parametrize("route", ["through a card that changed nothing", "after unlink"])
+def test_unapproved_commits_cannot_ride_in_by_a_longer_way(kanban, repo, route):
+    kanban.configure(strict=repo.lane(reviewer="human"), lax=repo.lane())
+    parent = kanban.add("touch risky", "strict")
+    middle = parent if route == "after unlink" else kanban.add("true", "lax", parents=[parent])
+    child = kanban.add("touch harmless", "lax", parents=[middle])
+    kanban.drain()
+    kanban.run("complete", parent)
+    kanban.drain()
+    kanban.run("unlink", middle, child)
+
+    assert f"builds on commits of {parent}" in kanban.refused("land", child)
+
+
+def test_a_check_that_has_changed_is_run_again(kanban, repo):
+    kanban.configure(coder=repo.lane(check="true"))
+    card = kanban.add("touch new", "coder")
+    kanban.drain()
+    kanban.configure(coder=repo.lane(check="false"))
+
+    assert "its check failed" in kanban.refused("land", card)
+
+
+def test_the_base_is_the_branch_that_the_card_was_made_on(kanban, repo):
+    kanban.configure()
+    card = kanban.json(
+        "create", "x", "--assignee", "py", "--workspace", f"worktree:{repo.path}", "--body", "touch new"
+    )["id"]
+    repo.git("checkout", "-q", "-b", "elsewhere")
+    kanban.drain()
+
+    assert "has landed on main" in kanban.run("land", card).stdout

@@ -36,7 +36,7 @@ def test_failed_checks_are_bounded(kanban, repo):
     kanban.drain()
 
     assert steps(kanban, card) == ["work completed", "check failed"] * 2
-    assert "gave up after 2 failed checks" in kanban.json("why", card)["cause"]
+    assert "gave up after 2 tries: The check `sh -c exit 1` failed" in kanban.json("why", card)["cause"]
 
 
 def test_three_rounds_of_review_then_a_person_then_done(kanban, repo):
@@ -250,3 +250,25 @@ def test_the_built_in_reviewer_reports_on_the_diff(kanban, repo):
         assert finding in thread(kanban, card), kanban.describe(card)
         assert kanban.json("why", card)["code"] == "awaiting_review"
     assert kanban.card(tidy).status == "done"
+
+
+def test_a_folder_is_not_lent_out_while_its_card_is_being_judged(kanban, tmp_path):
+    (folder := tmp_path / "notes").mkdir()
+    folder.chmod(0o777)
+    kanban.configure(sh={**SH, "check": "ls"})
+    first, _ = (kanban.add(f"touch {name}", workspace_kind="dir", workspace_path=str(folder)) for name in "ab")
+    kanban.drain()
+
+    assert kanban.runs(first)[1].summary == "a"
+
+
+def test_a_person_can_judge_a_card_whose_reviewer_cannot_start(kanban, repo):
+    kanban.configure(coder=repo.lane(reviewer="critic"), critic={**reviewer(), "secrets": ["NOT_EXPORTED"]})
+    card = kanban.add(ANOTHER_LINE, "coder")
+    kanban.serve()
+    kanban.wait_why(card, "lane_problem")
+    assert kanban.json("diagnostics")[0]["diagnostics"][0]["kind"] == "stranded_step"
+    assert "NOT_EXPORTED" in kanban.refused("review", "run", card)
+
+    kanban.run("review", "approve", card)
+    assert kanban.card(card).status == "done"

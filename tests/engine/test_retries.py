@@ -113,3 +113,13 @@ def test_a_lane_keeps_to_its_cap(kanban):
 
     assert peak == [2]
     assert {kanban.card(card).status for card in made} == {"done"}
+
+
+def test_a_card_that_keeps_making_itself_parents_is_bounded(kanban):
+    kanban.configure({"deferral_limit": 2})
+    card = kanban.add(
+        "kanban link $(kanban create more --assignee sh) $HERMES_KANBAN_TASK; kanban block --kind dependency more", "py"
+    )
+    kanban.drain()
+
+    assert "keeps waiting for new cards" in kanban.json("why", card)["cause"]

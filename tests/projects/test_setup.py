@@ -117,3 +117,26 @@ def test_scratch_cards_share_a_setup_and_gc_bounds_the_cache(kanban):
     assert [item["kind"] for item in kanban.json("gc")] == ["setup"]
     assert stamps(kanban, "new", "") == new
     assert stamps(kanban, "old", "") != old
+
+
+def test_a_lock_file_that_breaks_setup_goes_back_to_the_worker_who_can_still_start(kanban, repo):
+    repo.commit({"deps.lock": "good\n"})
+    kanban.configure(coder=repo.lane(setup="grep good deps.lock || { echo no such package; exit 1; }", check="true"))
+    card = kanban.add(
+        "if grep -q typo deps.lock; then echo goodish; else echo typo; fi > next; mv next deps.lock", "coder"
+    )
+    kanban.drain()
+
+    assert steps(kanban, card) == ["work completed", "check failed", "work completed", "check passed"]
+    assert "no such package" in kanban.runs(card)[1].summary
+
+
+def test_setup_removes_nothing_from_an_operators_folder(kanban, tmp_path):
+    (folder := tmp_path / "project").mkdir()
+    folder.chmod(0o777)
+    kanban.configure(py={**SCRIPT, "setup": "mkdir -p deps; touch deps/a uv.lock"})
+    for body in ("echo mine | tee uv.lock deps/notes", "true"):
+        kanban.add(body, "py", workspace_kind="dir", workspace_path=str(folder))
+    kanban.drain()
+
+    assert [(folder / name).read_text() for name in ("uv.lock", "deps/notes", "deps/a")] == ["mine\n", "mine\n", ""]

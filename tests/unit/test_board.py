@@ -10,8 +10,8 @@ import pytest
 from kanban_docker.api import Kanban
 from kanban_docker.board import attachments, cards, comments, creation, dossier, events, lifecycle, limits, links, store
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch import admission, diagnostics
-from kanban_docker.dispatch.admission import claim_by_hand
+from kanban_docker.dispatch import diagnostics
+from kanban_docker.dispatch.claiming import claim_by_hand, pull_next
 from kanban_docker.dispatch.explain import explain
 from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.errors import Conflict, Invalid, KanbanError, NotFound
@@ -24,7 +24,7 @@ import sys
 from contextlib import suppress
 from kanban_docker.board import creation
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch.admission import claim_by_hand
+from kanban_docker.dispatch.claiming import claim_by_hand, pull_next
 from kanban_docker.errors import Conflict
 from kanban_docker.home import BoardPaths, find_home
 from kanban_docker.lanes.model import Config
@@ -190,7 +190,7 @@ def test_everyday_operations_do_not_grow_with_the_board(operator, board):
         card = add(board, assignee="remote")
         return {
             "create": cost(lambda: add(board, assignee="remote", parents=[card], idempotency_key=key)),
-            "claim": cost(lambda: admission.pull_next(board, dispatcher.lanes.current, "remote")),
+            "claim": cost(lambda: pull_next(board, dispatcher.lanes.current, "remote")),
             "claim by hand": cost(lambda: claim_by_hand(board, Config(), card, 900)),
             "complete": cost(lambda: lifecycle.complete(board, card, summary="done")),
             "show": cost(lambda: (dossier.read(board, cards.resolve(board, card[:9])), explain(board, card))),

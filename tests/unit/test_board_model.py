@@ -12,7 +12,7 @@ from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, multip
 
 from kanban_docker.board import cards, claims, creation, endings, lifecycle, links, runs
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch.admission import claim_by_hand
+from kanban_docker.dispatch.claiming import claim_by_hand
 from kanban_docker.errors import Conflict, NotFound
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.model import Config

@@ -1,18 +1,18 @@
-"""A code card's commits: where they start, the clones made of them, and the branch that shows them."""
+"""A code card's commits: where they start, and the branch that shows them."""
 
+import json
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from kanban_docker.board import cards, deliveries, work
+from kanban_docker.board import cards, claims, deliveries, work
 from kanban_docker.board.cards import Card
-from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.board.work import Work
 from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.lanes.model import Lane
-from kanban_docker.workspaces import copies, folders
-from kanban_docker.workspaces.git import changes, clone
+from kanban_docker.workspaces import copies
+from kanban_docker.workspaces.git import changes
 from kanban_docker.workspaces.git.repository import GitError, MergeConflict, Repository, branch_name
 
 
@@ -27,17 +27,14 @@ def git_identity(lane: str) -> dict[str, str]:
     return {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in facts.items()}
 
 
-def clone_state(head: str, claim: Claim) -> str:
-    """A clone that a container has written to must never be used on the host, nor the other way round."""
-    return f"{head} {'container' if claim.runtime == 'docker' else 'host'}"
-
-
 def current(board: Board, task_id: str) -> Work | None:
-    """The card's work, including whatever a person has since committed to its branch."""
-    if not (commits := work.find(board, task_id)) or commits.landed:
-        return commits
-    source = source_of(commits)
-    if (tip := source.tip(commits.branch)) is None or tip == commits.branch_tip == commits.head:
+    """The card's work, with whatever a person has committed to its branch. Under a worker, that waits for its save."""
+    commits, claim = work.find(board, task_id), claims.held_on(board, task_id)
+    return commits if not commits or commits.landed or claim else take_in_edits(board, commits)
+
+
+def take_in_edits(board: Board, commits: Work) -> Work:
+    if (tip := source_of(commits).tip(commits.branch)) is None or tip == commits.branch_tip == commits.head:
         return commits
     # The branch lags behind our head if it was checked out when the work was saved.
     head = tip if commits.branch_tip == commits.head else commits.head
@@ -74,37 +71,9 @@ def move_to(board: Board, commits: Work, head: str, **columns: object) -> Work:
             source.git("branch", "--force", "--no-track", commits.branch, head)
         columns["branch_tip"] = head
     since = changes.starting_point(source, commits.start, commits.base, head)
+    source.keep(commits.task_id, "since", since)
     landed = commits.landed if head == commits.head else None
     return work.amend(board, commits, head=head, since=since, landed=landed, **columns)
-
-
-def make_clone(board: Board, claim: Claim, lane: Lane) -> None:
-    """Give the card's worker its clone. A retry gets the one that the last run left."""
-    commits = current(board, claim.task_id) or _begin(board, cards.get(board, claim.task_id), lane)
-    folder, wanted = Path(claim.workspace), clone_state(commits.head, claim)
-    is_intact = folder.is_dir() and clone.sources_of(folder).is_dir()
-    if commits.unsaved and is_intact and (commits.clone or "").split()[1:] != wanted.split()[1:]:
-        raise Forbidden(f"{folder} has unsaved edits made on another kind of lane. Assign the card back, or remove it.")
-    if not is_intact or not (commits.unsaved or commits.clone == wanted):
-        commits = work.amend(board, commits, clone=None, unsaved=False)
-        folders.make(board.paths, folder)
-        clone.make(source_of(commits), folder, commits.head, commits.branch, commits.base)
-    work.amend(board, commits, clone=wanted, unsaved=commits.unsaved or lane.role != "orchestrator")
-
-
-def make_copy(board: Board, claim: Claim) -> None:
-    """Give a check or a reviewer a throwaway copy of exactly what it is to judge."""
-    target = Path(claim.workspace)
-    if commits := work.find(board, claim.task_id):
-        clone.make(source_of(commits), target, commit_for(board, claim, commits), commits.branch, commits.base)
-    else:
-        copies.copy(plain_folder(board, cards.get(board, claim.task_id)), target)
-
-
-def commit_for(board: Board, claim: Claim, commits: Work) -> str:
-    """The commit that a run starts from."""
-    delivery = deliveries.find(board, claim.task_id) if claim.step else None
-    return (claim.step == "land" and commits.candidate) or (delivery.revision if delivery else commits.head)
 
 
 def plain_folder(board: Board, card: Card) -> Path:
@@ -122,34 +91,46 @@ def write_diff(commits: Work, target: IO[bytes], *, stat: bool = False) -> None:
     changes.write_patch(source_of(commits), commits.since, commits.head, target, stat=stat)
 
 
-def _begin(board: Board, card: Card, lane: Lane) -> Work:
+def begin(board: Board, task_id: str, lane: Lane) -> Work:
+    card, extras = cards.get(board, task_id), cards.extras(board, task_id)
     source = Repository(Path(card.workspace_path or "").expanduser().resolve())
-    own_base = lane.base if lane.repo in (None, source.root) else None
-    base, branch = own_base or source.current_branch(), branch_name(card.branch_name or f"kanban/{card.id}")
+    lanes_base = lane.base if lane.repo in (None, source.root) else None
+    base = lanes_base or extras.base or source.current_branch()
+    if base.startswith("kanban/") and not lanes_base:
+        raise Invalid(f"its base would be '{base}', another card's branch. Check out your own, or set the lane's base.")
+    branch = branch_name(card.branch_name or f"kanban/{card.id}")
     base_tip, existing = source.require_tip(base), source.tip(branch)
     if branch == base:
         raise Invalid(f"its branch is its base, '{base}', which only `land` may move. Make the card with another.")
-    if existing and branch not in (f"kanban/{card.id}", cards.extras(board, card.id).trusted_branch):
+    if existing and branch not in (f"kanban/{card.id}", extras.trusted_branch):
         raise Forbidden(f"the branch '{branch}' exists, and was not named with `kanban-docker create`. Use a new one.")
-    start = _starting_commit(board, card, source, base_tip)
-    head = start
+    heads, inherited = _from_parents(board, card, source, base_tip)
+    head = start = _merged(source, heads or [base_tip], card)
     if existing:  # What is on it already is reviewed with the rest.
-        start = source.git("merge-base", start, existing)
-        head = _merged(source, [existing, head] if head != base_tip else [existing], card)
+        start = source.git("merge-base", start, existing) if head == base_tip else start
+        head = existing if head == base_tip else _merged(source, [existing, head], card)
     source.keep(card.id, "start", start)
-    commits = work.begin(board, Work(card.id, str(source.root), base, branch, start, start, head, existing))
-    return move_to(board, commits, head)
+    first = Work(card.id, str(source.root), base, branch, start, start, head, existing, json.dumps(inherited))
+    return move_to(board, work.begin(board, first), head)
 
 
-def _starting_commit(board: Board, card: Card, source: Repository, base_tip: str) -> str:
-    heads = []
+def _from_parents(board: Board, card: Card, source: Repository, base_tip: str) -> tuple[list[str], dict[str, str]]:
+    """The commits to start from, and whose unlanded work they hold, however far back."""
+    heads: list[str] = []
+    inherited: dict[str, str] = {}
     for parent in work.of_parents(board, card.id):
         delivery = deliveries.find(board, parent.task_id)
         is_wanted = cards.get(board, parent.task_id).status == "done" or (delivery and delivery.accepted)
-        if is_wanted and source_of(parent).common_dir == source.common_dir:
-            is_on_base = source.contains(base_tip, parent.landed or parent.head)
-            heads.append(base_tip if is_on_base else parent.head)
-    return _merged(source, heads or [base_tip], card)
+        if not is_wanted or source_of(parent).common_dir != source.common_dir:
+            continue
+        if source.contains(base_tip, parent.landed or parent.head):
+            heads.append(base_tip)
+            continue
+        heads.append(parent.head)
+        inherited |= json.loads(parent.inherited)
+        if parent.head != parent.start:
+            inherited[parent.head] = parent.task_id
+    return heads, inherited
 
 
 def _merged(source: Repository, heads: list[str], card: Card) -> str:

@@ -10,7 +10,7 @@ from kanban_docker.board import attachments, cards, claims, comments, deliveries
 from kanban_docker.board.cards import Card
 from kanban_docker.board.claims import Claim, Step
 from kanban_docker.board.deliveries import Delivery
-from kanban_docker.board.endings import Blocked, Completed, Ending, Failed
+from kanban_docker.board.endings import Blocked, Completed, Ending, Failed, headline
 from kanban_docker.board.lifecycle import REVIEW_PREFIX, review_request
 from kanban_docker.board.store import Board
 from kanban_docker.board.transitions import move, wait_for_parents
@@ -27,7 +27,7 @@ class Evidence(NamedTuple):
 
     revision: str
     facts: dict[str, Any]
-    left_behind: list[str]
+    flaws: list[str]
 
 
 def is_delivery(ending: Ending | Judged, lane: Lane, is_code: bool) -> bool:
@@ -55,11 +55,10 @@ def deliver(board: Board, config: Config, claim: Claim, ending: Completed | Bloc
         failed_checks=earlier.failed_checks if earlier else 0,
         rounds=earlier.rounds if earlier else 0,
     )
-    if evidence.left_behind:
-        paths = ", ".join(evidence.left_behind[:20])
-        reason = f"A commit cannot carry edits inside a submodule or nested repository: {paths}. Undo them, or block."
-        _fail_check(board, config, delivery, reason)
-    elif _lane(delivery).check and "check" not in deliveries.standing(board, claim.task_id, evidence.revision):
+    lane = _lane(delivery)
+    if evidence.flaws:
+        _fail_check(board, config, delivery, " ".join(evidence.flaws))
+    elif lane.check and not deliveries.has_passed(board, claim.task_id, evidence.revision, lane.check_basis):
         hold(board, delivery, "check")
     else:
         _post_facts(board, delivery)
@@ -74,7 +73,7 @@ def end_step(board: Board, config: Config, claim: Claim, ending: Ending | Judged
     if isinstance(ending, Failed):
         runs.close(board, claim.run_id, ending.outcome, error=ending.error)
         events.add(
-            board, claim.task_id, "step_failed", {"step": claim.step, "error": _headline(ending.error)}, claim.run_id
+            board, claim.task_id, "step_failed", {"step": claim.step, "error": headline(ending.error)}, claim.run_id
         )
         return _try_again(board, config, delivery, ending)
     for name, content in ending.files:
@@ -83,7 +82,7 @@ def end_step(board: Board, config: Config, claim: Claim, ending: Ending | Judged
         reason = ending.reason if isinstance(ending, Blocked) else "it gave no judgement"
         runs.close(board, claim.run_id, "blocked", summary=reason)
         comments.add(board, claim.task_id, claim.lane, f"No judgement: {reason}", claim.run_id)
-        return _without_judgement(board, delivery, _headline(reason))
+        return _without_judgement(board, delivery, headline(reason))
     good, bad = ("approved", "changes_requested") if claim.step == "review" else ("passed", "failed")
     runs.close(
         board, claim.run_id, good if ending.passed else bad, summary=ending.note or None, metadata=ending.metadata
@@ -147,8 +146,8 @@ def send_back_to_merge(board: Board, delivery: Delivery, commits: Work, trouble:
     advice = f"Run `git merge {commits.base}`, mend that, and finish again."
     comments.add(board, delivery.task_id, BOARD, f"{trouble}\n\n{advice}")
     if not commits.unsaved:
-        work.amend(board, commits, clone=None)  # Only a new clone can be given the new base.
-    send_back(board, delivery, _headline(trouble))
+        work.amend(board, commits, clone_at=None)  # Only a new clone can be given the new base.
+    send_back(board, delivery, headline(trouble))
 
 
 def accept(board: Board, delivery: Delivery) -> None:
@@ -174,15 +173,18 @@ def _lane(delivery: Delivery) -> Lane:
     return Lane.model_validate_json(delivery.terms)
 
 
-def _headline(text: str) -> str:
-    return text.strip().partition("\n")[0][:500]
-
-
 def _checked(board: Board, config: Config, delivery: Delivery, result: Judged) -> None:
     commits = work.find(board, delivery.task_id)
     revision = (delivery.step == "land" and commits and commits.candidate) or delivery.revision
     deliveries.judge(
-        board, delivery.task_id, revision, "check", "passed" if result.passed else "failed", BOARD, result.note
+        board,
+        delivery.task_id,
+        revision,
+        "check",
+        "passed" if result.passed else "failed",
+        BOARD,
+        result.note,
+        _lane(delivery).check_basis,
     )
     events.add(board, delivery.task_id, "check_passed" if result.passed else "check_failed", {"revision": revision})
     if delivery.step == "land" and result.passed:
@@ -200,10 +202,9 @@ def _checked(board: Board, config: Config, delivery: Delivery, result: Judged) -
 def _fail_check(board: Board, config: Config, delivery: Delivery, reason: str) -> None:
     comments.add(board, delivery.task_id, BOARD, reason)
     failed, limit = delivery.failed_checks + 1, config.dispatcher.max_failed_checks
-    card = send_back(board, delivery, _headline(reason), failed_checks=failed if failed < limit else 0)
-    if failed >= limit and card.status == "ready":
-        payload = {"reason": f"gave up after {failed} failed checks. {_headline(reason)}", "failures": failed}
-        move(board, card, "gave_up", {**payload, "error": _headline(reason), "trigger_outcome": "check_failed"})
+    card = send_back(board, delivery, headline(reason), failed_checks=failed if failed < limit else 0)
+    if failed >= limit:
+        endings.give_up(board, card, failed, "check_failed", reason)
 
 
 def _reviewed(board: Board, config: Config, delivery: Delivery, reviewer: str, review: Judged) -> None:
@@ -222,7 +223,7 @@ def _reviewed(board: Board, config: Config, delivery: Delivery, reviewer: str, r
 def _try_again(board: Board, config: Config, delivery: Delivery, failure: Failed) -> None:
     policy, tries = config.dispatcher.retry_policy, delivery.tries + 1
     if tries >= (policy.failure_limit if failure.charged else policy.deferral_limit):
-        return _without_judgement(board, delivery, _headline(failure.error))
+        return _without_judgement(board, delivery, headline(failure.error))
     deliveries.store(board, delivery, tries=tries)
     return cards.set_extras(board, delivery.task_id, not_before=board.clock() + policy.delay(tries))
 

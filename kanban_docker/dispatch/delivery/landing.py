@@ -1,5 +1,6 @@
 """`land`: merge, check the merged result, and only then move the base branch."""
 
+import json
 from collections.abc import Callable
 
 from kanban_docker import locks
@@ -25,23 +26,18 @@ def require_accepted(board: Board, commits: Work, verb: str) -> tuple[Delivery, 
             f"cannot {verb} {task_id}: commit {commits.head[:12]} has not been approved. Read "
             f"`kanban-docker diff {task_id}`, then `kanban-docker review approve {task_id}`."
         )
-    carried, pending, base = dict[str, Work](), [commits], source.require_tip(commits.base)
-    while pending:
-        child = pending.pop()
-        for parent in work.of_parents(board, child.task_id):
-            if parent.task_id in carried or parent.landed or parent.head == parent.start:
-                continue
-            shared = source.git("merge-base", parent.head, child.start, accept=(0, 1, 128))
-            if not shared or source.contains(base, shared) or source.contains(parent.start, shared):
-                continue
-            if not _acceptance(board, parent) or shared != parent.head:
-                raise Conflict(
-                    f"cannot {verb} {task_id}: it builds on commits of {parent.task_id} that are not its approved "
-                    f"work. Land that card first; see `kanban-docker why {parent.task_id}`."
-                )
-            carried[parent.task_id] = parent
-            pending.append(parent)
-    return delivery, list(carried.values())
+    carried, base = [], source.require_tip(commits.base)
+    for commit, holder in json.loads(commits.inherited).items():
+        if source.contains(base, commit) or not source.contains(commits.head, commit):
+            continue
+        theirs = work.find(board, holder)
+        if not (theirs and theirs.head == commit and theirs.base == commits.base and _acceptance(board, theirs)):
+            raise Conflict(
+                f"cannot {verb} {task_id}: it builds on commits of {holder} ({commit[:12]}) that are not approved for "
+                f"{commits.base}. Land that card first, or request changes so that this one drops them."
+            )
+        carried += [theirs] * (not theirs.landed)
+    return delivery, carried
 
 
 def land(board: Board, config: Config, task_id: str, see_through: Callable[[str], None]) -> Work:
@@ -75,11 +71,11 @@ def _attempt(board: Board, config: Config, commits: Work, see_through: Callable[
     if not source.contains(base, commits.head):
         merged = _candidate(board, source, commits, delivery, base)
         lane = config.lanes.get(delivery.lane) or Lane.model_validate_json(delivery.terms)
-        if lane.check and "check" not in deliveries.standing(board, task_id, merged):
+        if lane.check and not deliveries.has_passed(board, task_id, merged, lane.check_basis):
             with board.write():
-                flow.hold(board, delivery._replace(terms=lane.frozen()), "land")
+                flow.hold(board, _require_unchanged(board, delivery)._replace(terms=lane.frozen()), "land")
             see_through(task_id)
-            _require_passed(board, commits, merged)
+            _require_passed(board, commits, merged, lane)
         if source.tip(commits.base) != base or code.require(board, task_id).head != commits.head:
             return None
         require_accepted(board, commits, "land")
@@ -90,16 +86,27 @@ def _attempt(board: Board, config: Config, commits: Work, see_through: Callable[
         return record(board, commits, merged)
 
 
+def _require_unchanged(board: Board, delivery: Delivery) -> Delivery:
+    if cards.get(board, delivery.task_id).status != "done" or deliveries.find(board, delivery.task_id) != delivery:
+        raise Conflict(f"{delivery.task_id} did not land: someone moved it meanwhile.")
+    return delivery
+
+
 def _candidate(board: Board, source: Repository, commits: Work, delivery: Delivery, base: str) -> str:
     parents = commits.candidate and source.git("rev-list", "--no-walk", "--parents", commits.candidate).split()[1:]
     if commits.candidate and parents == [base, commits.head]:
         return commits.candidate
-    title = " ".join(cards.get(board, commits.task_id).title.split())
+    title = cards.get(board, commits.task_id).title_line
     try:
         merged = source.merge(base, commits.head, f"Land {commits.task_id}: {title}")
     except MergeConflict as conflict:
         with board.write():
-            flow.send_back_to_merge(board, delivery, commits, f"The work conflicts with {commits.base} in: {conflict}")
+            flow.send_back_to_merge(
+                board,
+                _require_unchanged(board, delivery),
+                commits,
+                f"The work conflicts with {commits.base} in: {conflict}",
+            )
         fate = f"It has gone back to lane '{delivery.lane}'."
         raise Conflict(f"{commits.task_id} conflicts with {commits.base} in {conflict}. {fate}") from conflict
     source.keep(commits.task_id, "landing", merged)
@@ -107,8 +114,8 @@ def _candidate(board: Board, source: Repository, commits: Work, delivery: Delive
     return merged
 
 
-def _require_passed(board: Board, commits: Work, merged: str) -> None:
-    if "check" not in deliveries.standing(board, commits.task_id, merged):
+def _require_passed(board: Board, commits: Work, merged: str, lane: Lane) -> None:
+    if not deliveries.has_passed(board, commits.task_id, merged, lane.check_basis):
         last = runs.of_card(board, commits.task_id)[-1]
         fate = "failed, so the card has gone back to its lane" if last.outcome == "failed" else "could not be run"
         output = last.error or last.summary

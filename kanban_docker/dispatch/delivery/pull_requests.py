@@ -32,8 +32,18 @@ def publish(board: Board, task_id: str, remote: str, *, draft: bool = False) -> 
     source = code.source_of(commits)
     if (source.common_dir / "lfs").is_dir() and shutil.which("git-lfs"):  # Its own hook is off, like all others.
         source.git("lfs", "push", "--", remote, commits.head)
-    source.git("push", "--quiet", "--force-with-lease", "--", remote, f"{commits.head}:refs/heads/{commits.branch}")
-    text = (f"--title={' '.join(cards.get(board, task_id).title.split())[:250]}", "--body-file=-")
+    # We may replace what we pushed ourselves, and nothing else.
+    ref = f"refs/heads/{commits.branch}"
+    there = source.git("ls-remote", "--", remote, ref).partition("\t")[0]
+    if there and there != commits.pushed and not source.contains(commits.head, there):
+        raise Conflict(
+            f"cannot publish {task_id}: {commits.branch} on {remote} has commits that are not the card's. "
+            f"Merge them into your own {commits.branch}, approve that, and try again."
+        )
+    source.git("push", "--quiet", f"--force-with-lease={ref}:{there}", "--", remote, f"{commits.head}:{ref}")
+    # If the last pull request is closed, it does not hold this commit.
+    commits = work.amend(board, commits, pushed=commits.head, pr_url=commits.pr_url if url else None)
+    text = (f"--title={cards.get(board, task_id).title_line[:250]}", "--body-file=-")
     body = _body(board, delivery)
     if url:
         _gh(commits, "edit", url, *text, stdin=body)
@@ -49,13 +59,10 @@ def publish(board: Board, task_id: str, remote: str, *, draft: bool = False) -> 
 
 def refresh(board: Board, commits: Work) -> Work:
     """A merged pull request counts as landed, unless the card has commits that were never pushed to it."""
-    if commits.landed or not commits.pr_url:
+    if commits.landed or not commits.pr_url or commits.pushed != commits.head:
         return commits
-    found: dict[str, Any] = json.loads(_gh(commits, "view", commits.pr_url, "--json=state,mergeCommit,headRefOid"))
-    published = found["headRefOid"] == commits.head or not code.source_of(commits).contains(
-        commits.head, found["headRefOid"]
-    )
-    if found["state"] == "MERGED" and published:
+    found: dict[str, Any] = json.loads(_gh(commits, "view", commits.pr_url, "--json=state,mergeCommit"))
+    if found["state"] == "MERGED":
         return landing.record(
             board, commits, (found["mergeCommit"] or {}).get("oid") or commits.head, url=commits.pr_url
         )

@@ -66,7 +66,10 @@ def _delivery(board: Board, config: Config, task_id: str, revision: str, verb: s
     card, commits = cards.get(board, task_id), work.find(board, task_id)
     if commits and commits.landed and card.status == "done":
         raise Conflict(f"cannot {verb} {task_id}: it has landed. Make a new card for more work.")
-    if not (lifecycle.awaits_review(board, card) or card.status == "done"):
+    is_queued = not claims.held_on(board, task_id) and any(
+        due.step == "review" for due in deliveries.under_way(board, task_id)
+    )
+    if not (lifecycle.awaits_review(board, card) or card.status == "done" or is_queued):
         raise Conflict(f"cannot {verb} {task_id}: it is not awaiting review. See `kanban-docker why {task_id}`.")
     if claims.held_on(board, task_id):
         raise Conflict(f"cannot {verb} {task_id}: its last run has not been collected. Run `kanban-docker dispatch`.")

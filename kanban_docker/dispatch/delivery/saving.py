@@ -33,25 +33,39 @@ SAVER = Lane(command=["sh", "-c", _SCRIPT], max_runtime=600)
 
 
 def save(board: Board, runtimes: Runtimes, claim: Claim) -> list[str]:
-    """Safe to repeat. Return the paths whose edits a commit cannot carry. Raises Invalid if nothing was saved."""
+    """Safe to repeat. Return what makes the work unfit to deliver. Raises Invalid if it could not all be stored."""
     commits = work.find(board, claim.task_id)
     if claim.step or not commits or not commits.unsaved or not cards.find(board, claim.task_id):
         return []
     source = code.source_of(commits)
     packed = _pack(board, runtimes, claim, commits)
-    head = saved = intake.take(source, claim.task_id, packed)
-    since = changes.starting_point(source, commits.start, commits.base, head)
-    left_behind = intake.left_behind(source, packed, since, head)
-    state = {"clone": code.clone_state(saved, claim), "unsaved": bool(left_behind)}
-    if (tip := source.tip(commits.branch)) and tip != commits.branch_tip:
-        work.amend(board, commits, head=saved)  # So that a conflict leaves it on record.
-        head = code.with_edits(commits, tip, saved)
+    saved = intake.take(source, claim.task_id, packed)
+    nested = intake.left_behind(
+        source, packed, changes.starting_point(source, commits.start, commits.base, saved), saved
+    )
+    tip = source.tip(commits.branch)
+    unseen = [commits.head] * (commits.head != commits.clone_at) + [tip] * (tip not in (None, commits.branch_tip))
+    head, state = saved, {"clone_at": saved, "unsaved": bool(nested)}
+    try:
+        for edits in filter(None, unseen):
+            head = code.with_edits(commits, edits, head)
+    except Invalid:  # On record as ours, with the branch still to be taken in.
+        work.amend(board, commits, head=saved, branch_tip=commits.clone_at, **state)
+        raise
     code.move_to(board, commits, head, branch_tip=tip, **state)
-    claims.amend(board, claim.run_id, revision=head)
-    if head != commits.head:
-        with board.write():
+    with board.write():
+        claims.amend(board, claim.run_id, revision=head)
+        if head != commits.head:
             events.add(board, claim.task_id, "saved", {"commit": head, "branch": commits.branch}, claim.run_id)
-    return left_behind
+    flaws = []
+    if nested:
+        places = ", ".join(nested[:20])
+        flaws.append(f"A commit cannot carry edits inside a submodule or nested repository: {places}. Undo them.")
+    if intake.strayed(packed):
+        flaws.append(f"The workspace was left off {commits.branch}, with work that is not on it. Bring that back.")
+    if not source.shared(commits.start, head):
+        flaws.append(f"The work shares no history with {commits.base}. Put it on top of that.")
+    return flaws
 
 
 def describe(board: Board, commits: Work, masker: Masker) -> dict[str, Any]:
@@ -77,20 +91,28 @@ def _pack(board: Board, runtimes: Runtimes, claim: Claim, commits: Work) -> Path
     shutil.copytree(clone.sources_of(workspace) / "skeleton", folder.inputs / "skeleton")
     subprocess.run(["chmod", "-R", "a+rX", folder.inputs], check=True)
     publish(folder.inputs / "save.sh", Path(kanban_docker.guest.__file__).with_name("save.sh").read_bytes())
-    title = " ".join(card.title.replace("\0", "").split())
-    publish(folder.inputs / "message", f"{title}\n\nLeft uncommitted by run {claim.run_id} of {card.id}.\n".encode())
-    known = [(commits.clone or commits.head).split()[0], commits.start, code.source_of(commits).tip(commits.base)]
+    publish(
+        folder.inputs / "message",
+        f"{card.title_line}\n\nLeft uncommitted by run {claim.run_id} of {card.id}.\n".encode(),
+    )
+    known = [commits.clone_at or commits.head, commits.start, code.source_of(commits).tip(commits.base)]
     variables = {**code.git_identity(claim.lane), "BRANCH": commits.branch, "KNOWN": " ".join(filter(None, known))}
-    if claim.runtime == "docker":
+    if not commits.clone_on_host:
         borrowed = clone.borrowed(workspace)
         launch = Launch(claim.run_id, card, SAVER, workspace, variables, folder, borrowed=borrowed)
+        runtimes.docker.prepare(SAVER, lambda _: None)
         status, output = runtimes.docker.errand(launch)
     else:  # This clone has only ever been written to by programs that run on the host anyway.
         places = {"KANBAN_CONTEXT": f"{folder.inputs}/", "KANBAN_RESULT": str(folder.result)}
         safe = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}
         environment = {"PATH": os.environ.get("PATH", os.defpath), **variables, **places, **safe}
-        done = subprocess.run(["sh", "-c", _SCRIPT], cwd=workspace, env=environment, capture_output=True)
-        status, output = done.returncode, done.stderr.decode(errors="replace")[-2000:]
+        try:
+            done = subprocess.run(
+                ["sh", "-c", _SCRIPT], cwd=workspace, env=environment, capture_output=True, timeout=SAVER.max_runtime
+            )
+            status, output = done.returncode, done.stderr.decode(errors="replace")
+        except subprocess.TimeoutExpired:
+            status, output = None, ""
     if status != 0:
         remove_tree(folder.root)
         raise Invalid(f"saving {'took too long' if status is None else 'failed'}: {output[-2000:]}")

@@ -44,7 +44,7 @@ def start(
         config = sandbox.service_config(launch, service, paths, host, image_of(images.named(service.image)), network)
         containers.run(service_name(name, label), config)
     started, ports = time.monotonic(), [str(EGRESS_PORT), *(str(service.port) for service in services.values())]
-    while ports := containers.execute(relay, ["python3", "-IS", "-c", _WAIT, *ports]).split():
+    while ports := _still_closed(containers, relay, ports):
         if not launch.is_wanted():
             raise NotTheCardsFault("the card was moved while its services started.")
         waited = time.monotonic() - started
@@ -58,6 +58,12 @@ def start(
         if str(EGRESS_PORT) in ports and waited > _RELAY_PATIENCE:
             raise NotTheCardsFault(f"the relay did not start: {containers.last_output(relay)}")
     return network
+
+
+def _still_closed(containers: Containers, relay: str, ports: list[str]) -> list[str]:
+    if (answer := containers.execute(relay, ["python3", "-IS", "-c", _WAIT, *ports])) is None:
+        raise NotTheCardsFault(f"the relay exited: {containers.last_output(relay)}")
+    return answer.split()
 
 
 def service_name(name: str, label: str) -> str:

@@ -68,9 +68,11 @@ class Containers:
         state = (self.inspect(name) or {}).get("State", {})
         return None if state.get("Running") else int(state.get("ExitCode", -1))
 
-    def execute(self, name: str, command: list[str]) -> str:
-        with unknown_if_refused(), self._engine.client(SLOW) as api:
+    def execute(self, name: str, command: list[str]) -> str | None:
+        """Its output, or None if the container does not run."""
+        with unless_gone(), self._engine.client(SLOW) as api:
             return bytes(api.exec_start(api.exec_create(name, command, stderr=False)["Id"])).decode(errors="replace")
+        return None
 
     def last_output(self, name: str) -> str:
         with unless_gone():

@@ -45,6 +45,7 @@ class DockerRuntime:
     def prepare(self, lane: Lane, progress: Progress) -> None:
         for source in images.needed_by(lane):
             images.ensure(self.engine, source, progress)
+            self._images.pop(source, None)
 
     def image(self, source: images.Source) -> images.Image:
         if image := self._images.get(source) or images.find(self.engine, source):

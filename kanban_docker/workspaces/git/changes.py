@@ -11,7 +11,7 @@ _DIFF = ("-c", "core.quotePath=false", "diff-tree", "-r", "--no-ext-diff", "--no
 
 def starting_point(source: Repository, start: str, base: str, head: str) -> str:
     """What to compare `head` with: where the card began, plus whatever it has merged in from its base."""
-    shared = source.git("merge-base", f"refs/heads/{base}", head, accept=(0, 1, 128))
+    shared = source.shared(f"refs/heads/{base}", head)
     if not shared or source.contains(start, shared) or shared == head:
         return start
     if not source.contains(shared, start):

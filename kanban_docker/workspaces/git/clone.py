@@ -111,7 +111,7 @@ def _lend(source: Repository, sources: Path) -> list[Path]:
             (folder / "lfs" / "objects").symlink_to(store.parent / "lfs" / "objects")
         if (listed := store / "info" / "alternates").is_file():
             further = ((store / line).resolve() for line in listed.read_text().splitlines() if line[:1] not in "#")
-            stores += [path for path in further if path not in stores and path.is_dir()]
+            stores += [path for path in further if path not in stores and (path / "pack").is_dir()]
     return links
 
 

@@ -44,6 +44,10 @@ def left_behind(source: Repository, packed: Path, since: str, head: str) -> list
     return list(dict.fromkeys(paths))
 
 
+def strayed(packed: Path) -> bool:
+    return os.path.lexists(packed / "strayed")
+
+
 def _take_bundle(source: Repository, packed: Path) -> list[str]:
     try:
         with untrusted.open_file(packed, PurePosixPath("bundle"), LARGEST) as bundle:

@@ -12,6 +12,7 @@ from kanban_docker.errors import Conflict, Invalid, KanbanError
 
 # Hooks may live in the tree, where landed work can have changed them.
 _SAFE = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.fsync=committed,reference", "gc.auto=0")
+_PATIENCE = 1800
 _FALLBACK_IDENTITY = ("-c", "user.name=kanban-docker", "-c", "user.email=board@kanban-docker.invalid")
 _KEPT_VARIABLES = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_AUTHOR", "GIT_COMMITTER", "GIT_CONFIG_", "GIT_EXEC_PATH")
 
@@ -33,9 +34,13 @@ def run_git(
     options["input" if isinstance(stdin, bytes) else "stdin"] = stdin
     command = ["git", "-C", str(folder), *(word for setting in _SAFE for word in ("-c", setting)), *arguments]
     try:
-        done = subprocess.run(command, **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options})
+        done = subprocess.run(
+            command, **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": _PATIENCE, **options}
+        )
     except FileNotFoundError as error:
         raise GitError("code cards need git 2.38 or later on this machine. Install it.") from error
+    except subprocess.TimeoutExpired as error:
+        raise GitError(f"git did not finish in {folder}. Check that its disk answers.") from error
     if done.returncode not in accept:
         raise GitError(f"git failed in {folder}: {done.stderr.decode(errors='replace').strip()[-1000:]}")
     return done
@@ -52,7 +57,7 @@ class Repository:
         """The repository that a folder is in."""
         try:
             inside = cls(folder)
-            if inside.git("rev-parse", "--is-bare-repository") == "true":
+            if inside.git("rev-parse", "--is-bare-repository", timeout=10) == "true":
                 return cls(inside.common_dir)
             return cls(Path(inside.git("rev-parse", "--show-toplevel")))
         except (KanbanError, OSError) as error:
@@ -88,13 +93,20 @@ class Repository:
             return tip
         raise Invalid(f"{self.root} has no branch '{branch}' with a commit on it. Make one, or set the lane's base.")
 
+    def checked_out(self) -> str | None:
+        return self.git("symbolic-ref", "-q", "HEAD", accept=(0, 1)).removeprefix("refs/heads/") or None
+
     def current_branch(self) -> str:
-        if name := self.git("symbolic-ref", "-q", "HEAD", accept=(0, 1)):
-            return name.removeprefix("refs/heads/")
+        if name := self.checked_out():
+            return name
         raise Invalid(f"{self.root} is not on a branch. Check one out, or set the lane's base.")
 
     def contains(self, descendant: str, ancestor: str) -> bool:
         return self.run("merge-base", "--is-ancestor", ancestor, descendant, accept=(0, 1, 128)).returncode == 0
+
+    def shared(self, first: str, second: str) -> str | None:
+        """The newest commit that both have."""
+        return self.git("merge-base", first, second, accept=(0, 1, 128)) or None
 
     def checkout_of(self, branch: str) -> "Repository | None":
         """The working tree that has the branch checked out."""
@@ -107,6 +119,12 @@ class Repository:
     def keep(self, task_id: str, name: str, commit: str) -> None:
         """Hold a commit against `git gc`, without showing it among the branches."""
         self.git("update-ref", f"refs/kanban/{task_id}/{name}", commit)
+
+    def kept(self, task_id: str) -> list[str]:
+        return self.git("for-each-ref", "--format=%(refname)", f"refs/kanban/{task_id}/").split()
+
+    def let_go(self, refs: list[str]) -> None:
+        self.git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
 
     def merged_tree(self, ours: str, theirs: str) -> str:
         done = self.run("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs, accept=(0, 1))
