@@ -95,6 +95,7 @@ def _engine(engine: Engine, config: Config, board: Board | None) -> Iterator[Che
     for trait in traits.describe(engine.info, engine.endpoint):
         yield Check("engine", "ok" if trait.is_handled else "warning", trait.text)
     used = [source for lane in config.lanes.values() if lane.runtime == "docker" for source in images.needed_by(lane)]
+    used += [images.shipped("worker")] * traits.uses_socket_volume(engine.info)  # The relay runs in it.
     present = []
     for source in dict.fromkeys([images.shipped("worker"), *used]):
         try:
@@ -130,7 +131,10 @@ def _probe(real_board: Board, image: str, is_rootless: bool) -> Iterator[Check]:
         if events.latest(board, task_id, "heartbeat"):
             yield Check("socket", "ok", "The container reached the board's API.")
         elif "python" in seen:
-            yield Check("socket", "warning", "The container could not reach the API; only $KANBAN_RESULT works.")
+            cure = f"If the engine is in a virtual machine, set {traits.ROUTE_VARIABLE}=volume."
+            yield Check(
+                "socket", "warning", f"The container could not reach the API; only $KANBAN_RESULT works. {cure}"
+            )
         else:
             yield Check("socket", "warning", f"Not tried: {image} has no python3. Run `kanban-docker images build`.")
     gaps = [f"{name} is {seen.get(name)}" for name, wanted in _LOCKED_DOWN.items() if seen.get(name) != wanted]

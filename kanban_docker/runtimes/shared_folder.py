@@ -31,5 +31,6 @@ def install(paths: BoardPaths) -> None:
     make_readable_folder(paths.shared / "bin")
     command = Path(kanban_docker.guest.__file__).with_name("kanban.py")
     publish(paths.shared / "bin" / "kanban", command.read_bytes(), 0o755)
-    publish(paths.shared / "relay.py", command.with_name("relay.py").read_bytes())
+    for program in ("relay.py", "tunnel.py"):
+        publish(paths.shared / program, command.with_name(program).read_bytes())
     publish(paths.shared / "gitconfig", b"[include]\npath = /etc/gitconfig\n[safe]\ndirectory = *\n")

@@ -8,13 +8,15 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal
 
+from kanban_docker.board import doorbell
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.model import Lane
 from kanban_docker.runtimes import shared_folder
-from kanban_docker.runtimes.docker import companions, images, sandbox
+from kanban_docker.runtimes.docker import companions, images, sandbox, traits
 from kanban_docker.runtimes.docker.containers import Containers, unknown_if_refused, unless_gone
 from kanban_docker.runtimes.docker.engine import SLOW, STALLED, Engine
 from kanban_docker.runtimes.docker.sandbox import LABEL
+from kanban_docker.runtimes.docker.socket_volume import SocketVolume
 from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, Output, Progress, Usage, Worker
 from kanban_docker.workspaces import folders
 
@@ -32,18 +34,20 @@ class DockerRuntime:
         self._accompanied: set[int] = set()  # Runs known to have more containers than their worker's
         self._host: sandbox.Host | None = None
         self._host_lock = threading.Lock()
+        self._volume = SocketVolume(self.engine, paths, instance, self._socket_relay_config)
+        self._has_volume = False  # Until the engine has said what it is
 
     def name(self, run_id: int) -> str:
         """Fixed, so that a create whose reply was lost cannot make a second container."""
         return f"kanban-{self._instance}-{run_id}"
 
     def is_ready(self, lane: Lane) -> bool:
-        found = {source: images.find(self.engine, source) for source in images.needed_by(lane)}
+        found = {source: images.find(self.engine, source) for source in self._images_for(lane)}
         self._images |= found
         return all(found.values())
 
     def prepare(self, lane: Lane, progress: Progress) -> None:
-        for source in images.needed_by(lane):
+        for source in self._images_for(lane):
             images.ensure(self.engine, source, progress)
             self._images.pop(source, None)
 
@@ -63,6 +67,7 @@ class DockerRuntime:
             if worker := self.inspect(launch.run_id):
                 return worker
             self.remove(launch.run_id)  # Services are fresh even if an earlier start was cut short.
+        self._open_sockets()
         config = self.config(launch, self._accompany(name, launch))
         return Worker("alive", self._containers.run(name, config), config["Image"])
 
@@ -72,6 +77,8 @@ class DockerRuntime:
         names = [name, f"{name}-relay"] if launch.needs_relay else [name]
         for leftover in names:  # From a dispatcher that did not see it through.
             self._containers.remove(leftover)
+        if launch.needs_relay:
+            self._open_sockets()
         self._containers.run(name, self.config(launch, self._accompany(name, launch)))
         while (status := self._containers.wait(name, 1)) is None and time.monotonic() < give_up and launch.is_wanted():
             pass
@@ -89,6 +96,7 @@ class DockerRuntime:
             alive[run_id] = alive.get(run_id, False) or (name == self.name(run_id) and state in _ALIVE)
             if name != self.name(run_id):
                 self._accompanied.add(run_id)
+        self._uses_volume()  # So that `close` clears away what an earlier dispatcher had to leave.
         return alive
 
     def inspect(self, run_id: int) -> Worker | None:
@@ -96,6 +104,8 @@ class DockerRuntime:
         return _worker(found) if found else None
 
     def output(self, run_id: int, part: Literal["all", "follow", "tail"]) -> Output:
+        if part == "follow" and self._uses_volume():  # Only `serve` follows: this is how it adopts a live worker.
+            self._volume.keep_open()
         with unless_gone(), self.engine.client(SLOW) as api:
             lines: Any = _TAIL_LINES if part == "tail" else "all"
             stream = api.logs(self.name(run_id), stream=True, follow=part == "follow", tail=lines)
@@ -131,7 +141,26 @@ class DockerRuntime:
                     changed(int(run))
 
     def close(self) -> None:
+        if self._has_volume:
+            self._volume.close()
         self.engine.close()
+
+    def _uses_volume(self) -> bool:
+        with unknown_if_refused():
+            self._has_volume = traits.uses_socket_volume(self.engine.info)
+        return self._has_volume
+
+    def _images_for(self, lane: Lane) -> list[images.Source]:
+        for_relay = [images.shipped("worker")] if self._uses_volume() else []
+        return list(dict.fromkeys([*images.needed_by(lane), *for_relay]))
+
+    def _open_sockets(self) -> None:
+        """After a single pass there would be nothing at the other end."""
+        if self._uses_volume() and doorbell.is_served(self._paths):
+            self._volume.require_open()
+
+    def _socket_relay_config(self) -> dict[str, Any]:
+        return sandbox.socket_relay_config(self._paths, self._know_host(), self.image(images.shipped("worker")))
 
     def _accompany(self, name: str, launch: Launch) -> str | None:
         if not launch.needs_relay:

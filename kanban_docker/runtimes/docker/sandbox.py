@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
+from kanban_docker.guest.tunnel import MOST_CONNECTIONS
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.model import API_PORT, EGRESS_PORT, MODEL_PORT, Service
 from kanban_docker.runtimes.docker.images import Image
-from kanban_docker.runtimes.docker.traits import has_security_option
+from kanban_docker.runtimes.docker.traits import has_security_option, uses_socket_volume
 from kanban_docker.runtimes.protocol import Launch, path_variables
 from kanban_docker.workspaces.owner import worker_ids
 
@@ -17,6 +18,7 @@ WORKSPACES = PurePosixPath("/workspaces")
 _STABLE_WORKSPACE = WORKSPACES / "current"
 HOME = "/home/worker"
 _INPUTS, _OUTPUTS, _SHARED = (PurePosixPath("/kanban", name) for name in ("in", "out", "shared"))
+_SOCKET_VOLUME = PurePosixPath("/kanban/sockets")
 _PROGRAMS = "/usr/local/bin"
 
 
@@ -29,13 +31,18 @@ class Host(NamedTuple):
     cpus: int
     remaps_users: bool
     selinux: bool
+    has_socket_volume: bool
 
     @classmethod
     def of(cls, instance: str, info: Mapping[str, Any]) -> "Host":
         rootless, userns, selinux = (has_security_option(info, name) for name in ("rootless", "userns", "selinux"))
         # A rootless engine's uid 0 is the operator, and no other can write to their files.
         uid, gid = (0, 0) if rootless else worker_ids()
-        return cls(instance, uid, gid, info["NCPU"], userns, selinux)
+        return cls(instance, uid, gid, info["NCPU"], userns, selinux, uses_socket_volume(info))
+
+    @property
+    def socket_folder(self) -> PurePosixPath:
+        return _SOCKET_VOLUME if self.has_socket_volume else _SHARED
 
 
 class _Limits(NamedTuple):
@@ -43,6 +50,15 @@ class _Limits(NamedTuple):
     cpus: float | None
     pids: int
     log: int
+
+
+def sockets(paths: BoardPaths) -> dict[int, Path]:
+    """The dispatcher's sockets, by their port on a run's relay."""
+    return {API_PORT: paths.socket, MODEL_PORT: paths.model_socket, EGRESS_PORT: paths.egress_socket}
+
+
+def volume_name(instance: str) -> str:
+    return f"kanban-{instance}-sockets"
 
 
 def account_files(host: Host) -> dict[str, str]:
@@ -70,22 +86,38 @@ def container_config(
     config = _confined(launch, paths, host, image, _Limits(lane.memory, lane.cpus, lane.pids, log_size), relay_network)
     config["HostConfig"] |= {
         "Tmpfs": dict.fromkeys(["/tmp"] if launch.home else ["/tmp", HOME], scratch),
-        "Mounts": _mounts(launch, paths, read_only_paths),
+        "Mounts": [*_mounts(launch, paths, read_only_paths), *_socket_volume(paths, host)],
     }
     return config | {
         "Entrypoint": [""] if lane.entrypoint == [] else lane.entrypoint,
         "Cmd": lane.command,
-        "Env": _pairs(_environment(launch, image)),
+        "Env": _pairs(_environment(launch, host, image)),
         "WorkingDir": str(_STABLE_WORKSPACE if launch.is_setup else WORKSPACES / launch.card.id),
     }
 
 
 def relay_config(launch: Launch, paths: BoardPaths, host: Host, image: Image) -> dict[str, Any]:
-    sockets = {API_PORT: paths.socket, MODEL_PORT: paths.model_socket, EGRESS_PORT: paths.egress_socket}
-    routes = [f"{port}={_SHARED / socket.name}" for port, socket in sockets.items()]
+    routes = [f"{port}={host.socket_folder / socket.name}" for port, socket in sockets(paths).items()]
     config = _confined(launch, paths, host, image, _Limits(128 * 2**20, None, 512, 2**20), None)
-    config["HostConfig"] |= {"Mounts": [_bind(paths.shared, _SHARED)], "Init": False}
+    config["HostConfig"] |= {"Mounts": [_bind(paths.shared, _SHARED), *_socket_volume(paths, host)], "Init": False}
     return config | {"Cmd": ["python3", "-IS", str(_SHARED / "relay.py"), *routes]}
+
+
+def socket_relay_config(paths: BoardPaths, host: Host, image: Image) -> dict[str, Any]:
+    """The one container that may write to the socket volume. It belongs to the board, and not to a run."""
+    config = _confined(None, paths, host, image, _Limits(512 * 2**20, None, 2 * MOST_CONNECTIONS + 64, 0), None)
+    config["HostConfig"] |= {
+        "Mounts": [_bind(paths.shared, _SHARED), *_socket_volume(paths, host, writable=True)],
+        "LogConfig": {"Type": "none"},  # Its output is the workers' traffic, tokens and all.
+    }
+    config["HostConfig"]["Ulimits"] += [{"Name": "nofile", "Soft": 2 * MOST_CONNECTIONS, "Hard": 2 * MOST_CONNECTIONS}]
+    places = [str(_SOCKET_VOLUME / socket.name) for socket in sockets(paths).values()]
+    return config | {
+        "Cmd": ["python3", "-BES", "-m", f"{_SHARED.name}.tunnel", *places],
+        "WorkingDir": str(_SHARED.parent),
+        # Its stdin closes when the dispatcher goes, however that happens.
+        **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
+    }
 
 
 def service_config(
@@ -102,15 +134,15 @@ def service_config(
 
 
 def _confined(
-    launch: Launch, paths: BoardPaths, host: Host, image: Image, limits: _Limits, relay_network: str | None
+    launch: Launch | None, paths: BoardPaths, host: Host, image: Image, limits: _Limits, relay_network: str | None
 ) -> dict[str, Any]:
-    labels = {"board": paths.slug, "task": launch.card.id, "run": launch.run_id, "instance": host.instance}
-    network = relay_network or launch.lane.network
+    of_run = {f"{LABEL}.task": launch.card.id, f"{LABEL}.run": str(launch.run_id)} if launch else {}
+    network = relay_network or (launch.lane.network if launch else None)
     return {
         "Image": image.id,
         "User": f"{host.uid}:{host.gid}",
         "Hostname": "" if network else "worker",
-        "Labels": {f"{LABEL}.{name}": str(value) for name, value in labels.items()},
+        "Labels": _board_labels(paths, host) | of_run,
         "Healthcheck": {"Test": ["NONE"]},
         # Mode "none" alone still sets up a network sandbox, which more than doubles the start.
         "NetworkDisabled": network is None,
@@ -136,11 +168,15 @@ def _confined(
     }
 
 
+def _board_labels(paths: BoardPaths, host: Host) -> dict[str, str]:
+    return {f"{LABEL}.board": paths.slug, f"{LABEL}.instance": host.instance}
+
+
 def _pairs(variables: Mapping[str, str]) -> list[str]:
     return [f"{name}={value}" for name, value in variables.items()]
 
 
-def _environment(launch: Launch, image: Image) -> dict[str, str]:
+def _environment(launch: Launch, host: Host, image: Image) -> dict[str, str]:
     search_path = image.search_path.split(":")
     return {
         "HOME": HOME,
@@ -156,7 +192,7 @@ def _environment(launch: Launch, image: Image) -> dict[str, str]:
             database=_INPUTS / "kanban.db",
             inputs=_INPUTS,
             result=_OUTPUTS / "result.json",
-            socket=_SHARED / "api.sock",
+            socket=host.socket_folder / "api.sock",
         ),
     }
 
@@ -178,6 +214,20 @@ def _mounts(launch: Launch, paths: BoardPaths, read_only_paths: Sequence[PurePos
         _bind(paths.shared / "bin" / "kanban", PurePosixPath(_PROGRAMS, "kanban")),
         *(_bind(paths.shared / name, PurePosixPath("/etc", name)) for name in system_files),
     ]
+
+
+def _socket_volume(paths: BoardPaths, host: Host, *, writable: bool = False) -> list[dict[str, Any]]:
+    """The engine makes it for the first container that asks. Only a tmpfs can be given an owner without root."""
+    if not host.has_socket_volume:
+        return []
+    tmpfs = {"type": "tmpfs", "device": "tmpfs", "o": f"size=64k,mode=755,uid={host.uid},gid={host.gid}"}
+    options = {
+        "NoCopy": True,
+        "Labels": _board_labels(paths, host),
+        "DriverConfig": {"Name": "local", "Options": tmpfs},
+    }
+    place = {"Source": volume_name(host.instance), "Target": str(_SOCKET_VOLUME)}
+    return [{"Type": "volume", **place, "ReadOnly": not writable, "VolumeOptions": options}]
 
 
 def _bind(source: Path, target: PurePosixPath, *, writable: bool = False) -> dict[str, Any]:

@@ -1,7 +1,12 @@
 """Ways in which an engine may differ from a plain one on this machine, and what each means for workers."""
 
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
+
+from kanban_docker.errors import Invalid
+
+ROUTE_VARIABLE = "KANBAN_SOCKET_ROUTE"
 
 
 class Trait(NamedTuple):
@@ -13,6 +18,18 @@ def has_security_option(info: Mapping[str, Any], name: str) -> bool:
     return any(f"name={name}" in option.split(",") for option in info.get("SecurityOptions") or ())
 
 
+def uses_socket_volume(info: Mapping[str, Any]) -> bool:
+    """Whether workers find the board's sockets in a named volume, and not in a folder of the host's."""
+    route = os.environ.get(ROUTE_VARIABLE, "")
+    if route not in ("", "volume", "bind"):
+        raise Invalid(f"{ROUTE_VARIABLE} is '{route}'. Set it to volume or bind, or unset it.")
+    return route == "volume" if route else _is_desktop(info)
+
+
+def _is_desktop(info: Mapping[str, Any]) -> bool:
+    return "Docker Desktop" in info.get("OperatingSystem", "")
+
+
 def describe(info: Mapping[str, Any], endpoint: str) -> Iterator[Trait]:
     if has_security_option(info, "rootless"):
         yield Trait(True, "Rootless: workers are uid 0 inside, which is you outside, and have no capabilities.")
@@ -20,11 +37,14 @@ def describe(info: Mapping[str, Any], endpoint: str) -> Iterator[Trait]:
         yield Trait(True, "userns-remap: workers opt out of it, so that the files they write are yours.")
     if has_security_option(info, "selinux"):
         yield Trait(True, "SELinux: workers run with label=disable, so that none of your folders is relabelled.")
-    if "Docker Desktop" in info.get("OperatingSystem", ""):
+    if uses_socket_volume(info):
+        cause = "Docker Desktop" if _is_desktop(info) else f"{ROUTE_VARIABLE}=volume"
+        yield Trait(True, f"{cause}: workers reach the board's sockets in a named volume, through a relay container.")
+    elif _is_desktop(info):
         yield Trait(
             False,
-            "Docker Desktop cannot pass the API's Unix socket into a container. Verdicts still arrive, through "
-            "$KANBAN_RESULT; comment, attach, create and link from inside a worker need an engine on Linux.",
+            "Docker Desktop cannot pass Unix sockets through a bind mount, so workers have only $KANBAN_RESULT: "
+            f"no API, no allowed hosts and no model. Unset {ROUTE_VARIABLE}.",
         )
     if not endpoint.startswith("unix://"):
         yield Trait(False, "The engine may be on another machine. It must see this home at the same path.")
