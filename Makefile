@@ -14,6 +14,7 @@ demo: .venv/.installed
 
 test: .venv/.installed-dev $(call needed_by,hermes,$(HERMES))
 	@test -d "tests/$(TIER)" || { echo "There is no tier '$(TIER)'. The tiers are the folders in tests/."; exit 2; }
+	$(call needed_by,compose,@scripts/find-compose >/dev/null)
 	$(if $(filter unit,$(TIER)),,scripts/with-engine --images '$(IMAGES)') $(BIN)/pytest -n 3 tests/$(TIER) $(ARGS)
 
 lint: .venv/.installed-dev

@@ -16,7 +16,7 @@ services:
       HOME: ${HOME} # So that ~ in lanes.toml means what it does on the host.
       DOCKER_HOST: unix:///var/run/docker.sock
       KANBAN_HOME: &home ${KANBAN_HOME:-${HOME}/.kanban-docker}
-      KANBAN_REPOS: &repos ${KANBAN_REPOS:-${KANBAN_HOME:-${HOME}/.kanban-docker}/repos}
+      KANBAN_REPOS: &repos ${KANBAN_REPOS:-${HOME}/kanban-repos}
       KANBAN_USER: ${KANBAN_USER:-}
       KANBAN_LISTEN: 0.0.0.0:${KANBAN_PORT:-8443}
       KANBAN_PUBLIC_URL: ${KANBAN_PUBLIC_URL:-https://localhost:${KANBAN_PORT:-8443}}

@@ -15,7 +15,7 @@ as_operator="setpriv --reuid ${user%:*} --regid ${user#*:} --groups $(stat -c %g
 
 # The engine makes a missing folder as root. One with anything in it, or with another owner, is left as it is.
 claim() {
-    if [ "$(stat -c %u "$1")" = 0 ] && [ -z "$(find "$1" -mindepth 1 ! -path "$KANBAN_REPOS" -print -quit)" ]; then
+    if [ "$(stat -c %u "$1")" = 0 ] && [ -z "$(ls -A "$1")" ]; then
         chown "$user" "$1"
     fi
 }
@@ -42,8 +42,7 @@ if [ "${1:-}" = --start ]; then
     $as_operator test -w "$KANBAN_HOME" || die "$user cannot write to $KANBAN_HOME. Change its owner, or KANBAN_USER."
     [ -e "$tls/cert.pem" ] || [ -e "$tls/key.pem" ] || make_certificate
     [ -e "$KANBAN_HOME/lanes.toml" ] || $as_operator $program init >/dev/null
-    set -- serve --listen "$KANBAN_LISTEN" --public-url "$KANBAN_PUBLIC_URL" \
-        --tls-cert "$tls/cert.pem" --tls-key "$tls/key.pem"
+    set -- serve --listen "$KANBAN_LISTEN" --tls-cert "$tls/cert.pem" --tls-key "$tls/key.pem"
 elif [ "${1:-}" = demo ]; then
     export TMPDIR="$KANBAN_HOME" # The engine cannot see this container's /tmp.
 fi

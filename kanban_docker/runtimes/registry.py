@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 from kanban_docker.board import identity
 from kanban_docker.board.store import Board
 from kanban_docker.lanes.model import Lane
+from kanban_docker.runtimes.docker.traits import forced_route
 from kanban_docker.runtimes.protocol import Runtime
 from kanban_docker.runtimes.pull import PullRuntime
 
@@ -21,6 +22,7 @@ def family(name: str) -> str:
 
 class Runtimes:
     def __init__(self, board: Board, spawn_fns: Mapping[str, Callable[..., int | None]] | None = None) -> None:
+        forced_route()  # Refuse a mistake now: inside a pass, it would be tried again for ever.
         self._paths = board.paths
         self._instance = identity.instance(board)
         self._spawn_fns = spawn_fns or {}

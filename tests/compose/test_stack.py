@@ -36,7 +36,6 @@ def test_the_stack_comes_up_and_finishes_a_card_although_it_is_restarted_and_rec
     certificate = (stack.home / "tls" / "cert.pem").read_text()
     with httpx.Client(verify=ssl.create_default_context(cadata=certificate), trust_env=False) as client:
         assert client.get(f"https://localhost:{stack.port}/healthz").status_code == 200
-    assert f"https://localhost:{stack.port}/" in stack.cli("dashboard", "--no-open")
 
     shop = Repo(stack.repos / "shop", {"app.txt": "one\n"})
     subprocess.run(["chown", "-R", "{}:{}".format(*stack.user), stack.repos], check=True)
@@ -47,6 +46,9 @@ def test_the_stack_comes_up_and_finishes_a_card_although_it_is_restarted_and_rec
     wait_for((workspace / "holding").exists, stack.said)
     (worker,) = engine.containers.list(filters={"label": f"kanban-docker.task={card}"})
 
+    # First an exit that nobody asked Compose for, which only the restart policy can undo.
+    engine.api.exec_start(engine.api.exec_create(first.ID, ["sh", "-c", "kill 1"]), detach=True)
+    wait_for(lambda: stack.said().count("serving board") == 2, stack.said)
     stack.do("restart")
     stack.do("down")
     stack.start()
@@ -59,8 +61,10 @@ def test_the_stack_comes_up_and_finishes_a_card_although_it_is_restarted_and_rec
     comments = [comment["body"] for comment in json.loads(stack.cli("show", card, "--json"))["comments"]]
     assert comments[:2] == ["before", "after"]
     stack.cli("land", card)
-    assert (shop.root / "app.txt").read_text() == "two\n"
+    assert (shop.path / "app.txt").read_text() == "two\n"
     assert (stack.home / "tls" / "cert.pem").read_text() == certificate
+    checks = {check["name"]: check["result"] for check in json.loads(stack.cli("doctor", "--json"))}
+    assert [checks[name] for name in ("dispatcher", "mounts", "socket", "sandbox")] == ["ok"] * 4
     stack.do("stop")
     made = [path for top in (stack.home, stack.repos) for path in (top, *top.rglob("*"))]
     assert [path for path in made if path.lstat().st_uid != stack.user[0]] == []

@@ -50,10 +50,10 @@ def test_a_worker_reaches_the_api_and_an_allowed_host_and_nothing_is_left(kanban
 # Prints the status of a call with no token to each socket, through the run's own relay.
 KNOCK = """
 import http.client
-for port, target in {ports}:
+for port, method, target in {ports}:
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout={patience})
     try:
-        connection.request("GET", target)
+        connection.request(method, target)
         print(connection.getresponse().status)
     except TimeoutError:
         print("silent")
@@ -62,7 +62,11 @@ for port, target in {ports}:
 
 def test_all_three_sockets_go_through_the_locked_down_relay_and_want_a_token(kanban, engine):
     with Index() as index:
-        ports = [(API_PORT, "/v1/card"), (MODEL_PORT, "/v1/messages"), (EGRESS_PORT, f"http://{index.address}/shout")]
+        ports = [
+            (API_PORT, "GET", "/v1/card"),
+            (MODEL_PORT, "POST", "/v1/messages"),
+            (EGRESS_PORT, "GET", f"http://{index.address}/shout"),
+        ]
         kanban.configure(py={**SCRIPT, "allow_hosts": [index.address]})
         card = kanban.add(HOLD, "py")
         kanban.serve()
@@ -71,7 +75,7 @@ def test_all_three_sockets_go_through_the_locked_down_relay_and_want_a_token(kan
         def knock(patience):
             return worker.exec_run(["python3", "-c", KNOCK.format(ports=ports, patience=patience)]).output.split()
 
-        assert (knock(30), index.paths) == ([b"401", b"401", b"407"], [])
+        assert (knock(30), index.paths) == ([b"401", b"403", b"407"], [])
         # The dispatcher still answers on the bind-mounted sockets, so silence shows that those are not used.
         relay.pause()
         assert knock(0.3) == [b"silent"] * 3
@@ -129,6 +133,29 @@ def test_single_passes_start_no_relay_and_clear_the_volume_away(kanban):
     kanban.run("dispatch")
 
     assert (kanban.outcomes(card), leftovers(kanban)) == (["completed"], [])
+
+
+def test_a_shell_leaves_no_volume(kanban):
+    card = kanban.add("echo kept > note")
+    kanban.drain()
+
+    assert kanban.run("shell", card, "--", "cat", "note").stdout == "kept\n"
+    assert leftovers(kanban) == []
+
+
+def test_the_ordinary_route_asks_the_engine_nothing_more_for_a_card(kanban, faults):
+    del kanban.env["KANBAN_SOCKET_ROUTE"]
+    cards = [kanban.add() for _ in range(3)]
+    kanban.drain()
+
+    assert [kanban.outcomes(card) for card in cards] == [["completed"]] * 3
+    assert [faults.count(call) for call in ("/info", "/create", "/start", "/volumes|/attach|-sockets")] == [1, 3, 3, 0]
+
+
+def test_a_mistyped_route_stops_serve_at_once(kanban):
+    kanban.env["KANBAN_SOCKET_ROUTE"] = "volumes"
+
+    assert "Set it to volume or bind" in kanban.refused("serve", timeout=30)
 
 
 def test_doctor_proves_the_route_and_leaves_nothing(kanban, engine):

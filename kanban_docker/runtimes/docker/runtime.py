@@ -191,7 +191,7 @@ class DockerRuntime:
                 host = sandbox.Host.of(self._instance, self.engine.info)
                 for name, text in sandbox.account_files(host).items():
                     shared_folder.publish(self._paths.shared / name, text.encode())
-                self._host = host
+                self._host, self._has_volume = host, host.has_socket_volume
             return self._host
 
 

@@ -18,12 +18,16 @@ def has_security_option(info: Mapping[str, Any], name: str) -> bool:
     return any(f"name={name}" in option.split(",") for option in info.get("SecurityOptions") or ())
 
 
-def uses_socket_volume(info: Mapping[str, Any]) -> bool:
-    """Whether workers find the board's sockets in a named volume, and not in a folder of the host's."""
+def forced_route() -> str:
     route = os.environ.get(ROUTE_VARIABLE, "")
     if route not in ("", "volume", "bind"):
         raise Invalid(f"{ROUTE_VARIABLE} is '{route}'. Set it to volume or bind, or unset it.")
-    return route == "volume" if route else _is_desktop(info)
+    return route
+
+
+def uses_socket_volume(info: Mapping[str, Any]) -> bool:
+    """Whether workers find the board's sockets in a named volume, and not in a folder of the host's."""
+    return route == "volume" if (route := forced_route()) else _is_desktop(info)
 
 
 def _is_desktop(info: Mapping[str, Any]) -> bool:
