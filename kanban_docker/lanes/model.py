@@ -1,4 +1,7 @@
-"""The keys of lanes.toml, their defaults, and which go together."""
+"""The keys of lanes.toml, their defaults, and which go together.
+
+The string under each key is its entry in docs/lanes-reference.md, which `make docs` writes.
+"""
 
 import hashlib
 import os
@@ -65,6 +68,10 @@ _RIVAL_KEYS = (
 )
 
 
+def keys_unused_by(runtime: str) -> set[str]:
+    return set().union(*_KEYS_BY_RUNTIME.values()) - _KEYS_BY_RUNTIME.get(runtime, _STARTING_KEYS)
+
+
 def _default_max_running() -> int:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return max(1, min(2 * (os.cpu_count() or 1), memory // DEFAULT_MEMORY))
@@ -74,18 +81,32 @@ class Settings(Table):
     """[dispatcher]"""
 
     max_running: Slots = Field(default_factory=_default_max_running)
+    """Runs at once on one board, checks and reviews included; 0 starts nothing. Relays, services and pull workers
+    take no slot. By default, the lesser of 2 for each CPU and 1 for each 2 GiB."""
     failure_limit: Count = 2
+    """Failures in a row that block a card. A card's `--max-retries` wins."""
     deferral_limit: Count = 10
+    """Deferrals in a row that block a card. They are the endings that count as no failure."""
     retry_delay: Duration = 2
+    """The first wait before a retry. It doubles, up to 5 minutes."""
     claim_ttl: Duration = 15 * 60
+    """How long a claim lasts with no heartbeat. A worker seen alive keeps its claim."""
     stop_grace: Duration = 5
+    """From a verdict to SIGTERM, and from SIGTERM to SIGKILL."""
     stranded_threshold: Duration = 30 * 60
+    """`diagnostics` warns of a card ready for this long; error at twice that, critical at six times."""
     workspace_roots: list[HostPath] = []
+    """Host folders that cards made by other programs, such as Hermes, may name."""
     max_cards_per_run: Slots = 50
+    """Cards that one run may make."""
     max_depth: Slots = 3
+    """Generations of cards made by workers."""
     max_failed_checks: Count = 3
+    """Failed checks that block a card."""
     max_review_rounds: Count = 5
+    """Requests for changes by reviewer lanes before a person is asked."""
     max_setup_cache: Size = parse_size("10g")
+    """The size to which `gc` trims the setup cache."""
 
     @property
     def retry_policy(self) -> RetryPolicy:
@@ -96,66 +117,114 @@ class Service(Table):
     """[lanes.NAME.services.LABEL]"""
 
     image: Word
+    """Pulled on first use."""
     port: Annotated[int, Field(strict=True, ge=1, le=65535)]
+    """Where it listens. Each service needs its own; 18642 to 18644 are taken."""
     command: Command | None = None
+    """Instead of the image's."""
     env: Variables = {}
+    """Its variables."""
     memory: Memory = parse_size("1g")
+    """With no swap."""
     cpus: Cpus | None = None
+    """A number, such as `1.5`."""
     start_timeout: Duration = 120
+    """How long the port may take to accept a connection."""
 
 
 class Lane(Table):
     """[lanes.NAME]"""
 
     description: str | None = None
+    """Shown to workers that choose a lane."""
     runtime: Annotated[Word, Lower] = "docker"
+    """Or `"process"`, `"pull"`, or a plugin's name."""
     image: Word | None = None
+    """Pulled on first use. By default, the agent's image, or a built-in one with sh, python3 and git."""
     build: HostPath | None = None
+    """Instead of `image`: a folder with a Dockerfile. Rebuilt when it changes."""
     entrypoint: list[Text] | None = None
+    """A list, instead of the image's; `[]` clears that."""
     command: Command | None = None
+    """What the worker runs. By default, the image's command, or Hermes on a process lane."""
     profile: LaneName | None = None
+    """A Hermes profile, with `agent = "hermes"` or on a process lane."""
     on_success: Annotated[Literal["crash", "complete", "review"], Lower] = "crash"
+    """What exit status 0 with no verdict means. Or `"complete"`, `"review"`."""
     role: Annotated[Literal["worker", "orchestrator"], Lower] = "worker"
+    """Or `"orchestrator"`."""
     may_assign: LaneNames | None = None
+    """Lanes that its workers may make cards for. By default, the container lanes that reach no further than it does."""
     env: Variables = {}
+    """Variables. The board's own names are refused."""
     secrets: list[VariableName] = []
+    """Names of variables to pass from the dispatcher's environment, and to mask. The lane waits while one is unset."""
 
     max_running: Slots | None = None
+    """This lane's runs at once. 0 pauses it."""
     max_runtime: Duration | None = None
+    """Limit of each run; by default, one hour for agents and checks. A card's `--max-runtime` wins for its worker."""
     memory: Memory = DEFAULT_MEMORY
+    """With no swap. At least `"6m"`."""
     cpus: Cpus | None = None
+    """A number, such as `1.5`."""
     pids: Annotated[Count, Field(ge=8)] = 1024
+    """Processes and threads. At least 8."""
     tmp_size: Size = parse_size("1g")
+    """For each of `/tmp` and `$HOME`, which are in memory. With `setup`, `$HOME` is on disk and has no cap."""
     max_log: Size = parse_size("10m")
+    """Output kept for each run, besides its last lines."""
     network: Word | None = None
+    """A Docker network to join, unfiltered. Not with `allow_hosts`, `setup_hosts` or `services`; `"host"` not with
+    `agent`."""
     allow_hosts: Hosts | None = None
+    """Hosts reached through the proxy. Unset, a lane with no agent gets no proxy; `[]` turns it on with no host."""
 
     repo: HostPath | None = None
+    """Makes its cards code cards on this repository."""
     base: Word | None = None
+    """The branch where cards start and land. By default, the one checked out at a card's first run."""
     check: Command | None = None
+    """A command that must pass on the delivered work."""
     reviewer: LaneNames = []
+    """A lane or `"human"`, or a list of them in order."""
 
     agent: Annotated[Word | None, Lower] = None
+    """`"claude-code"`, `"codex"`, `"opencode"` or `"hermes"`. Not with `command`, `entrypoint` or `on_success`."""
     model: Word | None = None
+    """The agent's model, instead of the preset's."""
     model_url: Url | None = None
+    """Instead of the agent's provider, another server with the same API."""
     model_key: VariableName | None = None
+    """The name of the variable that holds the agent's key, instead of the provider's usual one."""
     instructions: Text | None = None
+    """Text added to the agent's prompt."""
     web_tools: Annotated[bool, Field(strict=True)] = False
+    """Allow the agent the provider's own search and fetch tools."""
     token_budget: Budget | None = None
+    """The agent's tokens for each card on this lane."""
     daily_token_budget: Budget | None = None
+    """The agent's tokens for the lane on one board in a UTC day."""
 
     setup: Command | None = None
+    """A command that installs dependencies."""
     setup_files: list[Annotated[Word, Field(pattern=r"^[^/\s]\S*$")]] = _LOCK_FILES
+    """Patterns of the files that setup's cache depends on."""
     setup_secrets: list[VariableName] = []
+    """Variables that only setup gets."""
     setup_hosts: Hosts = []
+    """Hosts that setup may reach. It does not get `allow_hosts`."""
     setup_timeout: Duration = 1800
+    """Setup's time limit."""
     services: Annotated[dict[LaneName, Service], BeforeValidator(lower_case_keys)] = {}
+    """Containers beside each run, by label."""
     mounts: list[Mount] = []
+    """Read-only folders, each `"HOST:CONTAINER"`."""
 
     @model_validator(mode="after")
     def _keys_have_an_effect(self) -> Self:
-        given, optional = self.model_fields_set, _KEYS_BY_RUNTIME["docker"]
-        if unused := (given & optional) - _KEYS_BY_RUNTIME.get(self.runtime, _STARTING_KEYS):
+        given = self.model_fields_set
+        if unused := given & keys_unused_by(self.runtime):
             raise ValueError(f'{min(unused)} has no effect with runtime = "{self.runtime}". Remove one of them.')
         for needed, keys in (("agent", _AGENT_KEYS), ("setup", _SETUP_KEYS)):
             if given & keys and not getattr(self, needed):
