@@ -55,3 +55,8 @@ def last_id(board: Board) -> int:
 
 def count(board: Board, kind: str, after: int) -> int:
     return int(board.value("SELECT count(*) FROM task_events WHERE id > ? AND kind = ?", after, kind))
+
+
+def first_between(board: Board, after: int, until: int, *kinds: str) -> Event | None:
+    clause = "id > ? AND id <= ? AND kind IN (SELECT value FROM json_each(?)) ORDER BY id LIMIT 1"
+    return next(iter(_select(board, clause, after, until, json.dumps(kinds))), None)

@@ -273,6 +273,18 @@ CREATE TABLE IF NOT EXISTS kd_tokens (
     revoked_at INTEGER
 ) WITHOUT ROWID;
 
+-- Who may use the dashboard.
+CREATE TABLE IF NOT EXISTS kd_passes (
+    id TEXT PRIMARY KEY,
+    kind TEXT NOT NULL,  -- link, browser or metrics
+    name TEXT NOT NULL,
+    hash TEXT NOT NULL UNIQUE,
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER
+) WITHOUT ROWID;
+
+CREATE INDEX IF NOT EXISTS kd_ready_order ON tasks (priority DESC, created_at) WHERE status = 'ready';
+CREATE INDEX IF NOT EXISTS kd_done_order ON tasks (completed_at) WHERE status = 'done';
 CREATE INDEX IF NOT EXISTS kd_queue ON tasks (assignee, priority DESC, created_at) WHERE status = 'ready';
 CREATE INDEX IF NOT EXISTS kd_ready_age ON tasks (created_at) WHERE status = 'ready';
 

@@ -17,7 +17,7 @@ class Token(NamedTuple):
     revoked_at: int | None
 
 
-def _hash(secret: str) -> str:
+def hashed(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()
 
 
@@ -27,7 +27,7 @@ def create(board: Board, lane: str, note: str | None = None) -> tuple[str, str]:
     secret = f"kdl_{token_id}_{os.urandom(24).hex()}"
     with board.write():
         note = limits.name("note", note)
-        board.insert("kd_tokens", id=token_id, lane=lane, hash=_hash(secret), note=note, created_at=board.now())
+        board.insert("kd_tokens", id=token_id, lane=lane, hash=hashed(secret), note=note, created_at=board.now())
     return token_id, secret
 
 
@@ -36,7 +36,7 @@ def _select(board: Board, clause: str, *bindings: str) -> list[Token]:
 
 
 def find(board: Board, secret: str) -> Token | None:
-    return next(iter(_select(board, "WHERE hash = ? AND revoked_at IS NULL", _hash(secret))), None)
+    return next(iter(_select(board, "WHERE hash = ? AND revoked_at IS NULL", hashed(secret))), None)
 
 
 def every(board: Board) -> list[Token]:

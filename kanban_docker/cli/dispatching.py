@@ -2,10 +2,10 @@
 
 import dataclasses
 import logging
+import os
 import resource
 import signal
-import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -15,12 +15,13 @@ from kanban_docker.board import deliveries, doorbell
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, DryRun
-from kanban_docker.dispatch.explain import explain
+from kanban_docker.dispatch.delivery.finishing import wait_for_steps
 from kanban_docker.dispatch.lock import AlreadyServed
 from kanban_docker.dispatch.serving import serving
 from kanban_docker.dispatch.single_pass import dispatch_once
-from kanban_docker.errors import Invalid, Unavailable
+from kanban_docker.errors import Invalid
 from kanban_docker.gateway.listening import listening, parse_address
+from kanban_docker.web import hosting
 
 log = logging.getLogger("kanban_docker")
 
@@ -46,10 +47,7 @@ def see_through(board: Board, task_id: str) -> None:
             with serving(board) as server, listening(server.dispatcher):
                 server.run_steps_of(task_id)
         except AlreadyServed:
-            while doorbell.is_served(board.paths) and deliveries.under_way(board, task_id):
-                if (why := explain(board, task_id)).code == "lane_problem":
-                    raise Unavailable(f"{task_id} is left with the dispatcher. {why.cause}") from None
-                time.sleep(0.05)
+            wait_for_steps(board, task_id, lambda: doorbell.is_served(board.paths))
 
 
 def serve(
@@ -58,27 +56,40 @@ def serve(
         bool, typer.Option("--until-idle", help="Exit once nothing runs and nothing can start without a person.")
     ] = False,
     listen: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Also serve the API over TCP, for pull lanes.")
+        str | None, typer.Option(metavar="HOST:PORT", help="Also serve the dashboard, and the API for pull lanes.")
     ] = None,
     tls_cert: Annotated[Path | None, typer.Option(help="A PEM certificate. Required off loopback.")] = None,
     tls_key: Annotated[Path | None, typer.Option(help="Its key, if that is in another file.")] = None,
+    public_url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", envvar="KANBAN_PUBLIC_URL", help="Where browsers reach it, if not at --listen."),
+    ] = None,
 ) -> None:
     """Run cards as they become ready. When this stops, workers keep running for the next one to adopt."""
     if (tls_cert and not listen) or (tls_key and not tls_cert):
         raise Invalid("--tls-key needs --tls-cert, and both need --listen.")
     address = parse_address(listen, tls_cert, tls_key) if listen else None
+    public_url = hosting.parse_public_url(public_url) if public_url else None
     _report_to_stderr("kanban_docker")
     with suppress(ValueError, OSError):  # Each worker costs several sockets, and the usual limit is 1,024.
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 2**16) if most > 0 else 2**13, most))
     board = common.open_board(ctx, make_home=True)
-    with serving(board) as server, listening(server.dispatcher, address) as url:
+    with serving(board) as server, ExitStack() as stack:
+        front = hosting.front(server.dispatcher, address and address.host, public_url)
+        url = stack.enter_context(listening(server.dispatcher, address, front))
+        hosting.announce(board, url and (public_url or url))
+        if webhook_url := os.environ.get("KANBAN_WEBHOOK_URL", "").strip():
+            from kanban_docker.gateway.webhook import notifying
+
+            stack.enter_context(notifying(board, server.dispatcher.lanes, webhook_url, hosting.announced(board)))
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: server.stop())
         lanes = ", ".join(server.dispatcher.lanes.current.lanes) or "none yet (`kanban-docker init` writes one)"
         log.info("serving board '%s' of %s; lanes: %s", board.paths.slug, board.paths.home, lanes)
         if url:
             log.info("listening on %s; the API is described at %s/docs", url, url)
+            log.info("to open the dashboard: kanban-docker dashboard")
         server.run(until_idle=until_idle, wait_for_pullers=bool(url))
 
 

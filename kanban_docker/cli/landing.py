@@ -41,7 +41,7 @@ def diff(
 def land(ctx: typer.Context, task_ids: CardIds) -> None:
     """Merge accepted cards into their base branch, once the merged result has passed the lane's check."""
     from kanban_docker.cli.dispatching import see_through
-    from kanban_docker.dispatch.delivery import landing, pull_requests
+    from kanban_docker.dispatch.delivery import finishing
     from kanban_docker.lanes import loader
 
     board = common.open_board(ctx)
@@ -49,8 +49,7 @@ def land(ctx: typer.Context, task_ids: CardIds) -> None:
     parents_first = graphlib.TopologicalSorter({card: set(links.parents(board, card)) & set(wanted) for card in wanted})
 
     def land_one(task_id: str) -> None:
-        pull_requests.refresh(board, code.require(board, task_id))
-        commits = landing.land(board, config, task_id, lambda card: see_through(board, card))
+        commits = finishing.land(board, config, task_id, lambda card: see_through(board, card))
         output.say(f"{task_id} has landed on {commits.base} as {(commits.landed or '')[:12]}")
 
     common.for_each(board, parents_first.static_order(), land_one)

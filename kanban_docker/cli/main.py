@@ -31,6 +31,7 @@ _PANELS = {
     "Code and review": {"review": "review", "landing": "diff land pr"},
     "Running": {
         "dispatching": "serve dispatch",
+        "dashboard": "dashboard",
         "lanes": "lanes",
         "images": "images",
         "tokens": "token",

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from kanban_docker.board import cards, claims, comments, doorbell, lifecycle
+from kanban_docker.board import cards, claims, doorbell, interventions, lifecycle
 from kanban_docker.board.cards import Card
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
@@ -63,10 +63,8 @@ def reassign(
 ) -> None:
     """Give a card to another lane, even while it runs."""
     board, task_id = common.open_card(ctx, task_id)
-    with board.write():
-        if reclaim and cards.get(board, task_id).status == "running":
-            lifecycle.reclaim(board, task_id, reason or "reassigned")
-        card = lifecycle.assign(board, task_id, None if profile.lower() in ("none", "null", "-") else profile)
+    lane = None if profile.lower() in ("none", "null", "-") else profile
+    card = interventions.reassign(board, task_id, lane, reclaim=reclaim, reason=reason)
     output.say(f"{task_id} is assigned to {card.assignee or 'no lane'}")
     warn_of_unknown_lane(board, card)
 
@@ -114,9 +112,7 @@ def block(
     def move(task_id: str) -> Card:
         if verdict := _as_verdict(board, task_id, outcome="block", reason=text or "no reason was given", kind=kind):
             return verdict
-        if text:
-            comments.add(board, task_id, common.author(), f"BLOCKED: {text}")
-        return lifecycle.block(board, task_id, text, kind=kind, expected_run_id=own_run(task_id))
+        return interventions.block(board, task_id, common.author(), text, kind=kind, expected_run_id=own_run(task_id))
 
     _move_each(board, [task_id, *(ids or ())], move)
 
@@ -128,13 +124,7 @@ def unblock(
 ) -> None:
     """Let blocked cards run again, with a clean count of failures."""
     board = common.open_board(ctx)
-
-    def move(task_id: str) -> Card:
-        if reason and reason.strip():
-            comments.add(board, task_id, common.author(), f"UNBLOCK: {reason}")
-        return lifecycle.unblock(board, task_id)
-
-    _move_each(board, task_ids, move)
+    _move_each(board, task_ids, lambda found: interventions.unblock(board, found, common.author(), reason))
 
 
 def promote(

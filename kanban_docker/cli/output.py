@@ -2,15 +2,14 @@
 
 import json
 import os
-import re
 import shutil
 import sys
 import time
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-_ESCAPE_SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from kanban_docker.plain_text import clean, spelt_out
+
 _BOLD, _DIM, _RED, _GREEN, _YELLOW, _BLUE, _MAGENTA, _CYAN = "1", "2", "31", "32", "33", "34", "35", "36"
 _COLOURS = {
     **dict.fromkeys(("done", "completed", "ok", "passed", "approved", "landed"), _GREEN),
@@ -22,13 +21,6 @@ _COLOURS = {
     "running": _CYAN,
     **dict.fromkeys(("awaiting review", "in review", "ready to land", "changes_requested"), _MAGENTA),
 }
-
-
-def clean(text: str) -> str:
-    if text.isprintable():
-        return text
-    plain = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
-    return _UNSAFE.sub("\ufffd", plain)
 
 
 def line(text: object) -> str:
@@ -103,6 +95,4 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, empty: st
 
 
 def diff_line(text: str) -> None:
-    """A reviewer must see what is there, so control characters are spelt out, not dropped."""
-    shown = _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
-    print(_painted(shown, {"+": _GREEN, "-": _RED, "@": _CYAN}.get(text[:1])))
+    print(_painted(spelt_out(text), {"+": _GREEN, "-": _RED, "@": _CYAN}.get(text[:1])))

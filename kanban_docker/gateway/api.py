@@ -139,13 +139,16 @@ async def claim(
     return Response(status_code=204)
 
 
+def status_of(error: Exception) -> int:
+    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
+
+
 def _explain(_: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         return JSONResponse({"error": verdicts.describe(error.errors())}, 400)
     if isinstance(error, HTTPException):
         return JSONResponse({"error": f"{error.detail}. The routes are listed at /docs."}, error.status_code)
-    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
-    return JSONResponse({"error": str(error).encode(errors="replace").decode()}, status)
+    return JSONResponse({"error": str(error).encode(errors="replace").decode()}, status_of(error))
 
 
 class _McpOnDemand:

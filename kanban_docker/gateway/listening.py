@@ -41,7 +41,7 @@ def parse_address(text: str, certificate: Path | None, key: Path | None) -> Addr
             raise Invalid(
                 f"cannot load --tls-cert and --tls-key: {error}. Give PEM files with no passphrase."
             ) from error
-    elif not _is_loopback(host):
+    elif not is_loopback(host):
         raise Invalid(
             f"cannot listen on {host} without TLS: tokens would cross the network in the clear. "
             "Add --tls-cert and --tls-key, or listen on 127.0.0.1."
@@ -49,7 +49,7 @@ def parse_address(text: str, certificate: Path | None, key: Path | None) -> Addr
     return Address(host, int(port), certificate, key)
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -108,8 +108,10 @@ class _Endpoint(threading.Thread):
 
 
 @contextmanager
-def listening(dispatcher: "Dispatcher", address: Address | None = None) -> Iterator[str | None]:
-    """Yield the URL of the TCP endpoint, if there is one."""
+def listening(
+    dispatcher: "Dispatcher", address: Address | None = None, front: servers.Front | None = None
+) -> Iterator[str | None]:
+    """Yield the URL of the TCP endpoint, if there is one. Only that endpoint gets the `front`."""
     paths, url, closing = dispatcher.board.paths, None, threading.Event()
     services = {
         paths.socket: partial(servers.api, dispatcher, closing, None, None),
@@ -125,7 +127,7 @@ def listening(dispatcher: "Dispatcher", address: Address | None = None) -> Itera
             stack.callback(path.unlink, missing_ok=True)
         if address:
             listener = stack.enter_context(_bind_tcp(address))
-            serve = partial(servers.api, dispatcher, closing, address.certificate, address.key)
+            serve = partial(servers.api, dispatcher, closing, address.certificate, address.key, front=front)
             endpoints.append(_Endpoint(listener, serve, closing, preload=True))
             host = f"[{address.host}]" if ":" in address.host else address.host
             url = f"{'https' if address.certificate else 'http'}://{host}:{listener.getsockname()[1]}"

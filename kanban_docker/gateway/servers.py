@@ -3,7 +3,7 @@
 import logging
 import socket
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 _OPEN_CONNECTIONS = 4096
 _loading = threading.Lock()  # Two threads that import the same large packages can deadlock.
+Front = Callable[["ASGIApp", threading.Event], "ASGIApp"]  # Given the API, makes an app that serves more beside it.
 
 
 def api(
@@ -25,11 +26,14 @@ def api(
     certificate: Path | None,
     key: Path | None,
     listener: socket.socket,
+    front: Front | None = None,
 ) -> None:
     with _loading:
         from kanban_docker.gateway.api import make_app
 
-    _run(_http(make_app(dispatcher, closing.is_set), listener, closing, ssl_certfile=certificate, ssl_keyfile=key))
+        app: ASGIApp = make_app(dispatcher, closing.is_set)
+        app = front(app, closing) if front else app
+    _run(_http(app, listener, closing, ssl_certfile=certificate, ssl_keyfile=key))
 
 
 def egress(dispatcher: "Dispatcher", closing: threading.Event, listener: socket.socket) -> None:

@@ -1,0 +1,135 @@
+"""The board as columns. Unfiltered, the cost grows with the cards shown and those blocked, not with the board."""
+
+import json
+from typing import Any, NamedTuple
+
+from kanban_docker.board import cards, lifecycle, work
+from kanban_docker.board.store import Board
+
+COLUMNS = ("todo", "ready", "running", "blocked", "review", "done")
+_ORDERS = {"ready": "priority DESC, created_at, rowid", "done": "completed_at DESC, rowid DESC"}
+_INDEXES = {"ready": "kd_ready_order", "done": "kd_done_order"}
+_BLOCK_REASON = """(
+    SELECT iif(json_valid(payload), substr(payload ->> 'reason', 1, 500), NULL) FROM task_events
+    WHERE task_id = tasks.id AND kind = 'blocked' ORDER BY +id DESC LIMIT 1
+)"""
+
+
+class Filter(NamedTuple):
+    text: str = ""
+    lane: str = ""
+    tenant: str = ""
+
+
+class Tile(NamedTuple):
+    id: str
+    title: str
+    assignee: str | None
+    status: str
+    priority: int | None
+    tenant: str | None
+    failures: int
+    reason: str | None  # Why it is blocked
+
+    @property
+    def review_request(self) -> str | None:
+        return lifecycle.review_request(self.reason)
+
+
+class Column(NamedTuple):
+    total: int
+    tiles: list[Tile]
+
+
+def tiles(board: Board, clause: str, *bindings: Any) -> list[Tile]:
+    sql = f"""
+        SELECT id, substr(title, 1, 300), assignee, status, priority, tenant, consecutive_failures,
+               iif(status = 'blocked', {_BLOCK_REASON}, NULL)
+        FROM tasks {clause}
+    """
+    return list(map(Tile._make, board.rows(sql, *bindings)))
+
+
+def named(board: Board, ids: list[str]) -> list[Tile]:
+    return tiles(board, "WHERE id IN (SELECT value FROM json_each(?)) ORDER BY rowid", json.dumps(ids))
+
+
+def unlanded(board: Board) -> list[str]:
+    return [commits.task_id for commits in work.awaiting_landing(board)]
+
+
+def columns(board: Board, wanted: Filter, limit: int, *, archived: bool = False) -> dict[str, Column]:
+    """The first `limit` cards of each column. Work that is ready to land leads `done`."""
+    condition, bindings = _condition(wanted)
+
+    def of_status(status: str, most: int = limit) -> list[Tile]:
+        # A partial index is used only if the query spells its status out.
+        index, test = (f"INDEXED BY {_INDEXES[status]}", f"'{status}'") if status in _INDEXES else ("", "?")
+        clause = f"{index} WHERE status = {test} AND {condition} ORDER BY {_ORDERS.get(status, 'rowid')} LIMIT ?"
+        return tiles(board, clause, *([] if index else [status]), *bindings, most) if totals.get(status) else []
+
+    def gathered(*statuses: str) -> Column:
+        found = [tile for status in statuses for tile in of_status(status)]
+        return Column(sum(totals.get(status, 0) for status in statuses), found)
+
+    with board.read():
+        counting = f"SELECT status, count(*) FROM tasks WHERE {condition} GROUP BY +status"
+        totals = dict(board.rows(counting, *bindings)) if any(wanted) else cards.totals(board)
+        found = {name: gathered(name) for name in ("ready", "running", "review", "done", *["archived"] * archived)}
+        found["todo"] = gathered("todo", *sorted(set(totals) - {*COLUMNS, "archived"}))  # And Hermes's own statuses
+        blocked = of_status("blocked", -1)
+        landable = tiles(
+            board,
+            f"WHERE id IN (SELECT value FROM json_each(?)) AND {condition}",
+            json.dumps(unlanded(board)),
+            *bindings,
+        )
+    asking = [tile for tile in blocked if tile.review_request is not None]
+    found["blocked"] = Column(len(blocked) - len(asking), [tile for tile in blocked if tile.review_request is None])
+    found["review"] = Column(found["review"].total + len(asking), asking + found["review"].tiles)
+    found["done"] = Column(found["done"].total, list(dict.fromkeys(landable + found["done"].tiles)))
+    order = [name for name in (*COLUMNS, "archived") if name in found]
+    return {name: Column(found[name].total, found[name].tiles[:limit]) for name in order}
+
+
+def _condition(wanted: Filter) -> tuple[str, list[str]]:
+    tests = [("+assignee = ?", wanted.lane), ("+tenant = ?", wanted.tenant)]
+    for word in wanted.text.split()[:10]:
+        pattern = "%" + word.replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"
+        tests.append(("concat_ws(' ', id, title, body) LIKE ? ESCAPE '!'", pattern))
+    given = [(test, value) for test, value in tests if value]
+    return " AND ".join(test for test, _ in given) or "1", [value for _, value in given]
+
+
+def assignees(board: Board) -> list[str]:
+    return board.column("SELECT DISTINCT assignee FROM kd_counts WHERE cards > 0 AND assignee != ''")
+
+
+def tenants(board: Board) -> list[str]:
+    """Hops along the index from one name to the next, where DISTINCT would read every card."""
+    sql = """
+        WITH RECURSIVE found(name) AS (
+            SELECT '' UNION ALL
+            SELECT (SELECT min(tenant) FROM tasks WHERE tenant > name) FROM found WHERE name IS NOT NULL LIMIT 200
+        ) SELECT name FROM found WHERE name != ''
+    """
+    return board.column(sql)
+
+
+def oldest_ready(board: Board, limit: int) -> list[str]:
+    sql = "SELECT id FROM tasks INDEXED BY kd_ready_age WHERE status = 'ready' ORDER BY created_at LIMIT ?"
+    return board.column(sql, limit)
+
+
+def counts(board: Board) -> list[tuple[str, str, int]]:
+    """Status, assignee and number of cards."""
+    return board.rows("SELECT status, assignee, cards FROM kd_counts")
+
+
+def ended_runs(board: Board) -> list[tuple[str, str, int, float]]:
+    """Lane, outcome, number of runs and their seconds."""
+    sql = """
+        SELECT coalesce(profile, ''), coalesce(outcome, status), count(*), total(ended_at - started_at)
+        FROM task_runs WHERE ended_at IS NOT NULL GROUP BY 1, 2
+    """
+    return board.rows(sql)

@@ -1,0 +1,82 @@
+"""Letting people into the dashboard, and putting them out."""
+
+import getpass
+import os
+import sys
+import webbrowser
+from typing import Annotated
+
+import typer
+
+from kanban_docker.board import doorbell, passes
+from kanban_docker.cli import common, output
+from kanban_docker.cli.common import AsJson
+from kanban_docker.errors import Forbidden, Unavailable
+from kanban_docker.units import format_duration
+from kanban_docker.web import hosting
+
+dashboard = typer.Typer()
+
+
+@dashboard.callback(invoke_without_command=True)
+def link(
+    ctx: typer.Context,
+    name: Annotated[
+        str | None, typer.Option(help="Whose link it is, for comments and approvals. Else your login name.")
+    ] = None,
+    open_it: Annotated[bool, typer.Option("--open/--no-open", help="Open it too, if this is a desktop.")] = True,
+) -> None:
+    """Print and open a link that signs one browser in to the dashboard."""
+    if os.environ.get("HERMES_KANBAN_RUN_ID"):
+        raise Forbidden("a worker cannot act as an operator. Run this in a terminal of your own.")
+    if ctx.invoked_subcommand:
+        return
+    board = common.open_board(ctx)
+    if not (doorbell.is_served(board.paths) and (url := hosting.announced(board))):
+        raise Unavailable("no dashboard is being served. Start one: `kanban-docker serve --listen 127.0.0.1:8080`.")
+    name = _login_name() if name is None else name
+    # After the #, the secret stays out of proxies' logs, and a chat's link preview cannot spend it.
+    address = f"{url}/sign-in#{passes.issue(board, 'link', name)}"
+    output.say(address)
+    output.hint(f"It signs one browser in as '{name}', and is good for {format_duration(passes.LIFETIMES['link'])}.")
+    if open_it and sys.stdout.isatty() and _has_desktop():
+        webbrowser.open(address)
+
+
+def _login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's uid may have no name.
+        return common.author()
+
+
+def _has_desktop() -> bool:
+    """Without one, a text browser would take over the terminal and could not sign in."""
+    return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+
+
+@dashboard.command("list")
+def list_(ctx: typer.Context, as_json: AsJson = False) -> None:
+    """List signed-in browsers, unused links and metrics tokens."""
+    found = passes.every(common.open_board(ctx))
+    if as_json:
+        return output.as_json([item._asdict() for item in found])
+    rows = (
+        (item.id, item.kind, output.when(item.created_at), output.when(item.expires_at) or "-", item.name)
+        for item in found
+    )
+    return output.table(("ID", "KIND", "CREATED", "EXPIRES", "NAME"), rows, empty="Nobody is signed in.")
+
+
+@dashboard.command()
+def revoke(ctx: typer.Context, who: Annotated[str, typer.Argument(help="An id or a name, from `list`.")]) -> None:
+    """Withdraw one sign-in, or all that have a name."""
+    for item in passes.revoke(common.open_board(ctx), who):
+        output.say(f"Revoked {item.id} ({item.kind} of {item.name})")
+
+
+@dashboard.command()
+def metrics_token(ctx: typer.Context, name: Annotated[str, typer.Argument(help="What it is for.")] = "metrics") -> None:
+    """Make a token that can read /metrics and nothing else, and print it, once."""
+    output.say(passes.issue(common.open_board(ctx), "metrics", name))
+    output.hint("Send it as `Authorization: Bearer TOKEN`. It cannot be shown again.")
