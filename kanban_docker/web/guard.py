@@ -2,6 +2,7 @@
 
 import ipaddress
 import re
+import time
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
@@ -13,7 +14,7 @@ from kanban_docker.board import limits, passes
 from kanban_docker.errors import Unavailable
 from kanban_docker.units import format_size
 from kanban_docker.web import rendering
-from kanban_docker.web.site import Site
+from kanban_docker.web.site import Site, Visit
 
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -51,7 +52,7 @@ class Guard:
         try:
             refusal = self._strange_host(request) or self._forgery(request) or self._excess(request)
             refusal = refusal or await run_in_threadpool(self._stranger, request)
-            if not refusal and (seen := request.headers.get("x-after")) and hasattr(request.state, "operator"):
+            if not refusal and (seen := request.headers.get("x-after")) and getattr(request.state, "visit", None):
                 # An open page asks for itself again, and is answered when the board has changed.
                 await self._site.wait_until(lambda: self._site.version() != seen)
                 refusal = await run_in_threadpool(self._stranger, request)
@@ -89,9 +90,9 @@ class Guard:
         site, path = self._site, request.scope["path"]
         if path == "/sign-in" or path.startswith("/static/"):
             return None
-        request.state.version = site.version()  # Before the page's own reads, so that no change is missed.
+        request.state.visit = None
         if operator := passes.find(site.board, "browser", request.cookies.get(site.cookie, "")):
-            request.state.operator = operator
+            request.state.visit = Visit(operator, site.board.paths.slug, site.version(), time.monotonic())
             return None
         if path != "/metrics":
             return 401, "you are not signed in. Get a link with `kanban-docker dashboard`."

@@ -14,6 +14,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from kanban_docker.plain_text import clean
 from kanban_docker.units import format_duration, format_size
+from kanban_docker.web.site import Visit
 
 _HERE = Path(__file__).parent
 STATIC = {path.name: path.read_bytes() for path in sorted((_HERE / "static").iterdir())}
@@ -61,15 +62,16 @@ _templates.filters.update(
 
 def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
     """Until a request is signed in, its page says nothing of the board."""
-    operator = getattr(request.state, "operator", None) if status != 401 else None
-    site = request.scope["app"].state.site if operator and "app" in request.scope else None
+    visit: Visit | None = getattr(request.state, "visit", None)
     shared = {
-        "operator": site and operator and operator.name,
-        "slug": site and site.board.paths.slug,
-        "version": site and status == 200 and request.state.version,
+        "operator": visit and visit.operator.name,
+        "slug": visit and visit.slug,
+        "version": visit and status == 200 and visit.version,
         "path": request.scope["path"],
     }
-    return HTMLResponse(_templates.get_template(template).render(**shared, **values), status)
+    text = _templates.get_template(template).render(**shared, **values)
+    cost = {"X-Milliseconds": f"{1000 * (time.monotonic() - visit.began):.0f}"} if visit else None
+    return HTMLResponse(text, status, cost)
 
 
 def problem(request: Request, status: int, message: str) -> Response:

@@ -33,7 +33,7 @@ def sign_in(request: Request, site: OurSite, secret: Annotated[str, Body(embed=T
 
 @router.post("/sign-out")
 def sign_out(request: Request, site: OurSite) -> Response:
-    passes.withdraw(site.board, request.state.operator.id)
+    passes.withdraw(site.board, request.state.visit.operator.id)
     reply = JSONResponse({"go": "/sign-in"})
     reply.delete_cookie(site.cookie)
     return reply

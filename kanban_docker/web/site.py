@@ -5,18 +5,28 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 
 from kanban_docker.board import identity
+from kanban_docker.board.passes import Pass
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.lanes.model import Config
 
 _POLL = 0.04
 _LONGEST_WAIT = 10.0  # Pages show ages, which change although the board does not.
+
+
+class Visit(NamedTuple):
+    """A signed-in request."""
+
+    operator: Pass
+    slug: str
+    version: str  # From before the page's own reads, so that no change is missed.
+    began: float
 
 
 class Site:
@@ -61,7 +71,7 @@ async def _site(request: Request) -> Site:
 
 
 async def _operator(request: Request) -> str:
-    return str(request.state.operator.name)
+    return str(request.state.visit.operator.name)
 
 
 OurSite = Annotated[Site, Depends(_site)]
