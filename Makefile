@@ -15,6 +15,7 @@ demo: .venv/.installed
 test: .venv/.installed-dev $(call needed_by,hermes,$(HERMES))
 	@test -d "tests/$(TIER)" || { echo "There is no tier '$(TIER)'. The tiers are the folders in tests/."; exit 2; }
 	$(call needed_by,compose,@scripts/find-compose >/dev/null)
+	$(call needed_by,browser,@scripts/find-chromium >/dev/null)
 	$(if $(filter unit,$(TIER)),,scripts/with-engine --images '$(IMAGES)') $(BIN)/pytest -n 3 tests/$(TIER) $(ARGS)
 
 lint: .venv/.installed-dev
@@ -24,6 +25,7 @@ lint: .venv/.installed-dev
 	$(BIN)/lint-imports
 
 bench: .venv/.installed-dev $(HERMES)
+	@scripts/find-chromium >/dev/null
 	scripts/with-engine --images 'busybox project' $(BIN)/python -m tests.bench $(ARGS)
 
 stop-engine:

@@ -1,0 +1,55 @@
+"""The board page on a large board against a small one, and how soon an open page shows a change."""
+
+import random
+import statistics
+import time
+from contextlib import ExitStack
+
+from tests.bench.filling import fill
+from tests.bench.measuring import operator, side_by_side, timed
+from tests.support.dashboard import chromium, sign_in, signed_in
+from tests.support.lanes import listen
+from tests.support.operator import SH
+
+# Notes the wall-clock time of the first frame after each new title has reached the page.
+WATCH = """
+window.seen = {};
+new MutationObserver(() => {
+  const title = document.querySelector("#column-ready .title").textContent;
+  requestAnimationFrame(() => (window.seen[title] ??= Date.now()));
+}).observe(document.querySelector("main"), { subtree: true, childList: true });
+"""
+SEEN = "title => new Promise(done => { const look = () => seen[title] ? done(seen[title]) : setTimeout(look, 5); look() })"
+
+
+def delays(kanban, page):
+    """From before the write until the browser draws it."""
+    sign_in(page, kanban)
+    page.evaluate(f"() => {{ {WATCH} }}")
+    pauses = random.Random(0)
+    for number in range(40):
+        time.sleep(pauses.uniform(0, 0.2))  # So that changes fall on every phase of the page's cycle.
+        title, started = f"Change {number}", time.time()
+        kanban.add(lane="elsewhere", title=title, priority=10 + number)
+        yield page.evaluate(SEEN, title) - 1000 * started
+
+
+def run():
+    with ExitStack() as stack:
+        boards, clients = [stack.enter_context(operator()) for _ in range(2)], []
+        for kanban, count in zip(boards, (100_000, 100), strict=True):
+            # With every ready card stranded, the page's diagnostics have the most to do.
+            kanban.configure({"stranded_threshold": "1ms"}, elsewhere={**SH, "max_running": 0})
+            fill(kanban.board, count)
+            clients.append(stack.enter_context(signed_in(kanban, listen(kanban)[1])))
+
+        def fetch(client, path):
+            return lambda: timed(lambda: client.get(path).raise_for_status())
+
+        for what, path, rounds in (("Board page", "/", 100), ("Search", "/?q=card+42", 10), ("Metrics", "/metrics", 10)):
+            large, small = side_by_side(*(fetch(client, path) for client in clients), rounds=rounds)
+            yield f"{what}, 100,000 cards", large, small, "100 cards"
+        with chromium() as browser:
+            taken = list(delays(boards[0], browser.new_page()))
+        yield "A change shows in Chromium, 100,000 cards, median", statistics.median(taken), None, ""
+        yield f"The same, slowest of {len(taken)}", max(taken), None, ""

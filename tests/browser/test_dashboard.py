@@ -1,0 +1,195 @@
+"""The dashboard in real Chromium."""
+
+import re
+
+from playwright.sync_api import expect
+
+from kanban_docker.board import attachments, comments, lifecycle, receipts
+from tests.support.dashboard import sign_in
+from tests.support.lanes import listen
+from tests.support.operator import HOLD
+from tests.support.repos import thread
+from tests.support.waiting import wait_for
+
+MARKUP = "<img src=x onerror=alert(1)>"
+IDLE = {"runtime": "pull"}
+WORK = f"""
+if grep -q 'Changes requested: use [t]wo' $KANBAN_CONTEXT; then
+  sed -i s/1/2/ '{MARKUP}.py'
+else
+  printf '\\033[31m%s\\033[0m\\n' 'first {MARKUP}'
+  {HOLD}
+  rm holding go
+  echo 'second line'
+  printf '%s\\n' 'def answer():' '    return 1  # <script>alert(0)</script>' > '{MARKUP}.py'
+  kanban attach '{MARKUP}.py'
+fi
+kanban complete --summary 'made {MARKUP}' --metadata '{{"note": "{MARKUP}"}}'
+"""
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def assert_markup_is_text(page):
+    expect(page.locator("main")).to_contain_text(MARKUP)
+    assert page.locator("main img, main script").count() == 0
+
+
+def test_a_card_is_made_watched_sent_back_approved_and_landed(page, kanban, repo):
+    kanban.configure(coder=repo.lane(check="echo 3 tests passed", reviewer="human"))
+    listen(kanban)
+    sign_in(page, kanban)
+    page.get_by_role("link", name="Make the first card").click()
+    page.get_by_label("Title").fill(f"Answer {MARKUP}")
+    page.get_by_label("Task").fill(WORK)
+    press(page, "Create card")
+
+    expect(page.locator("#log")).to_have_text(f"first {MARKUP}")
+    expect(page.locator("#state")).to_have_text("running")
+    card = page.url.rpartition("/")[2]
+    kanban.wait_holding(card)
+    kanban.release(card)
+    expect(page.locator("#log")).to_contain_text(f"first {MARKUP} second line")
+    expect(page.locator("#state")).to_have_text("awaiting review")
+    for shown in (f"made {MARKUP}", f'"note": "{MARKUP}"', "exit 0"):
+        expect(page.locator("#run-1")).to_contain_text(shown)
+    assert_markup_is_text(page)
+    with page.expect_download() as download:
+        page.locator("#attachments").get_by_role("link", name=f"{MARKUP}.py").click()
+    assert "<script>" in download.value.path().read_text()
+
+    page.get_by_role("link", name="Board").first.click()
+    assert_markup_is_text(page)
+    page.get_by_role("region", name="Awaiting review").get_by_role("link").click()
+    expect(page.locator(".file summary code")).to_have_text(f"{MARKUP}.py")
+    expect(page.locator(".added").last).to_contain_text("return 1  # <script>alert(0)</script>")
+    expect(page.locator(".added .keyword")).to_have_text(["def", "return"])
+    expect(page.locator("#check")).to_contain_text(re.compile(r"passed\s+3 tests passed"))
+    assert_markup_is_text(page)
+
+    # A second reviewer has the same diff open, and must not be able to approve what replaces it.
+    other = page.context.new_page()
+    other.goto(page.url)
+    page.get_by_label("Note").fill("use two")
+    press(page, "Request changes")
+    expect(other.locator("#stale")).to_be_visible()
+    expect(page.locator("#run-4")).to_contain_text("passed")
+    expect(other.locator("#state")).to_have_text("awaiting review")
+    expect(other.locator(".added").last).to_contain_text("return 1")
+    assert other.get_by_role("button", name="Approve").count() == 0
+    other.close()
+
+    page.get_by_role("link", name="See the work").click()
+    expect(page.locator(".added").last).to_contain_text("return 2")
+    press(page, "Approve")
+    expect(page.locator("#state")).to_have_text("ready to land")
+    repo.commit({"moved.txt": "so that landing must check the merge\n"})
+    press(page, "Land on main")
+    expect(page.locator("#state")).to_have_text("landed")
+
+    assert "return 2" in repo.show("main", f"{MARKUP}.py")
+    assert kanban.runs(card)[-1].step_key == "land"
+    said = [(found.author, found.judgement) for found in kanban.whole(card).findings if found.gate == "human"]
+    assert said == [("maintainer", "changes_requested"), ("maintainer", "approved")]
+    assert kanban.card(card).created_by == "maintainer"
+
+
+def test_a_card_is_stopped_reassigned_blocked_unblocked_and_given_a_host(page, kanban):
+    kanban.configure(local={"runtime": "process", "command": HOLD}, idle=IDLE)
+    card, (_, url) = kanban.add(lane="local"), listen(kanban)
+    sign_in(page, kanban)
+    page.goto(f"{url}/cards/{card}")
+    claim = kanban.wait_holding(card)
+    receipts.note_host(kanban.board, card, claim.run_id, "packages.example.com:443", allowed=False)
+
+    press(page, "Stop")
+    expect(page.locator("#why")).to_contain_text("stopped by maintainer. It was refused packages.example.com")
+    page.get_by_text("Reassign…").click()
+    page.get_by_label("Lane").select_option("idle")
+    press(page, "Reassign")
+    expect(page.locator("#facts")).to_contain_text("idle")
+    press(page, "Allow")
+    expect(page.locator("#state")).to_have_text("ready")
+    assert receipts.grants(kanban.board, card)[0].startswith("packages.example.com")
+
+    page.get_by_text("Block…").click()
+    page.get_by_label("Reason").fill("which colour?")
+    press(page, "Block")
+    page.get_by_label("Answer").fill("green")
+    press(page, "Unblock")
+    expect(page.locator("#state")).to_have_text("ready")
+    assert "maintainer: BLOCKED: which colour?\nmaintainer: UNBLOCK: green" in thread(kanban, card)
+
+    page.get_by_label("Comment").fill("half a thou")
+    comments.add(kanban.board, card, "colleague", "news from elsewhere")
+    expect(page.locator("#thread")).to_contain_text("news from elsewhere")
+    page.keyboard.type("ght")
+    page.keyboard.press("Control+Enter")
+    wait_for(lambda: thread(kanban, card).endswith("maintainer: half a thought"), lambda: thread(kanban, card))
+
+    expect(page.get_by_label("Comment")).to_have_value("")
+    page.get_by_label("Comment").fill(" ")
+    press(page, "Comment")
+    expect(page.locator("#toast")).to_have_text("The comment is empty. Give it some text.")
+
+
+def test_the_board_follows_changes_filters_and_outlives_a_restart(page, operator):
+    operator.configure({"stranded_threshold": "1ms"}, idle=IDLE, other=IDLE)
+    first = operator.add(lane="idle", title="Pay by card")
+    second = operator.add(lane="other", title="Send 100% of receipts", parents=[first])
+    dispatcher, url = listen(operator)
+    sign_in(page, operator)
+    expect(page.locator("#attention")).to_contain_text("No service has claimed it")
+
+    lifecycle.block(operator.board, first, "review-required: have a look")
+    expect(page.locator("#column-review .tile")).to_contain_text("Pay by card")
+    expect(page.locator("#column-blocked .tile")).to_have_count(0)
+
+    page.keyboard.press("/")
+    page.keyboard.type("%")
+    expect(page.locator(".tile .title")).to_have_text(["Send 100% of receipts"])
+    page.get_by_label("Search").fill("")
+    page.get_by_label("Lane").select_option("idle")
+    expect(page.locator(".tile .title")).to_have_text(["Pay by card"])
+
+    operator.kill(dispatcher)
+    expect(page.locator("#offline")).to_be_visible()
+    operator.add(lane="idle", title="Made meanwhile")
+    listen(operator, port=url.rpartition(":")[2])
+    expect(page.locator("#column-ready")).to_contain_text("Made meanwhile")
+    expect(page.locator("#offline")).to_be_hidden()
+
+    for key in ("Escape", "g"):
+        page.keyboard.press(key)
+    page.wait_for_url("**/graph")
+    parent, child = (page.locator(f"#node-{card}").bounding_box() for card in (first, second))
+    assert (parent["x"] + parent["width"] < child["x"], page.locator("#graph path").count()) == (True, 1)
+    for key in ("j", "j", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator("#why")).to_contain_text(f"It waits for {first}")
+
+    operator.run("dashboard", "revoke", "maintainer")
+    expect(page.locator("h1")).to_have_text("Sign in to kanban-docker")
+
+
+def test_no_page_is_wider_than_a_phone_and_an_attached_page_is_only_downloaded(page, operator):
+    operator.configure({"stranded_threshold": "1ms"}, idle=IDLE)
+    card = operator.add("x" * 500, "y" * 150, title="z" * 500, tenant="t" * 150)
+    operator.add(parents=[card])
+    file = attachments.add(operator.board, card, "page.html", b"<script>alert(1)</script>", "worker", "text/html")
+    _, url = listen(operator)
+    page.set_viewport_size({"width": 360, "height": 700})
+    sign_in(page, operator)
+
+    for path in ("/", "/new", "/graph", "/diagnostics", f"/cards/{card}/review", f"/cards/{card}"):
+        assert page.goto(url + path).status == 200
+        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+    with page.expect_download() as download:
+        page.get_by_role("link", name=file.filename).click()
+    assert download.value.suggested_filename == "page.html"
+
+    press(page, "Sign out")
+    expect(page.locator("h1")).to_have_text("Sign in to kanban-docker")
+    assert operator.json("dashboard", "list") == []

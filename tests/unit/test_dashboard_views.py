@@ -1,0 +1,63 @@
+"""Columns, the graph and diffs, as values."""
+
+from kanban_docker.board import graph, lifecycle, overview
+from kanban_docker.board.overview import Filter
+from kanban_docker.web import layout, patches
+
+
+def test_columns_are_cut_short_but_counted_in_full(operator, board):
+    ready = [operator.add(priority=number, tenant="shop" if number else None) for number in range(4)]
+    waiting, review, stuck, hermes = operator.add(parents=ready[:1]), operator.add(), operator.add(), operator.add()
+    lifecycle.block(board, review, " Review-Required: look")
+    lifecycle.block(board, stuck, "no review-required: here")
+    with board.write():
+        board.update("tasks", {"id": hermes}, status="triage")
+
+    def shown(wanted):
+        columns = overview.columns(board, wanted, 2).items()
+        return {name: (column.total, [tile.id for tile in column.tiles]) for name, column in columns if column.total}
+
+    assert shown(Filter()) == {
+        "todo": (2, [waiting, hermes]),
+        "ready": (4, [ready[3], ready[2]]),
+        "blocked": (1, [stuck]),
+        "review": (1, [review]),
+    }
+    assert shown(Filter(tenant="shop", lane="sh")) == {"ready": (3, [ready[3], ready[2]])}
+    assert shown(Filter(f"CARD {stuck}")) == {"blocked": (1, [stuck])}
+    assert shown(Filter("c_rd")) == {}
+    assert overview.tenants(board) == ["shop"]
+
+
+def test_the_graph_is_bounded_and_survives_a_cycle(operator, board):
+    root = operator.add()
+    children = [operator.add(parents=[root]) for _ in range(30)]
+    near = graph.around(board, children[-1], 10)
+    assert (len(near.tiles), len(near.links), near.is_cut) == (10, 9, True)
+
+    with board.write():
+        board.insert("task_links", parent_id=children[0], child_id=root)
+    assert len({(node.x, node.y) for node in layout.arrange(graph.around(board, None, 100)).nodes}) == 31
+
+
+def test_a_diff_shows_exactly_what_git_wrote(repo):
+    first = repo.commit({"old name.txt": "kept\n" * 5, "a.py": "x = 1\n-- a\n"})
+    repo.git("mv", "old name.txt", "new name.txt")
+    repo.commit({"a.py": "\ufeffx = 2\r\n++ b/forged\ndiff --git a/b b/b\n# \u202eevil", "b/ b/c.bin": "\0"})
+    files = patches.parse(repo.git("diff", "--find-renames", first, "HEAD").split("\n"))
+    patches.colour(files)
+
+    assert [file.name for file in files] == ["a.py", "b/ b/c.bin", "new name.txt"]
+    lines = [line for line in files[0].lines if line.kind in ("added", "removed")]
+    assert [(line.old, line.new) for line in lines] == [(1, None), (2, None), *((None, n) for n in range(1, 5))]
+    shown = ["".join(text for _, text in line.pieces or [("", line.text)]) for line in lines]
+    assert shown == ["x = 1", "-- a", "\ufeffx = 2", "++ b/forged", "diff --git a/b b/b", "# \\u202eevil"]
+    assert ["constant", "1"] in lines[0].pieces
+    assert (files[1].notes[-1][:6], files[2].notes) == ("Binary", ["rename from old name.txt"])
+
+
+def test_a_diff_that_is_too_slow_to_colour_is_shown_plain(monkeypatch):
+    monkeypatch.setattr(patches, "_COLOURING_SECONDS", 0.001)
+    files = patches.parse(["diff --git a/a.py b/a.py", "@@ -0,0 +1 @@", "+x = 1"])
+    patches.colour(files)
+    assert files[0].lines[-1] == patches.Line("added", "x = 1", None, 1, None)

@@ -1,0 +1,99 @@
+"""Notices of cards that need a person, sent to a server on loopback."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from kanban_docker.board import lifecycle
+from tests.support.lanes import listen
+from tests.support.waiting import wait_for
+
+IDLE = {"runtime": "pull"}
+
+
+class Hook(BaseHTTPRequestHandler):
+    def do_POST(self):
+        message, status = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server.answer()
+        self.server.calls.append((status, message))
+        self.send_response(status)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def chat(operator):
+    with HTTPServer(("127.0.0.1", 0), Hook) as server:
+        server.calls, server.answer = [], lambda: 200
+        server.accepted = lambda: [message["kanban"]["task_id"] for status, message in server.calls if status == 200]
+        operator.env["KANBAN_WEBHOOK_URL"] = f"http://127.0.0.1:{server.server_port}/made-up-secret"
+        operator.configure(idle=IDLE)
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def blocked(operator, reason="a question", **fields):
+    return lifecycle.block(operator.board, operator.add(lane="idle", **fields), reason).id
+
+
+def test_only_new_needs_are_told_and_a_workers_words_stay_text(operator, chat):
+    blocked(operator, "from before there was a webhook")
+    _, url = listen(operator)
+    lifecycle.complete(operator.board, operator.add(lane="idle"))
+    review = blocked(operator, "review-required: ``` <https://example.com|click> @here", title="<!channel> & co")
+    misspelt = operator.add(lane="idel")
+    wait_for(lambda: len(chat.calls) >= 2, operator.said)
+
+    assert chat.accepted() == [review, misspelt]
+    headline, quoted, rest = chat.calls[0][1]["text"].split("```")
+    assert (headline, rest) == (f"Awaiting review: <{url}/cards/{review}|{review}> on board default\n", "")
+    assert "&lt;!channel&gt; &amp; co" in quoted
+    assert not any(live in quoted for live in ("<", "@here"))
+
+
+def test_notices_outlive_an_outage_and_a_kill_and_are_not_repeated(operator, chat):
+    dispatcher, told = operator.serve(), blocked(operator)
+    wait_for(chat.accepted, operator.said)
+    chat.answer = lambda: 503
+    pending = blocked(operator)
+    wait_for(lambda: len(chat.calls) >= 3, operator.said)
+    operator.kill(dispatcher)
+    lifecycle.unblock(operator.board, blocked(operator, "answered before anyone could be told"))
+    meanwhile, chat.answer = blocked(operator), lambda: 200
+    operator.serve()
+
+    wait_for(lambda: meanwhile in chat.accepted(), operator.said)
+    assert chat.accepted() == [told, pending, meanwhile]
+
+
+@pytest.mark.parametrize(("status", "tries"), [(500, 3), (404, 1)])
+def test_tries_are_bounded_and_the_url_stays_secret(operator, chat, status, tries):
+    operator.configure({"deferral_limit": 3}, idle=IDLE)
+    chat.answer = lambda: status
+    operator.serve()
+    lost = blocked(operator)
+    wait_for(lambda: "notice_failed" in operator.kinds(lost), operator.said)
+    assert len(chat.calls) == tries
+
+    chat.answer = lambda: 200
+    later = blocked(operator)
+    assert wait_for(chat.accepted, operator.said) == [later]
+    assert f"answered {status}" in operator.said()
+    assert "made-up-secret" not in operator.said() + str(operator.whole(lost))
+
+
+def test_a_dispatcher_that_ends_when_idle_tells_of_its_last_card(operator, chat):
+    operator.configure({"failure_limit": 1}, local={"runtime": "process", "command": "exit 3"})
+    card = operator.add(lane="local")
+    operator.drain()
+    assert [message["text"].partition(" on ")[0] for _, message in chat.calls] == [f"Out of attempts: {card}"]
+
+
+@pytest.mark.parametrize("url", ["chat.example.com/hook", "http://chat.example.com/hook", "https://", "https://a:b"])
+def test_a_mistaken_url_is_explained(operator, url):
+    refusal = operator.refused("serve", "--until-idle", env={**operator.env, "KANBAN_WEBHOOK_URL": url})
+    assert "Write it like https://" in refusal
