@@ -66,7 +66,9 @@ class _Notifier(threading.Thread):
         self._board, self._lanes, self._url, self._dashboard = board, lanes, url, dashboard
         self._client = httpx.Client(timeout=_PATIENCE, trust_env=not is_loopback(httpx.URL(url).host))
         place = board.meta("webhook") or {"after": events.last_id(board), "tries": 0}
-        self._keep_place(place["after"], place["tries"])
+        self._after: int = place["after"]
+        self._tries: int = place["tries"]
+        board.set_meta("webhook", place)
 
     def run(self) -> None:
         pause = 0.0

@@ -19,7 +19,9 @@ new MutationObserver(() => {
   requestAnimationFrame(() => (window.seen[title] ??= Date.now()));
 }).observe(document.querySelector("main"), { subtree: true, childList: true });
 """
-SEEN = "title => new Promise(done => { const look = () => seen[title] ? done(seen[title]) : setTimeout(look, 5); look() })"
+SEEN = (
+    "title => new Promise(done => { const look = () => seen[title] ? done(seen[title]) : setTimeout(look, 5); look() })"
+)
 
 
 def delays(kanban, page):
@@ -46,7 +48,11 @@ def run():
         def fetch(client, path):
             return lambda: timed(lambda: client.get(path).raise_for_status())
 
-        for what, path, rounds in (("Board page", "/", 100), ("Search", "/?q=card+42", 10), ("Metrics", "/metrics", 10)):
+        for what, path, rounds in (
+            ("Board page", "/", 100),
+            ("Search", "/?q=card+42", 10),
+            ("Metrics", "/metrics", 10),
+        ):
             large, small = side_by_side(*(fetch(client, path) for client in clients), rounds=rounds)
             yield f"{what}, 100,000 cards", large, small, "100 cards"
         with chromium() as browser:

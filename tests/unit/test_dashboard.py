@@ -97,7 +97,9 @@ def test_no_other_token_is_an_operators_and_an_operators_is_no_workers(served, c
     assert "a worker cannot" in served.refused("dashboard", env={**served.env, "HERMES_KANBAN_RUN_ID": "1"})
     assert served.card(card).status == "running"
 
-    with httpx.Client(transport=httpx.HTTPTransport(uds=str(served.paths.socket)), base_url="http://localhost") as inside:
+    with httpx.Client(
+        transport=httpx.HTTPTransport(uds=str(served.paths.socket)), base_url="http://localhost"
+    ) as inside:
         assert inside.get("/", headers={"Cookie": f"{name}={own}"}).status_code == 401
         assert inside.get("/sign-in", headers={"Authorization": f"Bearer {run_token}"}).status_code == 404
 
@@ -117,13 +119,18 @@ def test_only_known_host_names_are_served(served, client, nobody):
     names = {"other.example.com": 421, "localhost.example.com:80": 421, "board.example.com": 200, "[::1]:80": 200}
     assert {name: client.get("/sign-in", headers={"Host": name}).status_code for name in names} == names
     secret = passes.issue(served.board, "link", "afar")
-    assert "Secure" in nobody.post("/sign-in", json={"secret": secret}, headers={"Origin": PUBLIC}).headers["set-cookie"]
+    assert (
+        "Secure" in nobody.post("/sign-in", json={"secret": secret}, headers={"Origin": PUBLIC}).headers["set-cookie"]
+    )
 
 
 def test_attachments_are_inert_and_only_come_from_the_boards_folder(served, client, card):
     file = attachments.add(served.board, card, 'dräwing".svg', b"<svg onload='alert(1)'/>", "worker")
     reply = client.get(f"/cards/{card}/attachments/{file.id}")
-    assert (reply.headers["content-type"], reply.headers["x-content-type-options"]) == ("application/octet-stream", "nosniff")
+    assert (reply.headers["content-type"], reply.headers["x-content-type-options"]) == (
+        "application/octet-stream",
+        "nosniff",
+    )
     assert reply.headers["content-disposition"].startswith("attachment;")
     assert reply.headers["content-security-policy"].startswith("sandbox")
     assert "script-src 'self';" in client.get("/").headers["content-security-policy"]

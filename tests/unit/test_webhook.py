@@ -1,39 +1,30 @@
 """Notices of cards that need a person, sent to a server on loopback."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from kanban_docker.board import lifecycle
 from tests.support.lanes import listen
+from tests.support.loopback import web_server
 from tests.support.waiting import wait_for
 
 IDLE = {"runtime": "pull"}
 
 
-class Hook(BaseHTTPRequestHandler):
-    def do_POST(self):
-        message, status = json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.server.answer()
-        self.server.calls.append((status, message))
-        self.send_response(status)
-        self.end_headers()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def chat(operator):
-    with HTTPServer(("127.0.0.1", 0), Hook) as server:
-        server.calls, server.answer = [], lambda: 200
+    def answer(handler):
+        status = server.status
+        server.calls.append((status, json.loads(server.requests[-1].body)))
+        handler.reply(status=status)
+
+    with web_server() as server:
+        server.calls, server.status, server.script = [], 200, answer
         server.accepted = lambda: [message["kanban"]["task_id"] for status, message in server.calls if status == 200]
-        operator.env["KANBAN_WEBHOOK_URL"] = f"http://127.0.0.1:{server.server_port}/made-up-secret"
+        operator.env["KANBAN_WEBHOOK_URL"] = f"{server.url}/made-up-secret"
         operator.configure(idle=IDLE)
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         yield server
-        server.shutdown()
 
 
 def blocked(operator, reason="a question", **fields):
@@ -58,12 +49,12 @@ def test_only_new_needs_are_told_and_a_workers_words_stay_text(operator, chat):
 def test_notices_outlive_an_outage_and_a_kill_and_are_not_repeated(operator, chat):
     dispatcher, told = operator.serve(), blocked(operator)
     wait_for(chat.accepted, operator.said)
-    chat.answer = lambda: 503
+    chat.status = 503
     pending = blocked(operator)
     wait_for(lambda: len(chat.calls) >= 3, operator.said)
     operator.kill(dispatcher)
     lifecycle.unblock(operator.board, blocked(operator, "answered before anyone could be told"))
-    meanwhile, chat.answer = blocked(operator), lambda: 200
+    meanwhile, chat.status = blocked(operator), 200
     operator.serve()
 
     wait_for(lambda: meanwhile in chat.accepted(), operator.said)
@@ -73,13 +64,13 @@ def test_notices_outlive_an_outage_and_a_kill_and_are_not_repeated(operator, cha
 @pytest.mark.parametrize(("status", "tries"), [(500, 3), (404, 1)])
 def test_tries_are_bounded_and_the_url_stays_secret(operator, chat, status, tries):
     operator.configure({"deferral_limit": 3}, idle=IDLE)
-    chat.answer = lambda: status
+    chat.status = status
     operator.serve()
     lost = blocked(operator)
     wait_for(lambda: "notice_failed" in operator.kinds(lost), operator.said)
     assert len(chat.calls) == tries
 
-    chat.answer = lambda: 200
+    chat.status = 200
     later = blocked(operator)
     assert wait_for(chat.accepted, operator.said) == [later]
     assert f"answered {status}" in operator.said()
