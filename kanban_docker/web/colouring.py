@@ -31,7 +31,9 @@ def _coloured(file_name: str, lines: list[str]) -> list[list[tuple[str, str]]]:
         return []
     rows: list[list[tuple[str, str]]] = [[]]
     for token, text in lexer.get_tokens("\n".join(lines)):
-        style = next((name for name, kinds in _CLASSES.items() if any(token[: len(kind)] == kind for kind in kinds)), "")
+        style = next(
+            (name for name, kinds in _CLASSES.items() if any(token[: len(kind)] == kind for kind in kinds)), ""
+        )
         first, *others = text.split("\n")
         rows[-1].append((style, first))
         rows += [[(style, other)] for other in others]
