@@ -83,8 +83,9 @@ def test_a_card_is_made_watched_sent_back_approved_and_landed(page, kanban, repo
 
     page.get_by_role("link", name="See the work").click()
     expect(page.locator(".added").last).to_contain_text("return 2")
-    press(page, "Approve")
+    page.get_by_role("button", name="Approve").dblclick(delay=150)
     expect(page.locator("#state")).to_have_text("ready to land")
+    assert repo.files("main") == [".gitignore", "app.txt"]
     repo.commit({"moved.txt": "so that landing must check the merge\n"})
     press(page, "Land on main")
     expect(page.locator("#state")).to_have_text("landed")
@@ -142,6 +143,8 @@ def test_the_board_follows_changes_filters_and_outlives_a_restart(page, operator
     dispatcher, url = listen(operator)
     sign_in(page, operator)
     expect(page.locator("#attention")).to_contain_text("No service has claimed it")
+
+    page.context.new_page().goto(url, timeout=8000)  # It must not queue behind the first tab's wait for news.
 
     lifecycle.block(operator.board, first, "review-required: have a look")
     expect(page.locator("#column-review .tile")).to_contain_text("Pay by card")

@@ -1,5 +1,7 @@
 """Columns, the graph and diffs, as values."""
 
+import re
+
 from kanban_docker.board import graph, lifecycle, overview
 from kanban_docker.board.overview import Filter
 from kanban_docker.web import layout, patches
@@ -38,6 +40,17 @@ def test_the_graph_is_bounded_and_survives_a_cycle(operator, board):
     with board.write():
         board.insert("task_links", parent_id=children[0], child_id=root)
     assert len({(node.x, node.y) for node in layout.arrange(graph.around(board, None, 100)).nodes}) == 31
+
+
+def test_an_arrow_goes_round_a_card_that_is_in_its_way(operator, board):
+    first = operator.add()
+    between = operator.add(parents=[first])
+    operator.add(parents=[first, between])
+    drawing = layout.arrange(graph.around(board, first, 10))
+
+    [passing] = [int(level) for arrow in drawing.arrows for level in re.findall(r"L\d+ (\d+)", arrow)]
+    assert drawing.nodes[1].tile.id == between
+    assert not 0 <= passing - drawing.nodes[1].y <= drawing.node_height
 
 
 def test_a_diff_shows_exactly_what_git_wrote(repo):

@@ -84,6 +84,16 @@ def test_a_dispatcher_that_ends_when_idle_tells_of_its_last_card(operator, chat)
     assert [message["text"].partition(" on ")[0] for _, message in chat.calls] == [f"Out of attempts: {card}"]
 
 
+def test_accepted_commits_are_told_of_as_ready_to_land(operator, chat, repo):
+    command = "echo two >> app.txt"
+    operator.configure(
+        local={"runtime": "process", "command": command, "on_success": "complete", "repo": str(repo.path)}
+    )
+    card = operator.add(lane="local")
+    operator.drain()
+    assert [message["text"].partition(" on ")[0] for _, message in chat.calls] == [f"Ready to land: {card}"]
+
+
 @pytest.mark.parametrize("url", ["chat.example.com/hook", "http://chat.example.com/hook", "https://", "https://a:b"])
 def test_a_mistaken_url_is_explained(operator, url):
     refusal = operator.refused("serve", "--until-idle", env={**operator.env, "KANBAN_WEBHOOK_URL": url})

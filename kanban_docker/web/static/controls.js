@@ -48,6 +48,11 @@ document.getElementById("filters")?.addEventListener("input", (event) => {
   typingTimer = setTimeout(applyFilters, 150, event.currentTarget);
 });
 
+// Land appears where Approve was, sooner than the second half of a double click.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.matches("button")) event.preventDefault();
+});
+
 toast.addEventListener("click", () => (toast.hidden = true));
 
 function focusTile(step) {
@@ -63,7 +68,8 @@ document.addEventListener("keydown", (event) => {
     toast.hidden = true;
     if (isTyping) event.target.blur();
   } else if (isTyping) {
-    if (event.key === "Enter" && hasCommandKey) event.target.form.requestSubmit();
+    const { form } = event.target;
+    if (event.key === "Enter" && hasCommandKey && form.querySelectorAll("button").length === 1) form.requestSubmit();
   } else if (!hasCommandKey && !event.altKey) {
     const target = document.querySelector(`[aria-keyshortcuts="${CSS.escape(event.key)}"]`);
     if (target) event.preventDefault();

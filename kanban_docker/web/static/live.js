@@ -6,6 +6,8 @@ const LONGEST_LOG = 1_000_000;
 const READERS_OWN = ["open", "aria-busy"];
 
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+// Through the cache, a request that is waiting would hold up every other for the same address, in any tab.
+const ask = (address, options) => fetch(address, { ...options, cache: "no-store" });
 const idOf = (node) => node.getAttribute?.("id") ?? null;
 
 // Nodes are changed in place, so that focus, scrolling and half-written text survive.
@@ -61,7 +63,7 @@ function repeat(step) {
 
 async function refreshPage(signal) {
   const headers = { Accept: "text/html", "X-After": main.dataset.version };
-  const reply = await fetch(main.dataset.refresh || location.href, { headers, signal });
+  const reply = await ask(main.dataset.refresh || location.href, { headers, signal });
   if ([401, 404].includes(reply.status)) location.reload();
   if (!reply.ok) throw new Error(reply.statusText);
   patch(main, new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("main"));
@@ -76,7 +78,7 @@ function followLog() {
   log.isFollowed = true;
   let place = { size: -1, after: 0 };
   repeat(async (signal) => {
-    const reply = await fetch(`${log.dataset.source}?size=${place.size}&after=${place.after}`, { signal });
+    const reply = await ask(`${log.dataset.source}?size=${place.size}&after=${place.after}`, { signal });
     if (!reply.ok) throw new Error(reply.statusText);
     place = await reply.json();
     const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
