@@ -11,6 +11,13 @@ from tests.support.dashboard import chromium, sign_in, signed_in
 from tests.support.lanes import listen
 from tests.support.operator import SH
 
+PAGES = {
+    "Board page": "/",
+    "Search": "/?q=card+42",
+    "Graph": "/graph",
+    "Diagnostics": "/diagnostics",
+    "Metrics": "/metrics",
+}
 # Notes the wall-clock time of the first frame after each new title has reached the page.
 WATCH = """
 window.seen = {};
@@ -48,12 +55,8 @@ def run():
         def fetch(client, path):
             return lambda: timed(lambda: client.get(path).raise_for_status())
 
-        for what, path, rounds in (
-            ("Board page", "/", 100),
-            ("Search", "/?q=card+42", 10),
-            ("Metrics", "/metrics", 10),
-        ):
-            large, small = side_by_side(*(fetch(client, path) for client in clients), rounds=rounds)
+        for what, path in PAGES.items():
+            large, small = side_by_side(*(fetch(client, path) for client in clients), rounds=100 if path == "/" else 7)
             yield f"{what}, 100,000 cards", large, small, "100 cards"
         with chromium() as browser:
             taken = list(delays(boards[0], browser.new_page()))

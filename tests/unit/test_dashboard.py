@@ -1,7 +1,9 @@
 """Who the dashboard lets in, and what it makes of bad input. Its pages are tested in tests/browser."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -10,10 +12,14 @@ from prometheus_client.parser import text_string_to_metric_families
 from kanban_docker.board import attachments, lifecycle, passes
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Invalid
+from kanban_docker.web import monitoring
 from kanban_docker.web.hosting import parse_public_url
+from kanban_docker.web.site import Site
 from tests.support.dashboard import signed_in, stranger
 from tests.support.lanes import call, listen
+from tests.support.loopback import make_certificate
 from tests.support.operator import Operator
+from tests.support.waiting import wait_for
 
 PUBLIC = "https://board.example.com"
 
@@ -207,6 +213,23 @@ def test_metrics_follow_the_board(served, client):
     assert after["kanban_cards", odd, "blocked"] == after["kanban_runs_total", odd, "completed"] == 1
     assert after["kanban_cards_needing_person", "review"] == before["kanban_cards_needing_person", "review"] + 1
     assert after["kanban_cards_needing_person", "unblock"] == before["kanban_cards_needing_person", "unblock"]
+
+
+def test_health_fails_while_the_dispatcher_finishes_no_pass(board, monkeypatch):
+    dispatcher = SimpleNamespace(board=board, passes=0)
+    site = Site(dispatcher, threading.Event(), set(), None)
+    monkeypatch.setattr(monitoring, "_STALLED", 0.5)
+    wait_for(lambda: monitoring.health(site).status_code == 503)
+    dispatcher.passes += 1
+    assert monitoring.health(site).status_code == 200
+
+
+def test_signing_in_over_tls(operator, tmp_path):
+    operator.configure(remote={"runtime": "pull"})
+    _, url = listen(operator, "--tls-cert", make_certificate(tmp_path))
+    with signed_in(operator, url) as client:
+        assert [cookie.secure for cookie in client.cookies.jar] == [True]
+        assert client.post("/cards", json={"title": "over TLS"}).status_code == 200
 
 
 def test_a_link_needs_a_dispatcher_that_listens(operator):
