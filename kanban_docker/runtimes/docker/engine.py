@@ -12,10 +12,11 @@ import tenacity
 import urllib3
 from docker.context import ContextAPI
 from docker.context.config import get_current_context_name
+from docker.credentials.errors import StoreError
 from docker.utils import kwargs_from_env
 
 from kanban_docker.errors import KanbanError
-from kanban_docker.runtimes.protocol import Unreachable
+from kanban_docker.runtimes.protocol import CannotStart, Unreachable
 
 T = TypeVar("T")
 QUICK, SLOW, STALLED = 10.0, 60.0, 600.0
@@ -36,6 +37,8 @@ class _Dropped(Unreachable):
 
 class _Client(docker.APIClient):
     def request(self, *args: Any, **kwargs: Any) -> requests.Response:
+        # The operator's HTTP proxy is not the way to the engine. Set here, as the constructor makes the first call.
+        self.trust_env = False
         # The SDK waits for ever on pulls, builds and event streams.
         kwargs["timeout"] = kwargs.get("timeout") or self.timeout
         return super().request(*args, **kwargs)
@@ -108,7 +111,6 @@ class Engine:
         with suppress(IndexError):
             return self._idle.pop()
         api = _Client(version=self._version or "auto", timeout=int(QUICK), **self._settings)
-        api.trust_env = False  # The operator's HTTP proxy is not the way to the engine.
         self._version = api.api_version
         return api
 
@@ -124,7 +126,12 @@ class Engine:
             raise Unreachable(f"the Docker engine at {self.endpoint} did not answer in time.") from error
         except (requests.ConnectionError, urllib3.exceptions.HTTPError) as error:
             raise _Dropped(self._advice(error)) from error
-        except (docker.errors.DockerException, requests.RequestException) as error:
+        except (docker.errors.DockerException, requests.RequestException, StoreError) as error:
+            cause = error if isinstance(error, StoreError) else error.__cause__  # Only a pull wraps it.
+            if isinstance(cause, StoreError):
+                raise CannotStart(
+                    f"cannot read your Docker logins: {cause}. Mend credsStore or credHelpers in Docker's config.json."
+                ) from error
             raise Unreachable(self._advice(error)) from error
 
     def _advice(self, error: BaseException) -> str:
