@@ -6,7 +6,7 @@ IMAGES := busybox registry $(call needed_by,projects,project) $(call needed_by,a
 # Without cached bytecode every command takes three times as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench stop-engine
+.PHONY: demo test lint docs bench stop-engine
 
 demo: .venv/.installed
 	@scripts/with-engine $(BIN)/kanban-docker demo
@@ -23,6 +23,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.installed
+	$(BIN)/python scripts/make_references.py
 
 bench: .venv/.installed-dev $(HERMES)
 	@scripts/find-chromium >/dev/null

@@ -183,7 +183,8 @@ class Lane(Table):
     repo: HostPath | None = None
     """Makes its cards code cards on this repository."""
     base: Word | None = None
-    """The branch where cards start and land. By default, the one checked out at a card's first run."""
+    """The branch where cards start and land. By default, the one checked out at a card's first run, or when it was
+    made with `--workspace worktree`."""
     check: Command | None = None
     """A command that must pass on the delivered work."""
     reviewer: LaneNames = []

@@ -1,14 +1,13 @@
 """The manual keeps up with the code."""
 
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 
 from kanban_docker.board.transitions import TRANSITIONS
-from kanban_docker.cli.main import VERBS
 from kanban_docker.lanes import loader
-from kanban_docker.lanes.model import Lane, Service, Settings
 
 ROOT = Path(__file__).parents[2]
 PAGES = {path.name: path.read_text("utf-8") for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -24,15 +23,9 @@ def test_every_toml_example_loads_as_a_lanes_file(tmp_path, example):
     loader.from_text(tmp_path, EXAMPLES[example])
 
 
-@pytest.mark.parametrize("table", [Lane, Service, Settings])
-def test_every_key_is_described(table):
-    text = PAGES["lanes.md"] + PAGES.get("dashboard.md", "")
-    assert [key for key in table.model_fields if not re.search(rf"`{key}`|^{key} =", text, re.MULTILINE)] == []
-
-
-def test_every_verb_is_mentioned():
-    text = "\n".join(PAGES.values())
-    assert [verb for verb in VERBS if not re.search(rf"(`|kanban-docker ){verb}[`\s]", text)] == []
+def test_the_generated_references_are_current():
+    pages = runpy.run_path(str(ROOT / "scripts" / "make_references.py"))["pages"]()
+    assert [name for name, text in pages.items() if PAGES.get(name) != text] == [], "stale: run `make docs`"
 
 
 def test_the_state_diagram_has_exactly_the_boards_transitions():
