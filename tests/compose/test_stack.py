@@ -35,7 +35,13 @@ def test_the_stack_comes_up_and_finishes_a_card_although_it_is_restarted_and_rec
     assert first.Health == "healthy"
     certificate = (stack.home / "tls" / "cert.pem").read_text()
     with httpx.Client(verify=ssl.create_default_context(cadata=certificate), trust_env=False) as client:
-        assert client.get(f"https://localhost:{stack.port}/healthz").status_code == 200
+        site = f"https://localhost:{stack.port}"
+        assert client.get(f"{site}/healthz").status_code == 200
+        assert client.get(site).status_code != 200
+        link, _, secret = stack.cli("dashboard").partition("#")
+        assert link == f"{site}/sign-in"
+        client.post(link, json={"secret": secret}, headers={"Origin": site}).raise_for_status()
+        assert client.get(site).status_code == 200
 
     shop = Repo(stack.repos / "shop", {"app.txt": "one\n"})
     subprocess.run(["chown", "-R", "{}:{}".format(*stack.user), stack.repos], check=True)
