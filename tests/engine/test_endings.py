@@ -77,7 +77,8 @@ def test_kills_are_told_apart(kanban):
     kanban.configure({"failure_limit": 1}, sh={**SH, "memory": "32m", "max_runtime": "1h"})
     hog = "sh -c 'x=x; while :; do x=$x$x; done'"
     slow = kanban.add("trap '' TERM; sleep 600", max_runtime=1)
-    plain, greedy, survivor = kanban.add("exit 137"), kanban.add(hog), kanban.add(f"{hog} || echo child died")
+    plain, greedy = kanban.add("exit 137"), kanban.add(hog)
+    survivor = kanban.add(f"exec 2>&1; {hog} || echo child died")  # The engine keeps no order between two streams.
     kanban.drain()
 
     assert kanban.outcomes(slow) == ["timed_out"]
