@@ -82,6 +82,10 @@ class BoardPaths(NamedTuple):
         return self.shared / "model.sock"
 
     @property
+    def job_socket(self) -> Path:
+        return self.shared / "job.sock"
+
+    @property
     def setups(self) -> Path:
         return self.state / "setups"
 

@@ -68,7 +68,7 @@ def _checks(ctx: typer.Context) -> Iterator[Check]:
     if hermes.installation(home):
         yield Check("hermes", "ok", f"Shares this board. Its profiles: {', '.join(sorted(hermes.profiles(home)))}")
         yield from (Check("hermes", "warning", caution) for caution in hermes.cautions(home))
-    needs_engine = not config.lanes or any(lane.runtime == "docker" for lane in config.lanes.values())
+    needs_engine = not config.lanes or any(lane.in_container for lane in config.lanes.values())
     try:
         with closing(Engine()) as engine:
             yield from _engine(engine, config, board)
@@ -94,7 +94,7 @@ def _engine(engine: Engine, config: Config, board: Board | None) -> Iterator[Che
     )
     for trait in traits.describe(engine.info, engine.endpoint):
         yield Check("engine", "ok" if trait.is_handled else "warning", trait.text)
-    used = [source for lane in config.lanes.values() if lane.runtime == "docker" for source in images.needed_by(lane)]
+    used = [source for lane in config.lanes.values() if lane.in_container for source in images.needed_by(lane)]
     used += [images.shipped("worker")] * traits.uses_socket_volume(engine.info)  # The relay runs in it.
     present = []
     for source in dict.fromkeys([images.shipped("worker"), *used]):

@@ -48,7 +48,7 @@ def overview(ctx: typer.Context, as_json: AsJson = False) -> None:
 
 def _source(lane: Lane) -> object:
     parts = [str(part) for part in (lane.agent, lane.image or lane.build) if part]
-    return (" on ".join(parts) or "(built in)") if lane.runtime == "docker" else "-"
+    return (" on ".join(parts) or "(built in)") if lane.in_container else "-"
 
 
 @lanes.command()

@@ -28,9 +28,12 @@ def throwaway_board(config: dict[str, Any], inside: Path | None = None) -> Itera
             try:
                 yield board
             finally:
-                with suppress(Unreachable):
-                    for run_id in runtimes.docker.survey():
-                        runtimes.docker.remove(run_id)
+                for name in {lane.get("runtime", "docker") for lane in config["lanes"].values()}:
+                    with suppress(Unreachable):
+                        for run_id in runtimes[name].survey():
+                            runtimes[name].remove(run_id)
+                        if name == "swarm":
+                            runtimes.swarm.links.close_if_unused()
     finally:
         remove_tree(home)
 

@@ -85,6 +85,11 @@ def admit(board: Board, config: Config, card: Card, *, served: bool, sockets: li
         place = place_of(board, config, card, sockets)
         if place.repo and lane.runtime == "pull":
             raise Invalid("a pull lane cannot be given a clone. Assign the card to another lane.")
+        if card.workspace_kind == "dir" and lane.runtime == "swarm":
+            raise Invalid(
+                "a dir: workspace is a folder on this machine, which a Swarm's nodes do not share. "
+                "Assign the card to a lane that runs here, or use a scratch or worktree workspace."
+            )
         logs.next_offset(board.paths.log(card.id), lane.max_log)  # A log that cannot be used stops this card only.
         if not served and receipts.grants(board, card.id):
             return None  # The host that it was granted is behind a proxy that only `serve` runs.
@@ -141,7 +146,7 @@ def _workspace_columns(card: Card, place: Place) -> dict[str, Any]:
 
 def _terms(board: Board, card: Card, lane: Lane, folder: Path, lease: float, served: bool) -> claims.Terms:
     own_limit = card.max_runtime_seconds if (card.max_runtime_seconds or 0) > 0 else None
-    shown = lane.model_dump(include={"memory", "cpus", "pids", "token_budget"}) if lane.runtime == "docker" else {}
+    shown = lane.model_dump(include={"memory", "cpus", "pids", "token_budget"}) if lane.in_container else {}
     return claims.Terms(
         lane=card.assignee or "",
         runtime=lane.runtime,

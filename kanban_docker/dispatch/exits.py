@@ -19,6 +19,10 @@ def meaning(
     output = f"\n\nLast output:\n{tail}" if tail else ""
     status = worker.exit_code if worker else None
     is_check = claim.step in ("check", "land")
+    if worker and worker.is_lost:
+        if status is None:
+            return Failed("reclaimed", f"{worker.problem}{output}", charged=False)
+        return Blocked(f"its workspace could not be brought back from its node: {worker.problem}", "capability")
     if claim.stop_reason == "timed_out":
         cause = f"stopped at its time limit of {format_duration(claim.time_limit or 0)}{output}"
         return Judged(False, cause) if is_check else Failed("timed_out", cause)

@@ -122,6 +122,9 @@ def _held(board: Board, claim: Claim) -> Explanation:
     if claim.verdict_at is not None:
         return Explanation("finishing", f"{run} has given its verdict; the card moves when its worker exits.")
     if claim.started_at is None:
+        if (event := events.latest(board, claim.task_id, "unplaced")) and event.run_id == claim.run_id:
+            cause = f"{run} waits for a node. Swarm says: {event.facts.get('reason')}"
+            return Explanation("unplaced", cause, "kanban-docker doctor")
         return Explanation("starting", f"{run} is starting: its workspace, setup and services come first.")
     limit = f" of {format_duration(claim.time_limit)}" if claim.time_limit else ""
     cause = f"{run} has been working for {format_duration(now - claim.started_at)}{limit}."

@@ -2,9 +2,11 @@
 
 import dataclasses
 import os
+from functools import partial
 from pathlib import Path, PurePosixPath
+from typing import Any
 
-from kanban_docker.board import cards, claims, context, deliveries, dossier, limits, receipts, snapshot, work
+from kanban_docker.board import cards, claims, context, deliveries, dossier, events, limits, receipts, snapshot, work
 from kanban_docker.board.attachments import Attachment
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
@@ -42,7 +44,7 @@ def prepare(board: Board, claim: Claim, lane: Lane, credentials: Credentials) ->
     launch = gather(board, claim.task_id, claim.lane, lane, workspace, claim.run_id)
     if role == "reviewer":
         launch = _with_review_files(board, claim, launch)
-    has_egress = lane.runtime == "docker" and not lane.network
+    has_egress = lane.in_container and not lane.network
     has_egress &= bool(lane.agent or lane.allow_hosts is not None or receipts.grants(board, claim.task_id))
     variables = {
         **(proxy_variables(credentials.token(claim, "egress")) if has_egress else {}),
@@ -61,8 +63,15 @@ def prepare(board: Board, claim: Claim, lane: Lane, credentials: Credentials) ->
         read_only=role == "orchestrator",
         needs_relay=bool(has_egress or lane.agent or lane.services),
         is_wanted=lambda: claims.get(board, claim.run_id).current,
+        tell=partial(_tell, board, claim),
     )
     return agents.equip(launch, role, board.paths.home) if lane.agent and role != "check" else launch
+
+
+def _tell(board: Board, claim: Claim, kind: str, facts: dict[str, Any]) -> None:
+    with board.write():
+        if claims.get(board, claim.run_id).current:
+            events.add(board, claim.task_id, kind, facts, claim.run_id)
 
 
 def _lay_out_workspace(board: Board, claim: Claim, lane: Lane) -> None:

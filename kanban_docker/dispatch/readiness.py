@@ -80,6 +80,8 @@ class Readiness:
             raise CannotStart(hermes.name_clash(name))
         if lane.needs_proxy and not self._serving:
             raise CannotStart("it needs the proxy, which only `kanban-docker serve` runs.")
+        if lane.runtime == "swarm" and not self._serving:
+            raise CannotStart("its jobs report to `kanban-docker serve`. Run that instead.")
         for source, _ in lane.mounts:
             if not source.exists() or source.resolve() != source:
                 raise CannotStart(f"{source}, in its mounts, does not exist or has become a link. Check the path.")

@@ -130,7 +130,7 @@ class Dispatcher:
 
     def runtimes_in_use(self, held: list[Claim]) -> set[str]:
         names = [claim.runtime for claim in held] + [lane.runtime for lane in self.lanes.current.lanes.values()]
-        return set(map(family, names))
+        return set(map(family, names)) | ({"docker"} if "swarm" in names else set())  # For its setup and saving
 
     def _own_lanes(self) -> list[str]:
         return [name for name, lane in self.lanes.current.lanes.items() if lane.runtime != "pull"]

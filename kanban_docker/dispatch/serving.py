@@ -15,6 +15,7 @@ from kanban_docker.dispatch.lock import dispatch_lock
 from kanban_docker.dispatch.reconcile import BUSY_TICK, IDLE_TICK, Dispatcher
 from kanban_docker.errors import KanbanError, Unavailable
 from kanban_docker.lanes.loader import LiveConfig
+from kanban_docker.lanes.model import CONTAINER_RUNTIMES
 from kanban_docker.runtimes.protocol import Unreachable
 
 log = logging.getLogger(__name__)
@@ -53,7 +54,8 @@ class Server:
         self.dispatcher.only = task_id
         while deliveries.under_way(self._board, task_id):
             pause = self._pass()
-            if not self._awaits_runtime({"docker"}) and pause is None and deliveries.under_way(self._board, task_id):
+            is_stuck = not self._awaits_runtime(CONTAINER_RUNTIMES) and pause is None
+            if is_stuck and deliveries.under_way(self._board, task_id):
                 raise Unavailable(f"{task_id} is left for the next dispatcher. {explain(self._board, task_id).cause}")
             self._sleep(_POLL)
 
@@ -110,7 +112,7 @@ class Server:
     def _has_work_left(self, wait_for_pullers: bool) -> bool:
         ready = queue.ready_assignees(self._board)
         waiting = {lane.runtime for name, lane in self.dispatcher.lanes.current.lanes.items() if name in ready}
-        waiting |= {"docker"} if deliveries.under_way(self._board) else set()
+        waiting |= CONTAINER_RUNTIMES if deliveries.under_way(self._board) else set()
         return self._awaits_runtime(waiting) or (wait_for_pullers and "pull" in waiting)
 
     def _awaits_runtime(self, needed: set[str]) -> bool:

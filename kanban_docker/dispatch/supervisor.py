@@ -14,7 +14,6 @@ from kanban_docker.board.store import Board
 from kanban_docker.dispatch import agents, conclusion, exits, launching, verdicts
 from kanban_docker.dispatch.credentials import Credentials
 from kanban_docker.dispatch.delivery.flow import Evidence
-from kanban_docker.dispatch.delivery.saving import SAVER
 from kanban_docker.dispatch.logs import RunLog
 from kanban_docker.dispatch.setups import BrokenByTheWork, Setups
 from kanban_docker.dispatch.verdicts import Judged
@@ -66,11 +65,9 @@ class Supervisor:
         self.unwatched.discard(claim.run_id)
         try:
             launch = launching.prepare(self._board, claim, lane, self.credentials)
-            if claim.runtime == "docker":
-                if (launch.borrowed or launch.needs_relay) and not lane.repo and not lane.needs_proxy:
-                    self._runtimes.docker.prepare(
-                        SAVER, log.info
-                    )  # The card needs the built-in image; its lane did not.
+            if lane.in_container:
+                if launch.borrowed or launch.needs_relay:  # The card may need the built-in image where its lane did not.
+                    self._runtimes.docker.require_own_image(log.info)
                 launch = self.setups.apply(claim, launch)
             worker = self._runtimes[claim.runtime].start(launch)
         except BrokenByTheWork as error:
@@ -212,7 +209,7 @@ class Supervisor:
         masker, watched = self.credentials.masker(claim), claim.run_id not in self.unwatched
         tail = self._log(claim).finish() if claim.handle else ""
         lane, now = Lane.model_validate_json(claim.terms), self._board.clock()
-        ending = conclusion.from_verdict(self._board, claim, masker)
+        ending = None if worker and worker.is_lost else conclusion.from_verdict(self._board, claim, masker)
         ending = ending or exits.meaning(claim, lane, worker, now=now, watched=watched, tail=tail)
         went_badly = isinstance(ending, Failed) or (isinstance(ending, Judged) and not ending.passed)
         if (

@@ -21,7 +21,7 @@ def visit(
 ) -> int:
     card, runtime = cards.get(board, task_id), runtimes.docker
     lane = config.lanes.get(card.assignee or "")
-    if lane is None or lane.runtime != "docker":
+    if lane is None or not lane.in_container:
         raise Invalid(f"{task_id} is not on a container lane, so it has no sandbox. See `kanban-docker lanes`.")
     if not runtime.is_ready(lane):
         runtime.prepare(lane, tell)

@@ -69,7 +69,8 @@ class Desk:
         verdict.require_fit(self._claim)
         if verdict.artifacts and self._claim.runtime == "pull":
             raise Invalid("the board cannot read a pull worker's files. Upload them as attachments.")
-        if self._claim.verdict is None:  # So that the worker hears of a wrong path while it can still mend it.
+        # So that the worker hears of a wrong path while it can still mend it. A Swarm job's files come later.
+        if self._claim.verdict is None and self._claim.runtime != "swarm":
             verdicts.read_artifacts(verdict, self._claim, self._masker)
         claims.store_verdict(self._board, self._claim.run_id, verdict.masked(self._masker).model_dump_json())
         return {"task_id": self._claim.task_id, "run_id": self._claim.run_id, "outcome": verdict.outcome}

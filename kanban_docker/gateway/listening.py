@@ -117,6 +117,7 @@ def listening(
         paths.socket: partial(servers.api, dispatcher, closing, None, None),
         paths.egress_socket: partial(servers.egress, dispatcher, closing),
         paths.model_socket: partial(servers.model, dispatcher, closing),
+        paths.job_socket: partial(servers.jobs, dispatcher, closing),
     }
     with ExitStack() as stack:
         endpoints = []

@@ -62,6 +62,13 @@ def model(dispatcher: "Dispatcher", closing: threading.Event, listener: socket.s
     _run(until_closed())
 
 
+def jobs(dispatcher: "Dispatcher", closing: threading.Event, listener: socket.socket) -> None:
+    with _loading:
+        from kanban_docker.gateway.jobs import JobDesk
+
+    _run(_http(JobDesk(dispatcher.runtimes.swarm.jobs), listener, closing))
+
+
 async def _http(app: "ASGIApp", listener: socket.socket, closing: threading.Event, **tls: Any) -> None:
     with _loading:
         import asyncio

@@ -12,7 +12,7 @@ from kanban_docker.lanes import file, hermes
 from kanban_docker.lanes.file import LanesError
 from kanban_docker.lanes.model import HUMAN, Config, Lane, Service, Settings
 
-BUILT_IN_RUNTIMES = ("docker", "process", "pull")
+BUILT_IN_RUNTIMES = ("docker", "swarm", "process", "pull")
 PLUGIN_GROUP = "kanban_docker.runtimes"
 
 _EXPECTED = {
@@ -82,7 +82,7 @@ def unfit_to_review(config: Config, reviewer: str, authors: set[str]) -> str | N
         return f"there is no lane '{reviewer}'.{did_you_mean(reviewer, config.lanes)}"
     if reviewer in authors:
         return f"lane '{reviewer}' cannot review its own work. Name another lane."
-    if config.lanes[reviewer].runtime != "docker":
+    if not config.lanes[reviewer].in_container:
         return f"lane '{reviewer}' cannot review: a reviewer handles a worker's files, so it must run in a container."
     return None
 

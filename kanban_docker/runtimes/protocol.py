@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from kanban_docker.board.cards import Card
 from kanban_docker.errors import KanbanError, Unavailable
@@ -69,6 +69,7 @@ class Launch:
     is_setup: bool = False
     needs_relay: bool = False
     is_wanted: Callable[[], bool] = lambda: True  # Asked during long waits
+    tell: Callable[[str, dict[str, Any]], None] = lambda kind, facts: None  # Adds an event to the run
 
 
 def proxy_variables(token: str) -> dict[str, str]:
@@ -103,7 +104,8 @@ class Worker:
     started_at: float | None = None
     exit_code: int | None = None  # None after an exit: the status was lost
     out_of_memory: bool = False
-    problem: str | None = None  # Why there is no exit status
+    problem: str | None = None  # Why there is no exit status, or why it is lost
+    is_lost: bool = False  # What it wrote has not come back, so its verdict is void.
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 

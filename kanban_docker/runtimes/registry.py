@@ -13,11 +13,12 @@ from kanban_docker.runtimes.pull import PullRuntime
 
 if TYPE_CHECKING:
     from kanban_docker.runtimes.docker.runtime import DockerRuntime
+    from kanban_docker.runtimes.swarm.runtime import SwarmRuntime
 
 
 def family(name: str) -> str:
     """Plugins are ways to start a process, and a claim made by hand is a pull."""
-    return {"docker": "docker", "pull": "pull", "manual": "pull"}.get(name, "process")
+    return {"docker": "docker", "swarm": "swarm", "pull": "pull", "manual": "pull"}.get(name, "process")
 
 
 class Runtimes:
@@ -27,7 +28,7 @@ class Runtimes:
         self._instance = identity.instance(board)
         self._spawn_fns = spawn_fns or {}
         self._loaded: dict[str, Runtime] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def __getitem__(self, name: str) -> Runtime:
         with self._lock:
@@ -39,12 +40,16 @@ class Runtimes:
     def docker(self) -> "DockerRuntime":
         return cast("DockerRuntime", self["docker"])
 
+    @property
+    def swarm(self) -> "SwarmRuntime":
+        return cast("SwarmRuntime", self["swarm"])
+
     def sockets(self, lane: Lane) -> list[str]:
         """The engine's socket, which the lane's workers must never be given."""
-        return [self.docker.engine.endpoint.removeprefix("unix://")] if lane.runtime == "docker" else []
+        return [self.docker.engine.endpoint.removeprefix("unix://")] if lane.in_container else []
 
     def close(self) -> None:
-        for runtime in self._loaded.values():
+        for runtime in reversed(self._loaded.values()):  # A later one may use an earlier.
             runtime.close()
 
     def _load(self, name: str) -> Runtime:
@@ -52,6 +57,10 @@ class Runtimes:
             from kanban_docker.runtimes.docker.runtime import DockerRuntime
 
             return DockerRuntime(self._paths, self._instance)
+        if name == "swarm":
+            from kanban_docker.runtimes.swarm.runtime import SwarmRuntime
+
+            return SwarmRuntime(self._paths, self._instance, self.docker)
         if name == "process":
             from kanban_docker.runtimes.process.runtime import ProcessRuntime
 

@@ -16,7 +16,7 @@ from kanban_docker.workspaces.git import clone
 def make_for_worker(board: Board, claim: Claim, lane: Lane) -> None:
     """A retry gets the clone that the last run left, unless the work has moved on without it."""
     commits = code.take_in_edits(board, work.find(board, claim.task_id) or code.begin(board, claim.task_id, lane))
-    folder, on_host = Path(claim.workspace), claim.runtime != "docker"
+    folder, on_host = Path(claim.workspace), not lane.in_container
     is_intact = commits.clone_at and folder.is_dir() and clone.sources_of(folder).is_dir()
     # What a container has written to must never be used on the host.
     is_usable = is_intact and commits.clone_on_host == on_host

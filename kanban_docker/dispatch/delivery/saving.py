@@ -29,7 +29,7 @@ _SCRIPT = """
     SKELETON="$in/skeleton" MESSAGE="$in/message" OUT="${KANBAN_RESULT%/*}" exec sh "$in/save.sh"
 """
 # The worker's git config can name a filter that never ends.
-SAVER = Lane(command=["sh", "-c", _SCRIPT], max_runtime=600)
+_SAVER = Lane(command=["sh", "-c", _SCRIPT], max_runtime=600)
 
 
 def save(board: Board, runtimes: Runtimes, claim: Claim) -> list[str]:
@@ -99,8 +99,8 @@ def _pack(board: Board, runtimes: Runtimes, claim: Claim, commits: Work) -> Path
     variables = {**code.git_identity(claim.lane), "BRANCH": commits.branch, "KNOWN": " ".join(filter(None, known))}
     if not commits.clone_on_host:
         borrowed = clone.borrowed(workspace)
-        launch = Launch(claim.run_id, card, SAVER, workspace, variables, folder, borrowed=borrowed)
-        runtimes.docker.prepare(SAVER, lambda _: None)
+        launch = Launch(claim.run_id, card, _SAVER, workspace, variables, folder, borrowed=borrowed)
+        runtimes.docker.prepare(_SAVER, lambda _: None)
         status, output = runtimes.docker.errand(launch)
     else:  # This clone has only ever been written to by programs that run on the host anyway.
         places = {"KANBAN_CONTEXT": f"{folder.inputs}/", "KANBAN_RESULT": str(folder.result)}
@@ -108,7 +108,7 @@ def _pack(board: Board, runtimes: Runtimes, claim: Claim, commits: Work) -> Path
         environment = {"PATH": os.environ.get("PATH", os.defpath), **variables, **places, **safe}
         try:
             done = subprocess.run(
-                ["sh", "-c", _SCRIPT], cwd=workspace, env=environment, capture_output=True, timeout=SAVER.max_runtime
+                ["sh", "-c", _SCRIPT], cwd=workspace, env=environment, capture_output=True, timeout=_SAVER.max_runtime
             )
             status, output = done.returncode, done.stderr.decode(errors="replace")
         except subprocess.TimeoutExpired:

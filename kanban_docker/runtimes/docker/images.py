@@ -42,6 +42,9 @@ class Image(NamedTuple):
     id: str
     search_path: str
     size: int
+    entrypoint: list[str]
+    command: list[str]
+    digests: list[str]
 
 
 def shipped(name: str) -> Source:
@@ -64,8 +67,8 @@ def source_of(lane: Lane) -> Source:
 
 
 def needed_by(lane: Lane) -> list[Source]:
-    """Its relay runs in the built-in image, and so does the saving of a code card."""
-    helpers = [shipped("worker")] if lane.needs_proxy or lane.services or lane.repo else []
+    """Its relay or its Swarm's links run in the built-in image, and so does the saving of a code card."""
+    helpers = [shipped("worker")] if lane.needs_proxy or lane.services or lane.repo or lane.runtime == "swarm" else []
     return list(
         dict.fromkeys([source_of(lane), *helpers, *(named(service.image) for service in lane.services.values())])
     )
@@ -92,7 +95,9 @@ def find(engine: Engine, source: Source) -> Image | None:
     config = found.get("Config") or {}
     if source.folder and (config.get("Labels") or {}).get(_SOURCE_LABEL) != _stamp(engine, source):
         return None
-    return Image(found["Id"], environment(config).get("PATH", _DEFAULT_PATH), found["Size"])
+    runs = config.get("Entrypoint") or [], config.get("Cmd") or []
+    search_path = environment(config).get("PATH", _DEFAULT_PATH)
+    return Image(found["Id"], search_path, found["Size"], *runs, found.get("RepoDigests") or [])
 
 
 def environment(config: Mapping[str, Any]) -> dict[str, str]:
@@ -127,7 +132,7 @@ def fetch(engine: Engine, source: Source, progress: Progress, options: BuildOpti
             else:
                 repository, tag = parse_repository_tag(source.tag)
                 stream = api.pull(repository, tag or "latest", stream=True, decode=True)
-            _follow(stream, progress)
+            follow(stream, progress)
         if not find(engine, source):
             raise Refused(500, "the engine stopped part of the way through")
     except Refused as error:
@@ -141,7 +146,7 @@ def fetch(engine: Engine, source: Source, progress: Progress, options: BuildOpti
         ) from error
 
 
-def _follow(stream: Iterable[Mapping[str, Any]], progress: Progress) -> None:
+def follow(stream: Iterable[Mapping[str, Any]], progress: Progress) -> None:
     """Failures arrive inside a reply whose status is 200."""
     recent: deque[str] = deque(maxlen=3)
     for update in stream:

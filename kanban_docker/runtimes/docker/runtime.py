@@ -51,6 +51,11 @@ class DockerRuntime:
             images.ensure(self.engine, source, progress)
             self._images.pop(source, None)
 
+    def require_own_image(self, progress: Progress) -> None:
+        """The built-in one, in which relays and the saving of commits run."""
+        if not self._images.get(source := images.shipped("worker")):
+            images.ensure(self.engine, source, progress)
+
     def image(self, source: images.Source) -> images.Image:
         if image := self._images.get(source) or images.find(self.engine, source):
             return image

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from kanban_docker.guest.tunnel import MOST_CONNECTIONS
 from kanban_docker.home import BoardPaths
-from kanban_docker.lanes.model import API_PORT, EGRESS_PORT, MODEL_PORT, Service
+from kanban_docker.lanes.model import API_PORT, EGRESS_PORT, MODEL_PORT, Lane, Service
 from kanban_docker.runtimes.docker.images import Image
 from kanban_docker.runtimes.docker.traits import has_security_option, uses_socket_volume
 from kanban_docker.runtimes.protocol import Launch, path_variables
@@ -15,9 +15,9 @@ from kanban_docker.workspaces.owner import worker_ids
 LABEL = "kanban-docker"
 WORKSPACES = PurePosixPath("/workspaces")
 # Setup runs here, and its workers get their workspace here too, so that the paths that it wrote down hold.
-_STABLE_WORKSPACE = WORKSPACES / "current"
+STABLE_WORKSPACE = WORKSPACES / "current"
 HOME = "/home/worker"
-_INPUTS, _OUTPUTS, _SHARED = (PurePosixPath("/kanban", name) for name in ("in", "out", "shared"))
+INPUTS, OUTPUTS, _SHARED = (PurePosixPath("/kanban", name) for name in ("in", "out", "shared"))
 _SOCKET_VOLUME = PurePosixPath("/kanban/sockets")
 _PROGRAMS = "/usr/local/bin"
 
@@ -71,6 +71,11 @@ def account_files(host: Host) -> dict[str, str]:
     }
 
 
+def log_size(lane: Lane) -> int:
+    """Room for all that the card's log keeps. An agent's output is much longer than the steps made of it."""
+    return (20 if lane.agent else 2) * lane.max_log + 2**20
+
+
 def container_config(
     launch: Launch,
     paths: BoardPaths,
@@ -81,9 +86,8 @@ def container_config(
 ) -> dict[str, Any]:
     lane = launch.lane
     scratch = f"rw,exec,nosuid,nodev,size={lane.tmp_size},uid={host.uid},gid={host.gid}"
-    # Room for all that the card's log keeps. An agent's output is much longer than the steps made of it.
-    log_size = (20 if lane.agent else 2) * lane.max_log + 2**20
-    config = _confined(launch, paths, host, image, _Limits(lane.memory, lane.cpus, lane.pids, log_size), relay_network)
+    limits = _Limits(lane.memory, lane.cpus, lane.pids, log_size(lane))
+    config = _confined(launch, paths, host, image, limits, relay_network)
     config["HostConfig"] |= {
         "Tmpfs": dict.fromkeys(["/tmp"] if launch.home else ["/tmp", HOME], scratch),
         "Mounts": [*_mounts(launch, paths, read_only_paths), *_socket_volume(paths, host)],
@@ -91,8 +95,8 @@ def container_config(
     return config | {
         "Entrypoint": [""] if lane.entrypoint == [] else lane.entrypoint,
         "Cmd": lane.command,
-        "Env": _pairs(_environment(launch, host, image)),
-        "WorkingDir": str(_STABLE_WORKSPACE if launch.is_setup else WORKSPACES / launch.card.id),
+        "Env": _pairs(environment(launch, host, image)),
+        "WorkingDir": str(STABLE_WORKSPACE if launch.is_setup else WORKSPACES / launch.card.id),
     }
 
 
@@ -176,7 +180,7 @@ def _pairs(variables: Mapping[str, str]) -> list[str]:
     return [f"{name}={value}" for name, value in variables.items()]
 
 
-def _environment(launch: Launch, host: Host, image: Image) -> dict[str, str]:
+def environment(launch: Launch, host: Host, image: Image) -> dict[str, str]:
     search_path = image.search_path.split(":")
     return {
         "HOME": HOME,
@@ -189,9 +193,9 @@ def _environment(launch: Launch, host: Host, image: Image) -> dict[str, str]:
         **path_variables(
             workspace=WORKSPACES / launch.card.id,
             root=WORKSPACES,
-            database=_INPUTS / "kanban.db",
-            inputs=_INPUTS,
-            result=_OUTPUTS / "result.json",
+            database=INPUTS / "kanban.db",
+            inputs=INPUTS,
+            result=OUTPUTS / "result.json",
             socket=host.socket_folder / "api.sock",
         ),
     }
@@ -199,7 +203,7 @@ def _environment(launch: Launch, host: Host, image: Image) -> dict[str, str]:
 
 def _mounts(launch: Launch, paths: BoardPaths, read_only_paths: Sequence[PurePosixPath]) -> list[dict[str, Any]]:
     folder = launch.folder
-    places = [WORKSPACES / launch.card.id, *([_STABLE_WORKSPACE] if launch.home or launch.lane.setup else [])]
+    places = [WORKSPACES / launch.card.id, *([STABLE_WORKSPACE] if launch.home or launch.lane.setup else [])]
     system_files = ("passwd", "group") if launch.lane.network else ("passwd", "group", "hosts")
     return [
         *(_bind(launch.workspace, place, writable=not launch.read_only) for place in places),
@@ -207,8 +211,8 @@ def _mounts(launch: Launch, paths: BoardPaths, read_only_paths: Sequence[PurePos
         *([_bind(launch.home, PurePosixPath(HOME), writable=True)] if launch.home else []),
         *(_bind(source, PurePosixPath(target)) for source, target in launch.lane.mounts),
         *(_bind(source, WORKSPACES / place) for source, place in launch.borrowed),
-        _bind(folder.inputs, _INPUTS),
-        _bind(folder.outputs, _OUTPUTS, writable=True),
+        _bind(folder.inputs, INPUTS),
+        _bind(folder.outputs, OUTPUTS, writable=True),
         # The folder, not the socket in it: a restarted dispatcher makes a new socket.
         _bind(paths.shared, _SHARED),
         _bind(paths.shared / "bin" / "kanban", PurePosixPath(_PROGRAMS, "kanban")),

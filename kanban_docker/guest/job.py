@@ -1,0 +1,189 @@
+"""The first process of a Swarm job. It fetches a run, confines and watches its worker, and sends back what that made.
+
+It is root so that the worker can neither stop it nor read its token. It always exits with 0, or Swarm would try again.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import http.client
+import json
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from typing import IO, Any
+from urllib.parse import urlencode
+
+from . import archive, confinement, relay
+from .toolbox import SHARED
+
+TOKEN_FILE = "/run/secrets/job"
+PLACE_VARIABLE = "KANBAN_PLACE"
+LARGEST_REPORT = 2**20
+LARGEST_RESULT = 8 * 2**20 + 1  # Just enough for the board to see that one is too large
+_SPOOL = "/kanban/spool"
+_TAIL = 64 * 1024
+
+
+class Board(http.client.HTTPConnection):
+    """One for each thread."""
+
+    def __init__(self, patience: float) -> None:
+        super().__init__("board", timeout=patience, blocksize=relay.CHUNK)
+        with open(TOKEN_FILE) as token:
+            self._headers = {"Authorization": f"Bearer {token.read()}"}
+
+    def connect(self) -> None:
+        self.sock = relay.connect(f"{SHARED}/job.sock")
+        self.sock.settimeout(self.timeout)
+
+    def call(self, path: str, body: bytes | IO[bytes] = b"", save_to: IO[bytes] | None = None, **query: Any) -> Any:
+        """Tries for as long as it takes. If the board has given the run up, the whole container ends here."""
+        while True:
+            size = len(body) if isinstance(body, bytes) else body.seek(0, os.SEEK_END) + body.seek(0)
+            with suppress(OSError, http.client.HTTPException):
+                self.request("POST", f"/{path}?{urlencode(query)}", body, {**self._headers, "Content-Length": str(size)})
+                reply = self.getresponse()
+                if 400 <= reply.status < 500:
+                    os._exit(0)
+                if reply.status == 200 and not save_to:
+                    return json.loads(reply.read())
+                if reply.status == 200 and save_to:
+                    save_to.truncate(save_to.seek(0))
+                    shutil.copyfileobj(reply, save_to)
+                    if not reply.length:  # Or it was cut short.
+                        return None
+            self.close()
+            time.sleep(0.25)
+
+
+class Reporter:
+    """Sends the output and the result file as they grow, and hears whether the worker must stop."""
+
+    def __init__(self, order: dict[str, Any]) -> None:
+        self.worker: int | None = None
+        self._order, self._board, self._turn = order, Board(10), threading.Lock()
+        self._log = os.open(f"{_SPOOL}/log", os.O_RDWR | os.O_CREAT | os.O_APPEND)
+        self._sent, self._sent_result, self._sent_signal = 0, hashlib.sha256().digest(), None
+
+    def record(self, output: int) -> None:
+        """Past the log's cap only the ending is kept."""
+        room, tail = self._order["log_size"], b""
+        while chunk := os.read(output, relay.CHUNK):
+            self.write(chunk[:room])
+            room, tail = max(room - len(chunk), 0), (tail + chunk[room:])[-2 * _TAIL :]
+        self.write(tail)
+
+    def write(self, content: bytes) -> None:
+        with suppress(OSError):  # A full disk must not hold the worker up.
+            os.write(self._log, content)
+
+    def keep_reporting(self) -> None:
+        while True:
+            time.sleep(self.report())
+
+    def report(self) -> float:
+        """Return the seconds until the next report is due."""
+        with self._turn:
+            if (digest := hashlib.sha256(result := self._result()).digest()) != self._sent_result:
+                self._board.call("result", result)
+                self._sent_result = digest
+            while True:
+                chunk = os.pread(self._log, LARGEST_REPORT, self._sent)
+                reply = self._board.call("report", chunk, offset=self._sent)
+                self._sent = reply["offset"]
+                if self.worker and reply["signal"] not in (None, self._sent_signal):
+                    self._sent_signal = reply["signal"]
+                    with suppress(ProcessLookupError):
+                        os.kill(self.worker, signal.Signals[reply["signal"]])
+                if len(chunk) < LARGEST_REPORT:
+                    return float(reply["pause"])
+
+    def _result(self) -> bytes:
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        with suppress(OSError), open(self._order["result"], "rb", opener=lambda path, _: os.open(path, flags)) as file:
+            if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                return file.read(LARGEST_RESULT)
+        return b""
+
+
+def _move_in(board: Board, order: dict[str, Any]) -> None:
+    owner = order["uid"], order["uid"]
+    with tempfile.TemporaryFile(dir=_SPOOL) as payload:
+        board.call("payload", save_to=payload)
+        payload.seek(0)
+        archive.unpack(payload, "/", owner, order["volumes"])
+    for path in order["writable"]:
+        os.makedirs(path, exist_ok=True)
+        os.chown(path, *owner)
+    for link, target in order["links"].items():
+        os.symlink(target, link)
+    for route in map(relay.listen, order["relay"]):
+        threading.Thread(target=relay.accept, args=route).start()
+
+
+def _work(order: dict[str, Any], reporter: Reporter) -> int:
+    """Run the worker, and return its exit status as an engine would give it."""
+    with open("/proc/self/environ", "rb") as own:  # The image's variables, without those that Python adds.
+        inherited = dict(os.fsdecode(entry).partition("=")[::2] for entry in own.read().split(b"\0") if entry)
+    del inherited[PLACE_VARIABLE]
+    reading, writing = os.pipe()
+    os.fchown(writing, order["uid"], order["uid"])  # So that it can open /dev/stdout.
+    recorder = threading.Thread(target=reporter.record, args=(reading,))
+    recorder.start()
+    try:
+        worker = subprocess.Popen(
+            order["command"],
+            cwd=order["workspace"],
+            env={**inherited, **order["environment"]},
+            stdin=subprocess.DEVNULL,
+            stdout=writing,
+            stderr=writing,
+            user=order["uid"],
+            group=order["uid"],
+            extra_groups=[],
+            start_new_session=True,
+        )
+    except OSError as error:
+        reporter.write(f"cannot run {order['command'][0]}: {error.strerror}\n".encode())
+        return 127 if isinstance(error, FileNotFoundError) else 126
+    finally:
+        os.close(writing)
+    reporter.worker = worker.pid
+    while (ended := os.wait())[0] != worker.pid:  # Orphans are ours to reap.
+        pass
+    reporter.worker = None
+    confinement.kill_all_others()
+    recorder.join()
+    return os.WEXITSTATUS(ended[1]) if os.WIFEXITED(ended[1]) else 128 + os.WTERMSIG(ended[1])
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    os.mkdir(_SPOOL, 0o700)
+    board = Board(600)
+    ending: dict[str, Any] = {}
+    task, node, hostname = os.environ[PLACE_VARIABLE].split(" ", 2)
+    order = Board(10).call("take", task=task, node=node, hostname=hostname)
+    reporter = Reporter(order)
+    threading.Thread(target=reporter.keep_reporting).start()
+    with tempfile.TemporaryFile(dir=_SPOOL) as workspace:
+        try:
+            confinement.cut_network()
+            _move_in(board, order)
+            confinement.bar_privileges()
+            ending = {"status": _work(order, reporter), "out_of_memory": int(confinement.ran_out_of_memory())}
+            if order["returns_workspace"]:
+                archive.pack(workspace, [archive.Part(order["workspace"], "workspace")])
+        except (OSError, archive.Unfit) as error:
+            ending["problem"] = str(error)[:1000]
+        reporter.report()
+        board.close()  # It has been idle for as long as the worker ran.
+        board.call("end", b"" if "problem" in ending else workspace, **ending)
+    os._exit(0)

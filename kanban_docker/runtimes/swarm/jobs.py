@@ -1,0 +1,232 @@
+"""What the board knows of each job. Swarm places it; all else comes from its own reports."""
+
+import hmac
+import os
+import secrets
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from kanban_docker import files
+from kanban_docker.errors import KanbanError
+from kanban_docker.guest import archive
+from kanban_docker.home import BoardPaths
+from kanban_docker.runtimes.protocol import TAIL_BYTES, Output, RunFolder, Worker
+from kanban_docker.workspaces import owner
+from kanban_docker.workspaces.untrusted import remove_tree
+
+_REPORTS_A_SECOND = 100
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 4.0  # The gateway drops a connection that is idle for 5 s.
+
+
+class Over(KanbanError):
+    """The board wants nothing more from this job."""
+
+
+class Place(BaseModel):
+    task: str
+    node: str
+    hostname: str
+
+
+class Exit(BaseModel):
+    status: int | None = None
+    out_of_memory: bool = False
+    problem: str | None = None  # Why its workspace has not come back
+
+
+class Record(BaseModel):
+    token: str
+    order: dict[str, Any]
+    workspace: Path
+    image_id: str
+    place: Place | None = None
+    started_at: float | None = None
+    exit: Exit | None = None
+
+
+class Job:
+    """It is on disk from the moment that a task takes it. An offer dies with the dispatcher that made it."""
+
+    def __init__(self, folder: RunFolder, record: Record, changed: Callable[[], None]) -> None:
+        self.record, self.heard_at = record, time.monotonic()
+        self.signal: str | None = None
+        self.root = folder.root / "job"
+        self._folder, self._changed = folder, changed
+        self._is_void = False
+        self._news = threading.Condition()
+
+    @property
+    def payload(self) -> Path:
+        return self.root / "payload.tar"
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self.record.place) and not (self.record.exit or self._is_void)
+
+    def worker(self) -> Worker | None:
+        record, left = self.record, self.record.exit
+        if not record.place:
+            return None
+        return Worker(
+            "exited" if left else "alive",
+            handle=record.place.task,
+            image_id=record.image_id,
+            started_at=record.started_at,
+            exit_code=left and left.status,
+            out_of_memory=bool(left and left.out_of_memory),
+            problem=left and left.problem,
+            is_lost=bool(left and left.problem),
+            environment=record.order["environment"],
+        )
+
+    def take(self, place: Place) -> dict[str, Any]:
+        """Only the first task to ask gets the run, whatever others Swarm may start."""
+        with self._news:
+            if self._is_void or self.record.place not in (None, place):
+                raise Over("another task has this run")
+            if not self.record.place:
+                self._store(place=place, started_at=time.time())
+        return self.record.order
+
+    def wait_until_taken(self, patience: float) -> Place | None:
+        with self._news:
+            return self._news.wait_for(lambda: self.record.place, patience)
+
+    def withdraw(self) -> bool:
+        """Return False if a task has taken it after all."""
+        with self._news:
+            self._is_void = not self.record.place
+            return self._is_void
+
+    def append(self, offset: int, output: bytes) -> int:
+        """Return how much of the output is here."""
+        with self._news:
+            self.require_running()
+            with open(self.root / "log", "ab") as log:
+                if output and offset == log.tell() and offset <= self.record.order["log_size"] + 2 * TAIL_BYTES:
+                    log.write(output)
+                    self._news.notify_all()
+                return log.tell()
+
+    def store_result(self, content: bytes) -> None:
+        with self._news:
+            self.require_running()
+            files.replace(self._folder.result, content)
+
+    def come_back(self, left: Exit, workspace: Path) -> None:
+        """Put the archive's contents in the place of the workspace, unless the job is given up first."""
+        staging = workspace.with_suffix(".folder")
+        try:
+            if self.record.order["returns_workspace"] and not left.problem:
+                left.problem = _unpack(workspace, staging)
+            with self._news:
+                self.require_running()
+                if self.record.order["returns_workspace"] and not left.problem:
+                    with suppress(FileNotFoundError):
+                        self.record.workspace.rename(staging / "old")
+                    (staging / "new" / "workspace").rename(self.record.workspace)
+                self.end(left)
+        finally:
+            with suppress(OSError):  # The run's whole folder may be going.
+                remove_tree(staging)
+
+    def end(self, left: Exit) -> None:
+        with self._news:
+            if self.is_running:
+                self._store(exit=left)
+                self._changed()
+
+    def discard(self) -> None:
+        with self._news:
+            self._is_void = True
+            self._news.notify_all()
+            (self.root / "record.json").unlink(missing_ok=True)
+
+    def output(self, *, follow: bool, only_tail: bool) -> Output:
+        with open(self.root / "log", "a+b") as log:
+            log.seek(max(0, log.tell() - TAIL_BYTES) if only_tail else 0)
+            if log.tell():
+                log.readline()  # Half a line could hold half a secret, which would not be masked.
+            while True:
+                yield from iter(lambda: log.read(TAIL_BYTES), b"")
+                with self._news:
+                    if os.fstat(log.fileno()).st_size == log.tell():
+                        if not (follow and self.is_running):
+                            return
+                        self._news.wait()
+
+    def require_running(self) -> None:
+        if not self.is_running:
+            raise Over("the run has ended")
+
+    def _store(self, **changes: Any) -> None:
+        record = self.record.model_copy(update=changes)
+        files.replace(self.root / "record.json", record.model_dump_json().encode(), 0o600)
+        self.record = record
+        self._news.notify_all()
+
+
+def _unpack(source: Path, staging: Path) -> str | None:
+    """Return what is wrong with the archive."""
+    (staging / "new" / "workspace").mkdir(parents=True)
+    try:
+        with open(source, "rb") as file:
+            archive.unpack(file, str(staging / "new"), owner.worker_ids(), ["workspace"])
+    except (archive.Unfit, OSError) as error:
+        return str(error)
+    return None
+
+
+class Jobs:
+    def __init__(self, paths: BoardPaths) -> None:
+        self.changed: Callable[[int], None] = lambda _: None
+        self._paths, self._lock = paths, threading.Lock()
+        self._known: dict[int, Job] = {}
+
+    @property
+    def pause(self) -> float:
+        """Between one job's reports: the more jobs there are, the less often each is heard."""
+        return min(max(len(self._known) / _REPORTS_A_SECOND, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+
+    def offer(self, run_id: int, order: dict[str, Any], workspace: Path, image_id: str) -> Job:
+        record = Record(token=f"{run_id}.{secrets.token_hex(20)}", order=order, workspace=workspace, image_id=image_id)
+        with self._lock:
+            job = self._add(run_id, record)
+        job.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return job
+
+    def find(self, run_id: int) -> Job | None:
+        with self._lock:
+            if run_id in self._known:
+                return self._known[run_id]
+            stored = RunFolder.of(self._paths, run_id).root / "job" / "record.json"
+            try:
+                return self._add(run_id, Record.model_validate_json(stored.read_bytes()))
+            except (FileNotFoundError, ValueError):  # The latter after a power cut: the job is then simply gone.
+                return None
+
+    def for_token(self, token: str) -> Job:
+        run = token.partition(".")[0]
+        job = self.find(int(run)) if token.isascii() and run.isdecimal() and len(run) < 19 else None
+        if not (job and hmac.compare_digest(token, job.record.token)):
+            raise Over("the board knows no such job")
+        job.heard_at = time.monotonic()
+        return job
+
+    def known(self) -> dict[int, Job]:
+        return self._known.copy()
+
+    def discard(self, run_id: int) -> None:
+        if job := self.find(run_id):
+            job.discard()
+            self._known.pop(run_id, None)
+
+    def _add(self, run_id: int, record: Record) -> Job:
+        job = self._known[run_id] = Job(RunFolder.of(self._paths, run_id), record, lambda: self.changed(run_id))
+        return job

@@ -1,0 +1,103 @@
+"""The services that join every node to the dispatcher. They are up for as long as it serves or a job runs."""
+
+import datetime
+import io
+import threading
+import time
+import zipfile
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+import kanban_docker.guest
+from kanban_docker.runtimes.docker import sandbox
+from kanban_docker.runtimes.swarm import specs
+from kanban_docker.runtimes.swarm.cluster import Cluster, Kind, Task, View
+from kanban_docker.runtimes.swarm.specs import Names, Stored
+
+_SETTLING = 60.0
+
+
+class Links:
+    def __init__(self, cluster: Cluster, names: Names) -> None:
+        self.accounts: dict[str, Stored] = {}  # Files for a job's /etc
+        self._cluster, self._names, self._lock = cluster, names, threading.Lock()
+
+    def are_open(self) -> bool:
+        return bool(self.accounts) and all(self._names.of(part) in self._cluster.view().tasks for part in ("hub", "link"))
+
+    def open(self, image: str) -> None:
+        """Returns once every node's link runs or has failed."""
+        names, cluster = self._names, self._cluster
+        with self._lock:
+            if not self.accounts:
+                self.close_if_unused()  # They may be an earlier version's.
+            key = Stored(names.of("key"), cluster.store("secrets", names.of("key"), _new_key(), names.labels))
+            bundle = self._config("bundle", _bundle(names.paths.shared))
+            cluster.create("networks", specs.network(names))
+            cluster.create("services", specs.hub_service(names, image, key, bundle, cluster.own_node()), image)
+            cluster.create("services", specs.node_service(names, image, key, bundle), image)
+            files = sandbox.account_files(names.host)
+            accounts = {name: self._config(name, files[name].encode()) for name in ("passwd", "group")}
+            give_up = time.monotonic() + _SETTLING
+            while not self._have_settled(cluster.view(time.monotonic())) and time.monotonic() < give_up:
+                time.sleep(0.2)
+            self.accounts = accounts
+
+    def problems(self, view: View) -> dict[str, str]:
+        """By node: why it cannot reach the board."""
+        hub = _problem(view.tasks.get(self._names.of("hub"), []))
+        links = view.tasks.get(self._names.of("link"), [])
+        found = {
+            node.id: (hub and f"the hub {hub}")
+            or ((own := _problem([task for task in links if task.node == node.id])) and f"its link {own}")
+            for node in view.nodes.values()
+            if node.takes_jobs
+        }
+        return {node: problem for node, problem in found.items() if problem}
+
+    def close_if_unused(self) -> None:
+        if set(self._cluster.listed("services")) <= {self._names.of("hub"), self._names.of("link")}:
+            self.accounts = {}
+            kinds: tuple[Kind, ...] = ("services", "secrets", "configs", "networks")
+            for kind in kinds:
+                for name in self._cluster.listed(kind):
+                    self._cluster.remove(kind, name)
+
+    def _have_settled(self, view: View) -> bool:
+        return not any(problem.endswith(_STARTING) for problem in self.problems(view).values())
+
+    def _config(self, part: str, content: bytes) -> Stored:
+        name = self._names.of(part)
+        return Stored(name, self._cluster.store("configs", name, content, self._names.labels))
+
+
+_STARTING = "is starting"
+
+
+def _problem(tasks: list[Task]) -> str | None:
+    if tasks and tasks[-1].state == "running":
+        return None
+    return next((f"cannot start: {task.error}" for task in reversed(tasks) if task.error), _STARTING)
+
+
+def _bundle(shared: Path) -> bytes:
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as bundle:
+        for program in Path(kanban_docker.guest.__file__).parent.glob("*.py"):
+            bundle.write(program, f"guest/{program.name}")
+        for name in ("bin/kanban", "gitconfig"):
+            bundle.write(shared / name, name)
+    return content.getvalue()
+
+
+def _new_key() -> bytes:
+    """With a certificate of its own. It is made for one board's links, and kept only in the Swarm's secret."""
+    key, name = Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string("CN=kanban-docker")
+    always = datetime.datetime(2000, 1, 1), datetime.datetime(9999, 1, 1)  # Nodes' clocks need not agree.
+    certificate = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), *always)
+    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain)
+    return private + certificate.sign(key, None).public_bytes(pem)

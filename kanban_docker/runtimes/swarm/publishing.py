@@ -1,0 +1,49 @@
+"""The name by which every node gets exactly the image that the manager has."""
+
+import os
+
+from docker.utils import parse_repository_tag
+
+from kanban_docker.runtimes.docker import images
+from kanban_docker.runtimes.docker.engine import STALLED, Engine, Refused
+from kanban_docker.runtimes.docker.images import Image, Source
+from kanban_docker.runtimes.protocol import CannotStart, Progress
+
+REGISTRY_VARIABLE = "KANBAN_SWARM_REGISTRY"
+
+
+class Publisher:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._references: dict[str, str] = {}
+
+    def reference(self, image: Image) -> str | None:
+        return self._references.get(image.id)
+
+    def publish(self, source: Source, image: Image, progress: Progress) -> str:
+        """A pulled image goes by its digest. One made here is pushed or, with no registry, goes by its id."""
+        if image.id not in self._references:
+            repository, registry = parse_repository_tag(source.tag)[0], os.environ.get(REGISTRY_VARIABLE)
+            pulled = None if source.folder else _digest(image, repository)
+            if registry and not pulled:
+                pulled = self._push(image, f"{registry.rstrip('/')}/{repository.rpartition('/')[2]}", progress)
+            self._references[image.id] = pulled or image.id
+        return self._references[image.id]
+
+    def _push(self, image: Image, repository: str, progress: Progress) -> str | None:
+        tag = image.id.partition(":")[2][:12]
+        try:
+            with self._engine.client(STALLED) as api:
+                api.tag(image.id, repository, tag)
+                images.follow(api.push(repository, tag, stream=True, decode=True), progress)
+        except Refused as error:
+            raise CannotStart(
+                f"cannot push to {repository}: {error}. Check {REGISTRY_VARIABLE} and `docker login`."
+            ) from error
+        pushed = images.find(self._engine, Source(f"{repository}:{tag}"))
+        return pushed and _digest(pushed, repository)
+
+
+def _digest(image: Image, repository: str) -> str | None:
+    """The engine drops the default registry's part of a name, which a lane may have spelled out."""
+    return next((digest for digest in image.digests if f"/{repository}".endswith(f"/{digest.partition('@')[0]}")), None)

@@ -1,0 +1,174 @@
+"""The runtime protocol on a Docker Swarm, through its manager's engine."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal
+
+from kanban_docker.errors import KanbanError, TooLarge
+from kanban_docker.guest import archive
+from kanban_docker.home import BoardPaths
+from kanban_docker.lanes.model import Lane
+from kanban_docker.runtimes.docker import images
+from kanban_docker.runtimes.docker.runtime import DockerRuntime
+from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, Output, Progress, Usage, Worker
+from kanban_docker.runtimes.swarm import specs
+from kanban_docker.runtimes.swarm.cluster import Cluster, Task, View
+from kanban_docker.runtimes.swarm.jobs import Exit, Job, Jobs, Place
+from kanban_docker.runtimes.swarm.links import Links
+from kanban_docker.runtimes.swarm.publishing import Publisher
+from kanban_docker.runtimes.swarm.specs import Names, Stored
+
+_LATE = 2.0  # Past a job's pause: time to ask Swarm what has become of it.
+_LONGEST_SILENCE = 120.0  # On a node that Swarm still counts as up
+_TIME_TO_REPORT = 120.0  # For a task that runs, before it has taken its job
+_FALSE_STARTS = 5
+_LIST_EVERY = 30.0
+
+
+class SwarmRuntime:
+    """The manager's own engine builds the images, and runs setup and the saving of commits."""
+
+    def __init__(self, paths: BoardPaths, instance: str, local: DockerRuntime) -> None:
+        self._names, self._local = Names(paths, instance), local
+        self.jobs = Jobs(paths)
+        self.cluster = Cluster(local.engine, instance)
+        self.links = Links(self.cluster, self._names)
+        self._publisher = Publisher(local.engine)
+        self._listed: set[int] = set()
+        self._listed_at = -math.inf
+        self._is_serving = False
+
+    def is_ready(self, lane: Lane) -> bool:
+        self.cluster.own_node()
+        if not (self._local.is_ready(lane) and self.links.are_open()):
+            return False
+        return self._publisher.reference(self._local.image(images.source_of(lane))) is not None
+
+    def prepare(self, lane: Lane, progress: Progress) -> None:
+        self._is_serving = True
+        self._local.prepare(lane, progress)
+        own, for_links = (
+            self._publisher.publish(source, self._local.image(source), progress)
+            for source in (images.source_of(lane), images.shipped("worker"))
+        )
+        progress(f"starting the links to the nodes, for {own}")
+        self.links.open(for_links)
+
+    def start(self, launch: Launch) -> Worker:
+        """Returns once a node has taken the run, which may be long if none has room."""
+        failures: list[str] = []
+        while not (worker := self.inspect(launch.run_id)):
+            if len(failures) >= _FALSE_STARTS or not launch.is_wanted():
+                raise NotTheCardsFault(f"no node started it: {failures[-1] if failures else 'the card was moved'}")
+            job, avoided = self._submit(launch)
+            if (failure := self._await_taker(launch, job, avoided)) and job.withdraw():
+                failures.append(failure)
+                time.sleep(len(failures) / 4)  # A node's link fills its volume just after it starts.
+            job.withdraw()
+        return worker
+
+    def survey(self) -> dict[int, bool]:
+        if time.monotonic() > self._listed_at + _LIST_EVERY:  # Only to find what an earlier dispatcher left.
+            parts = [name.rpartition("-")[2] for name in self.cluster.listed("services") | self.cluster.listed("secrets")]
+            self._listed, self._listed_at = {int(part) for part in parts if part.isdecimal()}, time.monotonic()
+        heard = {run_id: job.is_running and not self._is_late(job) for run_id, job in self.jobs.known().items()}
+        return dict.fromkeys(self._listed.copy(), False) | heard
+
+    def inspect(self, run_id: int) -> Worker | None:
+        if not (job := self.jobs.find(run_id)):
+            return None
+        if job.is_running and (place := job.record.place) and self._is_late(job):
+            silence = time.monotonic() - job.heard_at
+            if problem := _loss(self.cluster.view(), self._names.of(run_id), place, silence):
+                job.end(Exit(problem=problem))
+        return job.worker()
+
+    def output(self, run_id: int, part: Literal["all", "follow", "tail"]) -> Output:
+        if job := self.jobs.find(run_id):
+            yield from job.output(follow=part == "follow", only_tail=part == "tail")
+
+    def usage(self, run_id: int) -> Usage | None:
+        return None
+
+    def stop(self, run_id: int, *, force: bool) -> None:
+        if job := self.jobs.find(run_id):
+            job.signal = "SIGKILL" if force else job.signal or "SIGTERM"
+
+    def remove(self, run_id: int) -> None:
+        self.jobs.discard(run_id)
+        self._listed.add(run_id)  # Until it is known to be gone
+        self.cluster.remove("services", self._names.of(run_id))
+        self.cluster.remove("secrets", self._names.of(run_id))
+        self._listed.discard(run_id)
+
+    def watch(self, changed: Callable[[int], None]) -> None:
+        self._is_serving, self.jobs.changed = True, changed
+
+    def close(self) -> None:
+        if self._is_serving:
+            with suppress(KanbanError):  # The next dispatcher clears away what is left.
+                self.links.close_if_unused()
+
+    def _is_late(self, job: Job) -> bool:
+        return time.monotonic() > job.heard_at + self.jobs.pause + _LATE
+
+    def _submit(self, launch: Launch) -> tuple[Job, set[str]]:
+        """Return the job, and the nodes that it is kept off."""
+        self.remove(launch.run_id)
+        if not self.is_ready(launch.lane):  # This run was claimed by an earlier dispatcher.
+            self.prepare(launch.lane, lambda _: None)
+        name, image = self._names.of(launch.run_id), self._local.image(images.source_of(launch.lane))
+        job = self.jobs.offer(launch.run_id, specs.order(launch, self._names, image), launch.workspace, image.id)
+        try:
+            with open(job.payload, "wb") as payload:
+                archive.pack(payload, *specs.payload(launch))
+        except archive.Unfit as error:
+            raise TooLarge(f"its files cannot be sent to a node: {error}. Use a lane on this machine.") from error
+        token = Stored(name, self.cluster.store("secrets", name, job.record.token.encode(), self._names.labels))
+        avoided, reference = set(self.links.problems(self.cluster.view())), self._publisher.reference(image) or image.id
+        spec = specs.job_service(launch, self._names, reference, token, self.links.accounts, sorted(avoided))
+        self.cluster.create("services", spec, reference)
+        return job, avoided
+
+    def _await_taker(self, launch: Launch, job: Job, avoided: set[str]) -> str | None:
+        """Return why its task failed. With no taker and no failure, the job is to be submitted afresh."""
+        submitted_at = running_since = time.monotonic()
+        told = None
+        while not (place := job.wait_until_taken(1)):
+            view = self.cluster.view(max(submitted_at, time.monotonic() - 1))
+            tasks, unlinked = view.tasks.get(self._names.of(launch.run_id), []), self.links.problems(view)
+            if not launch.is_wanted() or (tasks and not tasks[0].node and avoided != set(unlinked)):
+                return None
+            if tasks and (failure := _false_start(view, tasks[0], time.monotonic() - running_since)):
+                return failure
+            if not tasks and time.monotonic() > submitted_at + _TIME_TO_REPORT:
+                return "its service is gone"
+            if tasks and tasks[0].state != "running":
+                running_since = time.monotonic()
+                left_out = [f"{view.nodes[node].hostname} is left out, as {why}" for node, why in unlinked.items()]
+                if tasks[0].error and (reason := "; ".join([tasks[0].error, *left_out[:3]])) != told:
+                    launch.tell("unplaced", {"reason": (told := reason)})
+        launch.tell("placed", {"node": place.hostname, "node_id": place.node})
+        return None
+
+
+def _false_start(view: View, task: Task, running_for: float) -> str | None:
+    node = view.nodes.get(task.node or "")
+    if task.node and not (node and node.is_up):
+        return "its node went down"
+    if node and task.is_over:
+        return f"on {node.hostname}: {task.error or 'its task ended'}"
+    return f"{node.hostname} cannot reach the board" if node and running_for > _TIME_TO_REPORT else None
+
+
+def _loss(view: View, service: str, place: Place, silence: float) -> str | None:
+    """Why a job that has fallen silent will not be heard from again."""
+    node = view.nodes.get(place.node)
+    if not (node and node.is_up):
+        return f"its node, {place.hostname}, went down"
+    task = next((task for task in view.tasks.get(service, ()) if task.id == place.task), None)
+    if not task or task.is_over:
+        return f"its job on {place.hostname} was ended from outside" + (f": {task.error}" if task and task.error else "")
+    return f"its node, {place.hostname}, has stopped reporting" if silence > _LONGEST_SILENCE else None

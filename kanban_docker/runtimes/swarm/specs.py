@@ -1,0 +1,193 @@
+"""The services that we ask a Swarm for, and the order that a job is given. No calls are made here."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+from kanban_docker.guest import archive, job, link, toolbox
+from kanban_docker.home import BoardPaths
+from kanban_docker.runtimes.docker import sandbox
+from kanban_docker.runtimes.docker.images import Image
+from kanban_docker.runtimes.docker.sandbox import LABEL
+from kanban_docker.runtimes.protocol import Launch
+from kanban_docker.workspaces.owner import UNPRIVILEGED_ID
+
+_LINK_ID = UNPRIVILEGED_ID + 1
+# For the job's first process only, which leaves the worker none.
+_CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "NET_ADMIN", "SETGID", "SETPCAP", "SETUID")
+_OWN_MEMORY, _OWN_THREADS = 32 * 2**20, 8
+_SECOND = 10**9
+
+
+class Names(NamedTuple):
+    paths: BoardPaths
+    instance: str
+
+    def of(self, part: str | int) -> str:
+        return f"kanban-{self.instance}-{part}"
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {f"{LABEL}.board": self.paths.slug, f"{LABEL}.instance": self.instance}
+
+    @property
+    def host(self) -> sandbox.Host:
+        """Nothing on a node is shared with its users, so any uid will do."""
+        return sandbox.Host(self.instance, UNPRIVILEGED_ID, UNPRIVILEGED_ID, 0, False, False, False)
+
+
+class Stored(NamedTuple):
+    """A Swarm secret or config."""
+
+    name: str
+    id: str
+
+
+def order(launch: Launch, names: Names, image: Image) -> dict[str, Any]:
+    """All that is private to a run. It travels over our link, and is never in a service's spec."""
+    lane, workspace = launch.lane, sandbox.WORKSPACES / launch.card.id
+    environment = sandbox.environment(launch, names.host, image)
+    entrypoint = image.entrypoint if lane.entrypoint is None else lane.entrypoint
+    relay = [f"{port}={toolbox.SHARED}/{socket.name}" for port, socket in sandbox.sockets(names.paths).items()]
+    return {
+        "command": [*entrypoint, *(lane.command or (image.command if lane.entrypoint is None else ()))],
+        "environment": environment | {"PATH": f"{environment['PATH']}:{toolbox.SHARED}/bin"},
+        "uid": UNPRIVILEGED_ID,
+        "workspace": str(workspace),
+        "result": environment["KANBAN_RESULT"],
+        "volumes": ["kanban", sandbox.WORKSPACES.name, _inside(sandbox.HOME).partition("/")[0], _inside(sandbox.HOME)],
+        "writable": [str(sandbox.OUTPUTS)],
+        "links": {str(sandbox.STABLE_WORKSPACE): launch.card.id} if launch.home or lane.setup else {},
+        "relay": relay if launch.needs_relay else [],
+        "log_size": sandbox.log_size(lane),
+        "returns_workspace": not launch.read_only and launch.variables.get("KANBAN_ROLE") != "check",
+    }
+
+
+def payload(launch: Launch) -> tuple[list[archive.Part], set[str]]:
+    """What a local container would have mounted, and the names in it to leave out."""
+    places = {source: _inside(sandbox.WORKSPACES / place) for source, place in launch.borrowed if source.is_dir()}
+    parts = [
+        archive.Part(str(launch.folder.inputs), _inside(sandbox.INPUTS), writable=False),
+        archive.Part(str(launch.workspace), _inside(sandbox.WORKSPACES / launch.card.id), not launch.read_only),
+        *(archive.Part(str(source), place, writable=False) for source, place in places.items()),
+        *([archive.Part(str(launch.home), _inside(sandbox.HOME))] if launch.home else []),
+    ]
+    return parts, {_inside(sandbox.WORKSPACES / place) for source, place in launch.borrowed if not source.is_dir()}
+
+
+def job_service(
+    launch: Launch, names: Names, image: str, token: Stored, accounts: Mapping[str, Stored], avoided: Iterable[str]
+) -> dict[str, Any]:
+    lane = launch.lane
+    scratch = f"exec,nosuid,nodev,size={lane.tmp_size},uid={UNPRIVILEGED_ID},gid={UNPRIVILEGED_ID}"
+    container = {
+        "Command": toolbox.JOB_COMMAND,
+        "Env": [f"{job.PLACE_VARIABLE}={{{{.Task.ID}}}} {{{{.Node.ID}}}} {{{{.Node.Hostname}}}}"],
+        "User": "0:0",
+        "Dir": "/",
+        "Hostname": "worker",
+        "Init": False,
+        "CapabilityAdd": [f"CAP_{name}" for name in _CAPABILITIES],
+        "Ulimits": [{"Name": "core", "Soft": 0, "Hard": 0}],
+        "Secrets": [_file("Secret", token, job.TOKEN_FILE, 0o400)],
+        "Configs": [_file("Config", stored, f"/etc/{name}", 0o444) for name, stored in accounts.items()],
+        "Mounts": [
+            _volume("/kanban"),
+            _volume(str(sandbox.WORKSPACES)),
+            _volume("/tmp", scratch),
+            _volume(sandbox.HOME, None if launch.home else scratch),
+            _shared_volume(names) | {"ReadOnly": True},
+        ],
+    }
+    cpus = int((lane.cpus or 0) * _SECOND)
+    task = {
+        "RestartPolicy": {"Condition": "none"},
+        "Placement": {"Constraints": [*lane.constraints, *(f"node.id!={node}" for node in avoided)]},
+        "Resources": {
+            "Reservations": {"MemoryBytes": lane.memory, "NanoCPUs": cpus},
+            "Limits": {"MemoryBytes": lane.memory + _OWN_MEMORY, "NanoCPUs": cpus, "Pids": lane.pids + _OWN_THREADS},
+        },
+    }
+    labels = {f"{LABEL}.task": launch.card.id, f"{LABEL}.job": str(launch.run_id)}
+    once = {"ReplicatedJob": {"MaxConcurrent": 1, "TotalCompletions": 1}}
+    return _service(names, launch.run_id, labels, image, container, task) | {"Mode": once}
+
+
+def network(names: Names) -> dict[str, Any]:
+    return {"Name": names.of("link"), "Driver": "overlay", "Internal": True, "CheckDuplicate": True} | {
+        "Labels": names.labels
+    }
+
+
+def hub_service(names: Names, image: str, key: Stored, bundle: Stored, node: str) -> dict[str, Any]:
+    mount = {"Type": "bind", "Source": str(names.paths.shared), "Target": toolbox.SHARED, "ReadOnly": True}
+    return _link_service(names, "hub", ["hub"], image, key, bundle, mount, [f"node.id=={node}"])
+
+
+def node_service(names: Names, image: str, key: Stored, bundle: Stored) -> dict[str, Any]:
+    words, linux = ["node", names.of("hub")], ["node.platform.os==linux"]
+    service = _link_service(names, "link", words, image, key, bundle, _shared_volume(names), linux)
+    return service | {"Mode": {"Global": {}}}
+
+
+def _link_service(
+    names: Names,
+    part: str,
+    words: Sequence[str],
+    image: str,
+    key: Stored,
+    bundle: Stored,
+    mount: dict[str, Any],
+    constraints: list[str],
+) -> dict[str, Any]:
+    sockets: list[Path] = [*sandbox.sockets(names.paths).values(), names.paths.job_socket]
+    container = {
+        "Command": ["python3", "-S", "-m", "guest.link", *words, *(socket.name for socket in sockets)],
+        "Env": [f"PYTHONPATH={toolbox.BUNDLE}"],
+        "User": f"{_LINK_ID}:{_LINK_ID}",
+        "Ulimits": [{"Name": "nofile", "Soft": 2**15, "Hard": 2**15}],
+        "Secrets": [_file("Secret", key, link.KEY_FILE, 0o444)],
+        "Configs": [_file("Config", bundle, toolbox.BUNDLE, 0o444)],
+        "Mounts": [mount],
+    }
+    task = {
+        "RestartPolicy": {"Condition": "any", "Delay": 2 * _SECOND},
+        "Placement": {"Constraints": constraints},
+        "Networks": [{"Target": names.of("link")}],
+        "Resources": {"Limits": {"MemoryBytes": 2**31}},
+    }
+    # Round-robin DNS needs no IPVS in the kernel.
+    return _service(names, part, {}, image, container, task) | {"EndpointSpec": {"Mode": "dnsrr"}}
+
+
+def _service(
+    names: Names, part: str | int, labels: dict[str, str], image: str, container: dict[str, Any], task: dict[str, Any]
+) -> dict[str, Any]:
+    labels = {**names.labels, **labels, f"{LABEL}.service": names.of(part)}
+    confined = {"ReadOnly": True, "CapabilityDrop": ["ALL"], "Healthcheck": {"Test": ["NONE"]}, "StopSignal": "SIGTERM"}
+    log = {"Name": "local", "Options": {"max-size": "1m", "max-file": "2"}}
+    template = {"ContainerSpec": {"Image": image, "Labels": labels, **confined, **container}, "LogDriver": log, **task}
+    return {"Name": names.of(part), "Labels": labels, "TaskTemplate": template}
+
+
+def _file(kind: str, stored: Stored, target: str, mode: int) -> dict[str, Any]:
+    file = {"Name": target, "UID": "0", "GID": "0", "Mode": mode}
+    return {f"{kind}ID": stored.id, f"{kind}Name": stored.name, "File": file}
+
+
+def _volume(target: str, tmpfs: str | None = None) -> dict[str, Any]:
+    """It goes with its container. A service's own kind of tmpfs cannot be made executable."""
+    driver = {"Name": "local", "Options": {"type": "tmpfs", "device": "tmpfs", "o": tmpfs} if tmpfs else {}}
+    return {"Type": "volume", "Target": target, "VolumeOptions": {"NoCopy": True, "DriverConfig": driver}}
+
+
+def _shared_volume(names: Names) -> dict[str, Any]:
+    """In memory, so that it empties when a node's link and jobs have all gone."""
+    volume = _volume(toolbox.SHARED, f"exec,nosuid,nodev,size=256m,mode=755,uid={_LINK_ID},gid={_LINK_ID}")
+    volume["VolumeOptions"]["Labels"] = names.labels
+    return volume | {"Source": names.of("shared")}
+
+
+def _inside(path: str | PurePosixPath) -> str:
+    return str(path).lstrip("/")
