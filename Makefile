@@ -2,7 +2,7 @@ BIN := .venv/bin
 HERMES := .tools/hermes/.installed
 TIER ?=
 needed_by = $(if $(filter-out $(1),$(TIER)),,$(2))
-IMAGES := busybox registry $(call needed_by,projects,project) $(call needed_by,agents,agents)
+IMAGES := busybox registry $(call needed_by,projects,project) $(sort $(call needed_by,agents,agents) $(call needed_by,swarm,agents))
 # Without cached bytecode every command takes three times as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 

@@ -3,15 +3,14 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Literal, NamedTuple
 
 import typer
 
-from kanban_docker.board import creation, doorbell, events, runs
+from kanban_docker.board import doorbell
 from kanban_docker.board.store import Board
-from kanban_docker.cli import common, output
+from kanban_docker.cli import common, output, probing
 from kanban_docker.cli.common import AsJson
-from kanban_docker.cli.throwaway import run_until_idle, throwaway_board
+from kanban_docker.cli.probing import Check
 from kanban_docker.dispatch import status
 from kanban_docker.dispatch.launching import missing_secrets
 from kanban_docker.errors import KanbanError
@@ -19,22 +18,6 @@ from kanban_docker.lanes import hermes, loader
 from kanban_docker.lanes.model import Config
 from kanban_docker.runtimes.docker import images, traits
 from kanban_docker.runtimes.docker.engine import Engine
-
-_PROBE = r"""
-    echo here > proof
-    echo "uid=$(id -u)"
-    sed -n 's/^\(CapBnd\|NoNewPrivs\):[[:space:]]*/\1=/p' /proc/self/status
-    awk '$2 == "/" { print "root=" substr($4, 1, 2) }' /proc/mounts
-    echo "routes=$(sed 1d /proc/net/route | wc -l)"
-    if command -v python3 >/dev/null; then echo python=yes; kanban heartbeat; fi
-"""
-_LOCKED_DOWN = {"CapBnd": "0" * 16, "NoNewPrivs": "1", "root": "ro", "routes": "0"}
-
-
-class Check(NamedTuple):
-    name: str
-    result: Literal["ok", "warning", "failed"]
-    detail: str
 
 
 def doctor(ctx: typer.Context, as_json: AsJson = False) -> None:
@@ -109,37 +92,6 @@ def _engine(engine: Engine, config: Config, board: Board | None) -> Iterator[Che
     if not present:
         yield Check("probe", "warning", "There is no image to try the sandbox with. Run `kanban-docker images build`.")
     elif board:
-        yield from _probe(board, present[0], traits.has_security_option(engine.info, "rootless"))
-
-
-def _probe(real_board: Board, image: str, is_rootless: bool) -> Iterator[Check]:
-    """One real card, on a board inside this home so that its mounts come from the same disk."""
-    lane = {"image": image, "entrypoint": [], "command": _PROBE, "on_success": "complete", "max_runtime": "30s"}
-    real_board.paths.make_state()  # A restored backup comes without it.
-    with throwaway_board({"lanes": {"probe": lane}}, inside=real_board.paths.state) as board:
-        task_id = creation.create(board, creation.NewCard("probe", assignee="probe", max_retries=1)).id
-        run_until_idle(board)
-        run = runs.of_card(board, task_id)[-1]
-        if run.outcome != "completed":
-            yield Check("probe", "failed", f"A container of {image} did not finish: {run.error or run.summary}")
-            return
-        seen = dict(line.partition("=")[::2] for line in board.paths.log(task_id).read_text().splitlines())
-        if (board.paths.workspaces / task_id / "proof").exists():
-            yield Check("mounts", "ok", "A file that the container wrote arrived on the host.")
-        else:
-            yield Check("mounts", "failed", "The engine does not see this home. Share the folder with it.")
-        if events.latest(board, task_id, "heartbeat"):
-            yield Check("socket", "ok", "The container reached the board's API.")
-        elif "python" in seen:
-            cure = f"If the engine is in a virtual machine, set {traits.ROUTE_VARIABLE}=volume."
-            yield Check(
-                "socket", "warning", f"The container could not reach the API; only $KANBAN_RESULT works. {cure}"
-            )
-        else:
-            yield Check("socket", "warning", f"Not tried: {image} has no python3. Run `kanban-docker images build`.")
-    gaps = [f"{name} is {seen.get(name)}" for name, wanted in _LOCKED_DOWN.items() if seen.get(name) != wanted]
-    gaps += ["the worker is root"] * (seen.get("uid") == "0" and not is_rootless)
-    if gaps:
-        yield Check("sandbox", "failed", f"The engine did not apply it: {', '.join(gaps)}. Upgrade the engine.")
-    else:
-        yield Check("sandbox", "ok", f"uid {seen.get('uid')}, no capabilities, no network, read-only root.")
+        yield from probing.local(board, present[0], traits.has_security_option(engine.info, "rootless"))
+    if board and any(lane.runtime == "swarm" for lane in config.lanes.values()):
+        yield from probing.nodes(board)

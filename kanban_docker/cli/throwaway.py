@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -38,9 +39,14 @@ def throwaway_board(config: dict[str, Any], inside: Path | None = None) -> Itera
         remove_tree(home)
 
 
-def run_until_idle(board: Board) -> None:
+def run_until_idle(board: Board, patience: float = threading.TIMEOUT_MAX) -> None:
     logging.getLogger("kanban_docker").addHandler(logging.NullHandler())
     with serving(board) as server, listening(server.dispatcher):
-        server.run(until_idle=True)
+        timer = threading.Timer(patience, server.stop)
+        timer.start()
+        try:
+            server.run(until_idle=True)
+        finally:
+            timer.cancel()
         for problem in server.dispatcher.readiness.problems.values():
             raise KanbanError(problem)

@@ -123,7 +123,7 @@ def _held(board: Board, claim: Claim) -> Explanation:
         return Explanation("finishing", f"{run} has given its verdict; the card moves when its worker exits.")
     if claim.started_at is None:
         if (event := events.latest(board, claim.task_id, "unplaced")) and event.run_id == claim.run_id:
-            cause = f"{run} waits for a node. Swarm says: {event.facts.get('reason')}"
+            cause = f"{run} waits for a node. Swarm says: {event.payload['reason']}"
             return Explanation("unplaced", cause, "kanban-docker doctor")
         return Explanation("starting", f"{run} is starting: its workspace, setup and services come first.")
     limit = f" of {format_duration(claim.time_limit)}" if claim.time_limit else ""

@@ -66,7 +66,9 @@ class Supervisor:
         try:
             launch = launching.prepare(self._board, claim, lane, self.credentials)
             if lane.in_container:
-                if launch.borrowed or launch.needs_relay:  # The card may need the built-in image where its lane did not.
+                if (
+                    launch.borrowed or launch.needs_relay
+                ):  # The card may need the built-in image where its lane did not.
                     self._runtimes.docker.require_own_image(log.info)
                 launch = self.setups.apply(claim, launch)
             worker = self._runtimes[claim.runtime].start(launch)

@@ -1,4 +1,4 @@
-"""Where Swarm jobs fetch their runs and report. It is bare ASGI: a large cluster calls it hundreds of times a second."""
+"""Where Swarm jobs fetch their runs and report. Bare ASGI: a large cluster calls it hundreds of times a second."""
 
 import tempfile
 from pathlib import Path

@@ -84,7 +84,9 @@ def _create(archive: tarfile.TarFile, member: tarfile.TarInfo, path: str, owner:
         raise Unfit(f"{member.name!r} is not a file, a folder or a symbolic link")
     if not member.issym():
         usable = 0o700 if member.isdir() else 0o600
-        os.chmod(path, member.mode & 0o777 | usable if member.uid else 0o755 if (member.mode | usable) & 0o100 else 0o644)
+        os.chmod(
+            path, member.mode & 0o777 | usable if member.uid else 0o755 if (member.mode | usable) & 0o100 else 0o644
+        )
     if member.uid:
         os.chown(path, *owner, follow_symlinks=False)
 

@@ -48,7 +48,9 @@ class Board(http.client.HTTPConnection):
         while True:
             size = len(body) if isinstance(body, bytes) else body.seek(0, os.SEEK_END) + body.seek(0)
             with suppress(OSError, http.client.HTTPException):
-                self.request("POST", f"/{path}?{urlencode(query)}", body, {**self._headers, "Content-Length": str(size)})
+                self.request(
+                    "POST", f"/{path}?{urlencode(query)}", body, {**self._headers, "Content-Length": str(size)}
+                )
                 reply = self.getresponse()
                 if 400 <= reply.status < 500:
                     os._exit(0)

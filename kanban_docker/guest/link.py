@@ -1,13 +1,14 @@
 """Carries the board's sockets to every node of a Swarm, over TLS in which both ends prove that they hold one key.
 
-    hub  SOCKET_NAME ...             beside the dispatcher: from TLS to its sockets
-    node HUB_NAME SOCKET_NAME ...    on each node: from sockets in the jobs' shared volume to the hub
+hub  SOCKET_NAME ...             beside the dispatcher: from TLS to its sockets
+node HUB_NAME SOCKET_NAME ...    on each node: from sockets in the jobs' shared volume to the hub
 """
 
 from __future__ import annotations
 
 import asyncio
 import os
+import resource
 import signal
 import ssl
 import sys
@@ -78,6 +79,7 @@ async def _node(hub: str, *names: str) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     asyncio.run((_hub if sys.argv[1] == "hub" else _node)(*sys.argv[2:]))
 
 

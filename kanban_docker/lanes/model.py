@@ -16,6 +16,7 @@ from kanban_docker.lanes.hosts import covers, parse_rule
 from kanban_docker.lanes.values import (
     Budget,
     Command,
+    Constraint,
     Count,
     Cpus,
     Duration,
@@ -39,6 +40,7 @@ from kanban_docker.lanes.values import (
 from kanban_docker.units import parse_size
 
 HUMAN = "human"
+CONTAINER_RUNTIMES = {"docker", "swarm"}
 DEFAULT_MEMORY = parse_size("2g")
 # The relay's, on the loopback of a worker that has one.
 API_PORT, MODEL_PORT, EGRESS_PORT = 18642, 18643, 18644
@@ -52,11 +54,18 @@ _LOCK_FILES = [
 _AGENT_KEYS = {"model", "model_url", "model_key", "instructions", "web_tools", "token_budget", "daily_token_budget"}
 _SETUP_KEYS = {"setup_files", "setup_secrets", "setup_hosts", "setup_timeout"}
 _STARTING_KEYS = {"on_success", "env", "secrets", "max_log", "repo", "base", "check"}
+_CONTAINER_KEYS = {
+    *("image", "build", "entrypoint", "command", "memory", "cpus", "pids", "tmp_size", "allow_hosts"),
+    *("agent", "profile", "setup", *_AGENT_KEYS, *_SETUP_KEYS, *_STARTING_KEYS),
+}
+_NOT_ON_A_SWARM = {
+    "mounts": "its nodes do not have this machine's folders",
+    "services": "a Swarm cannot put one container on another's loopback",
+    "network": "its jobs have no network but our proxy",
+}
 _KEYS_BY_RUNTIME = {
-    "docker": {
-        *("image", "build", "entrypoint", "command", "memory", "cpus", "pids", "tmp_size", "network", "allow_hosts"),
-        *("agent", "profile", "setup", "services", "mounts", *_AGENT_KEYS, *_SETUP_KEYS, *_STARTING_KEYS),
-    },
+    "docker": {*_CONTAINER_KEYS, *_NOT_ON_A_SWARM},
+    "swarm": {*_CONTAINER_KEYS, "constraints"},
     "process": {"command", "profile", *_STARTING_KEYS},
     "pull": set(),
 }
@@ -138,7 +147,7 @@ class Lane(Table):
     description: str | None = None
     """Shown to workers that choose a lane."""
     runtime: Annotated[Word, Lower] = "docker"
-    """Or `"process"`, `"pull"`, or a plugin's name."""
+    """Or `"swarm"`, `"process"`, `"pull"`, or a plugin's name."""
     image: Word | None = None
     """Pulled on first use. By default, the agent's image, or a built-in one with sh, python3 and git."""
     build: HostPath | None = None
@@ -177,6 +186,8 @@ class Lane(Table):
     network: Word | None = None
     """A Docker network to join, unfiltered. Not with `allow_hosts`, `setup_hosts` or `services`; `"host"` not with
     `agent`."""
+    constraints: list[Constraint] = []
+    """Which of a Swarm's nodes may run it, each as in `"node.labels.disk == ssd"`."""
     allow_hosts: Hosts | None = None
     """Hosts reached through the proxy. Unset, a lane with no agent gets no proxy; `[]` turns it on with no host."""
 
@@ -225,6 +236,8 @@ class Lane(Table):
     @model_validator(mode="after")
     def _keys_have_an_effect(self) -> Self:
         given = self.model_fields_set
+        if self.runtime == "swarm" and (key := min(given & set(_NOT_ON_A_SWARM), default=None)):
+            raise ValueError(f"{key} cannot work on a Swarm: {_NOT_ON_A_SWARM[key]}. Remove it, or remove runtime.")
         if unused := given & keys_unused_by(self.runtime):
             raise ValueError(f'{min(unused)} has no effect with runtime = "{self.runtime}". Remove one of them.')
         for needed, keys in (("agent", _AGENT_KEYS), ("setup", _SETUP_KEYS)):
@@ -233,11 +246,11 @@ class Lane(Table):
         for first, second in _RIVAL_KEYS:
             if getattr(self, first) and getattr(self, second) and second in given:
                 raise ValueError(f"{first} and {second} are both set. Keep one.")
-        if self.role == "orchestrator" and self.runtime not in ("docker", "pull"):
+        if self.role == "orchestrator" and not (self.in_container or self.runtime == "pull"):
             raise ValueError("only a container can give an orchestrator a read-only workspace. Remove runtime.")
-        if self.runtime == "docker" and self.profile and self.agent != "hermes":
+        if self.in_container and self.profile and self.agent != "hermes":
             raise ValueError('profile needs agent = "hermes", or runtime = "process".')
-        if self.runtime == "docker" and not (self.image or self.build or self.command or self.entrypoint or self.agent):
+        if self.in_container and not (self.image or self.build or self.command or self.entrypoint or self.agent):
             raise ValueError('there is nothing to run. Set command, as in command = ["make", "test"], or agent.')
         return self
 
@@ -262,6 +275,10 @@ class Lane(Table):
         if self.network == "host" and self.agent:
             raise ValueError('an agent needs a loopback of its own. Remove network = "host".')
         return self
+
+    @property
+    def in_container(self) -> bool:
+        return self.runtime in CONTAINER_RUNTIMES
 
     @property
     def runs_hermes(self) -> bool:
@@ -294,7 +311,7 @@ class Lane(Table):
         keys = self.model_dump(exclude_unset=True, exclude={"secrets", "role", "profile"})
         changes = {"max_runtime": self.max_runtime or _DEFAULT_TIME}
         on_host = {"runtime": "process", "command": self.check}
-        return Lane.model_validate({**keys, **changes, **({} if self.runtime == "docker" else on_host)})
+        return Lane.model_validate({**keys, **changes, **({} if self.in_container else on_host)})
 
     def running(self, command: list[str] | None, **changes: Any) -> "Lane":
         """The same image and limits, for another command."""
@@ -307,7 +324,7 @@ class Lane(Table):
     def reaches_no_further_than(self, other: "Lane") -> bool:
         theirs = [parse_rule(rule) for rule in other.allow_hosts or ()]
         return (
-            self.runtime == "docker"
+            self.in_container
             and not self.may_assign
             and set(self.secrets) <= set(other.secrets)
             and set(self.mounts) <= set(other.mounts)

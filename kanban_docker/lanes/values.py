@@ -98,6 +98,14 @@ def _url(text: str) -> str:
     return text
 
 
+def _constraint(text: str) -> str:
+    """Swarm takes a constraint on a fact that it does not know, and then never places the job."""
+    facts = r"node\.(id|hostname|ip|role|platform\.(os|arch))|(node|engine)\.labels\.[\w.-]+"
+    if not re.fullmatch(rf"\s*({facts})\s*[=!]=\s*\S.*", text, re.IGNORECASE):
+        raise ValueError('write each like "node.labels.disk == ssd" or "node.role != manager".')
+    return text
+
+
 def _mount(text: Any, info: ValidationInfo) -> tuple[Path, str]:
     """`HOST:CONTAINER`, or the pair that this made of it earlier."""
     parts = text if isinstance(text, list | tuple) else str(text).removesuffix(":ro").rsplit(":", 1)
@@ -123,6 +131,7 @@ Variables = dict[VariableName, Annotated[Text, BeforeValidator(_variable_value)]
 LaneNames = Annotated[list[LaneName], BeforeValidator(_one_or_many)]
 Hosts = list[Annotated[str, _parsed_with(lambda text: str(parse_rule(str(text))))]]
 Url = Annotated[Word, AfterValidator(_url)]
+Constraint = Annotated[str, AfterValidator(_constraint)]
 Mount = Annotated[tuple[Path, str], PlainValidator(_mount)]
 Memory = Annotated[Size, AfterValidator(_enough_to_start)]
 Cpus = Annotated[float, Field(strict=True, ge=0.01)]

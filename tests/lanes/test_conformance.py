@@ -1,4 +1,4 @@
-"""The contract, for every kind of lane."""
+"""The contract, for every kind of lane. The swarm tier runs these tests too."""
 
 from contextlib import closing
 
@@ -8,18 +8,27 @@ from tests.support.lanes import LANES, LaneUnderTest, call, verdict, written
 from tests.support.operator import HOLD
 from tests.support.waiting import wait_for
 
-STARTED_BY_US = [kind for kind in LANES if kind != "pull"]
 SAVE_TOKEN = "echo $KANBAN_TOKEN > token-$HERMES_KANBAN_RUN_ID\n"
 TICK = "while :; do echo $HERMES_KANBAN_RUN_ID >> ticks; sleep 0.02; done\n"
 
 
-@pytest.fixture(params=LANES)
-def lane(request, operator):
+def under_test(request, operator):
     if request.param == "docker":
         request.getfixturevalue("kanban")
     if request.param.startswith("plugin"):
         request.getfixturevalue("with_plugin")
-    with closing(LaneUnderTest(operator, request.param)) as lane:
+    return closing(LaneUnderTest(operator, request.param, LANES[request.param]))
+
+
+@pytest.fixture(params=LANES)
+def lane(request, operator):
+    with under_test(request, operator) as lane:
+        yield lane
+
+
+@pytest.fixture(params=[kind for kind in LANES if kind != "pull"])
+def lane_that_we_start(request, operator):
+    with under_test(request, operator) as lane:
         yield lane
 
 
@@ -29,7 +38,7 @@ def test_a_child_reads_its_parents_handoff(lane, operator):
     lane.serve()
     operator.wait_status(child, "done")
 
-    seen = (operator.workspace(child) / "seen").read_text()
+    seen = (operator.live_workspace(child) / "seen").read_text()
     assert "the answer is 42" in seen
     assert '"tests_run": 12' in seen
     assert operator.outcomes(parent) == operator.outcomes(child) == ["completed"]
@@ -67,17 +76,17 @@ def test_a_run_is_stopped_at_its_time_limit(lane, operator):
     assert operator.outcomes(card)[0] == "timed_out"
     if lane.kind != "pull":  # Only its own service can stop a pull worker.
         probe = lane.add(f"sleep 0.2; {verdict()}")
-        ticks = (operator.workspace(card) / "ticks").read_text()
+        ticks = (operator.live_workspace(card) / "ticks").read_text()
         operator.wait_status(probe, "done")
-        assert (operator.workspace(card) / "ticks").read_text() == ticks
+        assert (operator.live_workspace(card) / "ticks").read_text() == ticks
 
 
 def test_a_superseded_run_is_refused_and_never_overlaps_the_next(lane, operator):
     card = lane.add(SAVE_TOKEN + "trap '' TERM\n" + TICK)
     lane.serve({"stop_grace": "200ms"})
-    old, ticks = written(operator.workspace(card) / "token-1"), operator.workspace(card) / "ticks"
+    old, ticks = written(operator.live_workspace(card) / "token-1"), operator.live_workspace(card) / "ticks"
     operator.run("reclaim", card)
-    new = written(operator.workspace(card) / "token-2")
+    new = written(operator.live_workspace(card) / "token-2")
 
     for path, body in (("verdict", {"outcome": "complete"}), ("comments", {"body": "late"}), ("heartbeat", {})):
         assert call(lane.url, old, path, body).status_code == 409
@@ -112,7 +121,7 @@ def test_runs_outlive_a_killed_dispatcher(lane, operator):
         lane.wait_holding(card)
     lane.kill_dispatcher()
     operator.release(ends_meanwhile)
-    written(operator.workspace(ends_meanwhile) / "ended")
+    written(operator.live_workspace(ends_meanwhile) / "ended")
 
     lane.restart_dispatcher()
     operator.wait_status(ends_meanwhile, "done")
@@ -124,8 +133,8 @@ def test_runs_outlive_a_killed_dispatcher(lane, operator):
     assert lane.kind == "pull" or [operator.log(card) for card in cards] == ["before\nafter\n"] * 2
 
 
-@pytest.mark.parametrize("lane", STARTED_BY_US, indirect=True)
-def test_a_worker_gets_its_variables_and_only_its_own_secret_which_is_masked(lane, operator):
+def test_a_worker_gets_its_variables_and_only_its_own_secret_which_is_masked(lane_that_we_start, operator):
+    lane = lane_that_we_start
     operator.env.update(NAMED="hunter2-named", OTHER="hunter2-other")
     body = (
         """env > env; echo "out $NAMED"; echo '{"outcome": "complete", "summary": "said '$NAMED'"}' > $KANBAN_RESULT"""
@@ -134,7 +143,7 @@ def test_a_worker_gets_its_variables_and_only_its_own_secret_which_is_masked(lan
     lane.serve(secrets=["NAMED"])
     operator.wait_status(card, "done")
 
-    seen = dict(line.partition("=")[::2] for line in (operator.workspace(card) / "env").read_text().splitlines())
+    seen = dict(line.partition("=")[::2] for line in (operator.live_workspace(card) / "env").read_text().splitlines())
     expected = {"NAMED": "hunter2-named", "OTHER": None, "HERMES_PROFILE": "work", "HERMES_TENANT": "acme"}
     expected |= {"HERMES_KANBAN_TASK": card, "HERMES_KANBAN_BOARD": "default", "HERMES_KANBAN_RUN_ID": "1"}
     assert {name: seen.get(name) for name in expected} == expected

@@ -97,13 +97,13 @@ def is_running(pid):
 class LaneUnderTest:
     """A served board with one lane, `work`, of the given kind."""
 
-    def __init__(self, operator, kind):
-        self.operator, self.kind = operator, kind
+    def __init__(self, operator, kind, keys):
+        self.operator, self.kind, self._keys = operator, kind, keys
         self.lives_by_heartbeat = kind in ("pull", "plugin-without-pid")
         self._service = None
 
     def serve(self, dispatcher=None, **keys):
-        self.operator.configure(dispatcher, work={**LANES[self.kind], **keys})
+        self.operator.configure(dispatcher, work={**self._keys, **keys})
         self._dispatcher, self.url = listen(self.operator)
         if self.kind == "pull":
             token = self.operator.json("token", "create", "work")["token"]
@@ -120,7 +120,7 @@ class LaneUnderTest:
         return self.operator.add(body, "work", **fields)
 
     def wait_holding(self, card):
-        wait_for((self.operator.workspace(card) / "holding").exists, lambda: self.operator.describe(card))
+        wait_for((self.operator.live_workspace(card) / "holding").exists, lambda: self.operator.describe(card))
 
     def close(self):
         if self._service:

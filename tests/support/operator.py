@@ -30,6 +30,7 @@ class Operator:
         self.env = dict(os.environ)
         self.prefix = []
         self.engine = None
+        self.live_workspace = self.workspace  # Where a running worker has it
         self.processes = []
         self.dispatcher_log = home.parent / f"{home.name}-dispatcher.log"
 
@@ -148,12 +149,12 @@ class Operator:
 
         def started():
             claim = claims.held_on(self.board, task_id)
-            return claim and claim.handle and (self.workspace(task_id) / "holding").exists() and claim
+            return claim and claim.handle and (self.live_workspace(task_id) / "holding").exists() and claim
 
         return wait_for(started, lambda: self.describe(task_id))
 
     def release(self, task_id):
-        (self.workspace(task_id) / "go").touch()
+        (self.live_workspace(task_id) / "go").touch()
 
     @property
     def label(self):

@@ -1,7 +1,7 @@
 """The connection to a Docker engine. Its errors are translated here and nowhere else."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, TypeVar
@@ -10,7 +10,6 @@ import docker
 import requests
 import tenacity
 import urllib3
-from docker import auth
 from docker.context import ContextAPI
 from docker.context.config import get_current_context_name
 from docker.credentials.errors import StoreError
@@ -44,16 +43,6 @@ class _Client(docker.APIClient):
         kwargs["timeout"] = kwargs.get("timeout") or self.timeout
         return super().request(*args, **kwargs)
 
-    def create(self, kind: str, spec: Mapping[str, Any], image: str | None) -> None:
-        """A Swarm object, from the API's own form. The SDK's arguments cannot express all of a job."""
-        credentials = image and auth.get_config_header(self, auth.resolve_repository_name(image)[0])
-        headers = {"X-Registry-Auth": credentials} if credentials else {}
-        reply = self.post(f"{self.base_url}/v{self.api_version}/{kind}/create", json=spec, headers=headers)
-        try:
-            reply.raise_for_status()
-        except requests.HTTPError as error:
-            docker.errors.create_api_error_from_http_exception(error)
-
 
 class Engine:
     def __init__(self) -> None:
@@ -86,7 +75,7 @@ class Engine:
     def info(self) -> dict[str, Any]:
         return dict(self.call(lambda api: api.info()))
 
-    def call(self, request: Callable[[_Client], T], timeout: float = QUICK) -> T:
+    def call(self, request: Callable[[docker.APIClient], T], timeout: float = QUICK) -> T:
         """Make a request that is safe to repeat."""
 
         def attempt() -> T:
@@ -101,7 +90,7 @@ class Engine:
         )(attempt)
 
     @contextmanager
-    def client(self, timeout: float) -> Iterator[_Client]:
+    def client(self, timeout: float) -> Iterator[docker.APIClient]:
         """A client for this thread alone."""
         with self._translated():
             api = self._take_client()

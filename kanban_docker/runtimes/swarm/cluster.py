@@ -7,6 +7,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
+import docker
+import requests
+from docker import auth
+
 from kanban_docker.runtimes.docker.containers import unknown_if_refused
 from kanban_docker.runtimes.docker.engine import SLOW, Engine, Refused
 from kanban_docker.runtimes.docker.sandbox import LABEL
@@ -70,7 +74,7 @@ class Cluster:
     def create(self, kind: Kind, spec: Mapping[str, Any], image: str | None = None) -> None:
         """With `image`, nodes are given the operator's credentials for its registry."""
         try:
-            self._engine.call(lambda api: api.create(kind, spec, image), SLOW)
+            self._engine.call(lambda api: _create(api, kind, spec, image), SLOW)
         except Refused as error:
             if error.status != 409:
                 raise NotTheCardsFault(f"the Swarm would not take {spec['Name']}: {error}") from error
@@ -115,6 +119,15 @@ class Cluster:
                 if task["DesiredState"] != "remove":
                     view.tasks.setdefault(service, []).append(found)
         return view
+
+
+def _create(api: docker.APIClient, kind: Kind, spec: Mapping[str, Any], image: str | None) -> None:
+    """From the API's own form, since the SDK's arguments cannot express all of a job."""
+    credentials = image and auth.get_config_header(api, auth.resolve_repository_name(image)[0])
+    headers = {"X-Registry-Auth": credentials} if credentials else {}
+    reply = api.post(f"{api.base_url}/v{api.api_version}/{kind}/create", json=spec, headers=headers)
+    if not reply.ok:
+        docker.errors.create_api_error_from_http_exception(requests.HTTPError(response=reply))
 
 
 def _node(node: Mapping[str, Any]) -> Node:

@@ -70,18 +70,18 @@ class Job:
         return bool(self.record.place) and not (self.record.exit or self._is_void)
 
     def worker(self) -> Worker | None:
-        record, left = self.record, self.record.exit
+        record, left = self.record, self.record.exit or Exit()
         if not record.place:
             return None
         return Worker(
-            "exited" if left else "alive",
+            "exited" if record.exit else "alive",
             handle=record.place.task,
             image_id=record.image_id,
             started_at=record.started_at,
-            exit_code=left and left.status,
-            out_of_memory=bool(left and left.out_of_memory),
-            problem=left and left.problem,
-            is_lost=bool(left and left.problem),
+            exit_code=left.status,
+            out_of_memory=left.out_of_memory,
+            problem=left.problem,
+            is_lost=bool(left.problem),
             environment=record.order["environment"],
         )
 

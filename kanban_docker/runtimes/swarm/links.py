@@ -6,18 +6,22 @@ import threading
 import time
 import zipfile
 from pathlib import Path
+from typing import Any
 
+import tenacity
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import kanban_docker.guest
 from kanban_docker.runtimes.docker import sandbox
+from kanban_docker.runtimes.protocol import CannotStart
 from kanban_docker.runtimes.swarm import specs
 from kanban_docker.runtimes.swarm.cluster import Cluster, Kind, Task, View
 from kanban_docker.runtimes.swarm.specs import Names, Stored
 
 _SETTLING = 60.0
+_STARTING = "is starting"
 
 
 class Links:
@@ -26,7 +30,11 @@ class Links:
         self._cluster, self._names, self._lock = cluster, names, threading.Lock()
 
     def are_open(self) -> bool:
-        return bool(self.accounts) and all(self._names.of(part) in self._cluster.view().tasks for part in ("hub", "link"))
+        """Whether some node can reach the board."""
+        if not self.accounts:
+            return False
+        view = self._cluster.view()
+        return sum(node.takes_jobs for node in view.nodes.values()) > len(self.problems(view))
 
     def open(self, image: str) -> None:
         """Returns once every node's link runs or has failed."""
@@ -36,8 +44,7 @@ class Links:
                 self.close_if_unused()  # They may be an earlier version's.
             key = Stored(names.of("key"), cluster.store("secrets", names.of("key"), _new_key(), names.labels))
             bundle = self._config("bundle", _bundle(names.paths.shared))
-            cluster.create("networks", specs.network(names))
-            cluster.create("services", specs.hub_service(names, image, key, bundle, cluster.own_node()), image)
+            self._start_hub(specs.hub_service(names, image, key, bundle, cluster.own_node()), image)
             cluster.create("services", specs.node_service(names, image, key, bundle), image)
             files = sandbox.account_files(names.host)
             accounts = {name: self._config(name, files[name].encode()) for name in ("passwd", "group")}
@@ -66,15 +73,23 @@ class Links:
                 for name in self._cluster.listed(kind):
                     self._cluster.remove(kind, name)
 
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_type(CannotStart),
+        stop=tenacity.stop_after_delay(15),
+        wait=tenacity.wait_fixed(0.25),
+        reraise=True,
+    )
+    def _start_hub(self, spec: dict[str, Any], image: str) -> None:
+        """A network that has just been removed holds on to its name until its last container has gone."""
+        self._cluster.create("networks", specs.network(self._names))
+        self._cluster.create("services", spec, image)
+
     def _have_settled(self, view: View) -> bool:
         return not any(problem.endswith(_STARTING) for problem in self.problems(view).values())
 
     def _config(self, part: str, content: bytes) -> Stored:
         name = self._names.of(part)
         return Stored(name, self._cluster.store("configs", name, content, self._names.labels))
-
-
-_STARTING = "is starting"
 
 
 def _problem(tasks: list[Task]) -> str | None:

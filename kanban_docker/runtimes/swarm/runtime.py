@@ -49,12 +49,15 @@ class SwarmRuntime:
     def prepare(self, lane: Lane, progress: Progress) -> None:
         self._is_serving = True
         self._local.prepare(lane, progress)
-        own, for_links = (
-            self._publisher.publish(source, self._local.image(source), progress)
-            for source in (images.source_of(lane), images.shipped("worker"))
-        )
-        progress(f"starting the links to the nodes, for {own}")
-        self.links.open(for_links)
+        self._publish(images.source_of(lane), progress)
+        self.open_links(progress)
+        if not self.links.are_open():
+            problem = next(iter(self.links.problems(self.cluster.view()).values()), "none is up and active")
+            raise NotTheCardsFault(f"no node of the Swarm can take a job: {problem}. Run `kanban-docker doctor`.")
+
+    def open_links(self, progress: Progress) -> None:
+        self._local.require_own_image(progress)
+        self.links.open(self._publish(images.shipped("worker"), progress))
 
     def start(self, launch: Launch) -> Worker:
         """Returns once a node has taken the run, which may be long if none has room."""
@@ -71,7 +74,9 @@ class SwarmRuntime:
 
     def survey(self) -> dict[int, bool]:
         if time.monotonic() > self._listed_at + _LIST_EVERY:  # Only to find what an earlier dispatcher left.
-            parts = [name.rpartition("-")[2] for name in self.cluster.listed("services") | self.cluster.listed("secrets")]
+            parts = [
+                name.rpartition("-")[2] for name in self.cluster.listed("services") | self.cluster.listed("secrets")
+            ]
             self._listed, self._listed_at = {int(part) for part in parts if part.isdecimal()}, time.monotonic()
         heard = {run_id: job.is_running and not self._is_late(job) for run_id, job in self.jobs.known().items()}
         return dict.fromkeys(self._listed.copy(), False) | heard
@@ -110,6 +115,9 @@ class SwarmRuntime:
         if self._is_serving:
             with suppress(KanbanError):  # The next dispatcher clears away what is left.
                 self.links.close_if_unused()
+
+    def _publish(self, source: images.Source, progress: Progress) -> str:
+        return self._publisher.publish(source, self._local.image(source), progress)
 
     def _is_late(self, job: Job) -> bool:
         return time.monotonic() > job.heard_at + self.jobs.pause + _LATE
@@ -170,5 +178,7 @@ def _loss(view: View, service: str, place: Place, silence: float) -> str | None:
         return f"its node, {place.hostname}, went down"
     task = next((task for task in view.tasks.get(service, ()) if task.id == place.task), None)
     if not task or task.is_over:
-        return f"its job on {place.hostname} was ended from outside" + (f": {task.error}" if task and task.error else "")
+        return f"its job on {place.hostname} was ended from outside" + (
+            f": {task.error}" if task and task.error else ""
+        )
     return f"its node, {place.hostname}, has stopped reporting" if silence > _LONGEST_SILENCE else None

@@ -146,7 +146,6 @@ def _link_service(
         "Command": ["python3", "-S", "-m", "guest.link", *words, *(socket.name for socket in sockets)],
         "Env": [f"PYTHONPATH={toolbox.BUNDLE}"],
         "User": f"{_LINK_ID}:{_LINK_ID}",
-        "Ulimits": [{"Name": "nofile", "Soft": 2**15, "Hard": 2**15}],
         "Secrets": [_file("Secret", key, link.KEY_FILE, 0o444)],
         "Configs": [_file("Config", bundle, toolbox.BUNDLE, 0o444)],
         "Mounts": [mount],
