@@ -1,6 +1,6 @@
 """The first process of a Swarm job. It fetches a run, confines and watches its worker, and sends back what that made.
 
-It is root so that the worker can neither stop it nor read its token. It always exits with 0, or Swarm would try again.
+It is root so that the worker can neither stop it nor read its token.
 """
 
 from __future__ import annotations

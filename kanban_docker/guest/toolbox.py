@@ -14,16 +14,16 @@ import zipfile
 SHARED = "/kanban/shared"
 BUNDLE = "/kanban/bundle.zip"
 _PYTHON = f"{SHARED}/python"
-_LOADER = f"{_PYTHON}/ld.so"
+LOADER = f"{_PYTHON}/ld.so"
 JOB_COMMAND = [
-    *(_LOADER, "--library-path", f"{_PYTHON}/lib", f"{_PYTHON}/bin/python3", "-ISX", "utf8", "-c"),
+    *(LOADER, "--library-path", f"{_PYTHON}/lib", f"{_PYTHON}/bin/python3", "-ISX", "utf8", "-c"),
     f"import sys; sys.path.append('{SHARED}'); from guest.job import main; main()",
 ]
 
 
 def install() -> None:
     """The loader comes last: a job cannot start without it, and running jobs keep the files that they have."""
-    if os.path.exists(_LOADER):
+    if os.path.exists(LOADER):
         return
     library = sysconfig.get_path("stdlib")
     copy = f"{_PYTHON}/lib/{os.path.basename(library)}"
@@ -41,5 +41,5 @@ def install() -> None:
     # Nothing can cache bytecode later, and compiling would be most of a job's start.
     warm_up = f"import sys; sys.path.append('{SHARED}'); import guest.job"
     subprocess.run([f"{_PYTHON}/bin/python3", "-ISc", warm_up], check=True)
-    shutil.copy(re.findall(r"^\s+(/\S+) \(", listing, re.MULTILINE)[0], f"{_LOADER}.new")
-    os.rename(f"{_LOADER}.new", _LOADER)
+    shutil.copy(re.findall(r"^\s+(/\S+) \(", listing, re.MULTILINE)[0], f"{LOADER}.new")
+    os.rename(f"{LOADER}.new", LOADER)

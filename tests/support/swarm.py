@@ -82,6 +82,16 @@ class Swarm:
         engines = (self.manager, self.node)
         return [(engine, found) for engine in engines for found in engine.api.containers(filters={"label": labels})]
 
+    def wait_until_clean(self, kanban):
+        def leftovers():
+            found = [*self.objects(kanban), *self.manager.api.tasks({"label": kanban.label})]
+            for api in (self.manager.api, self.node.api):
+                found += api.containers(all=True, filters={"label": kanban.label})
+                found += [volume for volume in api.volumes({"dangling": True})["Volumes"] or () if not volume["Labels"]]
+            return found
+
+        wait_for(lambda: not leftovers(), leftovers)
+
     def clear(self, kanban):
         api, ours = self.manager.api, {"label": kanban.label}
         for service in api.services(ours):

@@ -1,3 +1,5 @@
+import signal
+
 from tests.support.lanes import verdict
 from tests.support.operator import HOLD
 from tests.support.swarm import ON_NODE, SWARM_PY, SWARM_SH, nodes_of
@@ -12,7 +14,7 @@ def test_a_lost_nodes_runs_are_retried_elsewhere_and_what_it_says_later_is_refus
     late = on_first_try.format(f"{HOLD} {verdict(summary='late')} exit;")
     early = on_first_try.format(f"kanban complete --summary 'its files never came'; {HOLD} exit;")
     made = [kanban.add(body, "py") for body in (late, late, early)]
-    kanban.serve()
+    dispatcher = kanban.serve()
     for card in made:
         kanban.wait_holding(card)
     kanban.configure({"failure_limit": 1}, py=SWARM_PY)
@@ -22,6 +24,8 @@ def test_a_lost_nodes_runs_are_retried_elsewhere_and_what_it_says_later_is_refus
         for card in made:
             kanban.wait_status(card, "done")
     wait_for(lambda: not swarm.jobs(kanban) and swarm.objects(kanban) == LINKS, lambda: swarm.objects(kanban))
+    kanban.kill(dispatcher, signal.SIGTERM)
+    swarm.wait_until_clean(kanban)
 
     for card in made:
         lost, retried = kanban.runs(card)
@@ -53,7 +57,7 @@ def test_jobs_are_adopted_after_the_dispatcher_is_killed_and_a_waiting_one_start
 
     assert [(kanban.outcomes(card), kanban.log(card)) for card in held] == [(["completed"], "started\n")] * 4
     assert (kanban.outcomes(waiting), kanban.log(waiting)) == (["completed"], "once\n")
-    assert swarm.objects(kanban) == set()
+    swarm.wait_until_clean(kanban)
 
 
 def test_a_job_that_is_killed_or_removed_from_outside_is_tried_again_free_of_charge(kanban, swarm):

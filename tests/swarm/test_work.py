@@ -6,7 +6,7 @@ import os
 from kanban_docker.runtimes.docker import images
 from tests.support.index import Index
 from tests.support.model_server import ModelServer, Shell, Tool
-from tests.support.operator import HOLD
+from tests.support.operator import HOLD, SH_IMAGE
 from tests.support.repos import APPROVE, steps
 from tests.support.swarm import ON_MANAGER, ON_NODE, ON_SWARM, SWARM_PY, SWARM_SH, nodes_of
 from tests.support.waiting import wait_for
@@ -24,7 +24,7 @@ def test_forty_cards_spread_over_both_nodes_and_leave_nothing_behind(kanban, swa
     ]
     assert [int((kanban.workspace(card) / "number").read_text()) for card in made] == list(range(40))
     assert {node for card in made for node in nodes_of(kanban, card)} == {swarm.manager_id, swarm.node_id}
-    assert swarm.objects(kanban) == set()
+    swarm.wait_until_clean(kanban)
 
 
 def test_code_is_written_on_one_node_reviewed_on_the_other_and_landed(kanban, swarm, repo):
@@ -155,29 +155,44 @@ def test_the_allow_list_holds(kanban):
     assert other.paths == []
 
 
-def test_an_agent_reaches_its_model_from_a_node_that_pulled_its_image_from_the_registry(kanban, swarm, engine):
-    for image in (images.shipped("codex").tag, "kanban-docker-test-registry"):
-        swarm.load(image, engine)
+def test_an_agent_reaches_its_model_through_the_links_and_never_holds_the_key(kanban, swarm, engine):
+    swarm.load(images.shipped("claude-code").tag, engine)
+    with ModelServer() as model:
+        kanban.env["MODEL_KEY"] = model.key = "made-up-model-key-0123456789abcdef"
+        agent = {"agent": "claude-code", "model_url": model.url, "model_key": "MODEL_KEY"}
+        kanban.configure(coder={"runtime": "swarm", **ON_MANAGER, **agent})
+        model.script("", Shell("env > seen"), Tool("kanban_complete", {"summary": "all done"}))
+        card = kanban.add("Look around", "coder")
+        kanban.drain()
+
+    [run] = kanban.json("runs", card)
+    assert (run["summary"], run["tokens"]["total"]) == ("all done", 120 * len(model.requests)), kanban.describe(card)
+    assert model.key not in (kanban.workspace(card) / "seen").read_text()
+
+
+def test_an_image_that_only_the_manager_has_reaches_a_node_through_the_registry(kanban, swarm, engine):
+    swarm.manager.api.commit(made := swarm.manager.api.create_container(SH_IMAGE, "true")["Id"], "only-here")
+    swarm.manager.api.remove_container(made)
+    kanban.configure({"deferral_limit": 1}, sh={**SWARM_SH, **ON_NODE, "image": "only-here"})
+    card = kanban.add()
+    kanban.drain()
+    assert "KANBAN_SWARM_REGISTRY" in kanban.json("why", card)["cause"]
+
+    swarm.load("kanban-docker-test-registry", engine)
     settings = "version: 0.1\nstorage: {filesystem: {rootdirectory: /tmp}}\nhttp: {addr: '0.0.0.0:5000'}"
     serve = ["-c", f'echo "{settings}" > /settings.yml; exec registry serve /settings.yml']
     registry = swarm.manager.containers.run(
         "kanban-docker-test-registry", serve, entrypoint="sh", network_mode="host", detach=True
     )
     wait_for(lambda: b"listening" in registry.logs())
-    with ModelServer() as model:
-        kanban.env["MODEL_KEY"] = model.key = "made-up-model-key-0123456789abcdef"
-        kanban.env["KANBAN_SWARM_REGISTRY"] = REGISTRY
-        agent = {"agent": "codex", "model_url": model.url, "model_key": "MODEL_KEY"}
-        kanban.configure(coder={"runtime": "swarm", **ON_NODE, **agent})
-        model.script("", Shell("env > seen"), Tool("kanban_complete", {"summary": "all done"}))
-        card = kanban.add("Look around", "coder")
-        kanban.drain()
+    kanban.env["KANBAN_SWARM_REGISTRY"] = REGISTRY
+    kanban.run("unblock", card)
+    kanban.drain()
     registry.remove(force=True)
 
-    [run] = kanban.json("runs", card)
-    assert (run["summary"], run["tokens"]["total"]) == ("all done", 120 * len(model.requests)), kanban.describe(card)
-    assert model.key not in (kanban.workspace(card) / "seen").read_text()
-    assert swarm.node.api.inspect_image(run["image_id"])["RepoDigests"][0].startswith(REGISTRY)
+    run = kanban.runs(card)[-1]
+    assert run.outcome == "completed"
+    assert swarm.node.api.inspect_image(run.image_id)["RepoDigests"][0].startswith(REGISTRY)
 
 
 def test_doctor_proves_each_node(kanban, swarm):

@@ -17,13 +17,13 @@ from kanban_docker.runtimes.swarm import specs
 from kanban_docker.runtimes.swarm.cluster import Cluster, Task, View
 from kanban_docker.runtimes.swarm.jobs import Exit, Job, Jobs, Place
 from kanban_docker.runtimes.swarm.links import Links
-from kanban_docker.runtimes.swarm.publishing import Publisher
+from kanban_docker.runtimes.swarm.publishing import REGISTRY_VARIABLE, Publisher
 from kanban_docker.runtimes.swarm.specs import Names, Stored
 
 _LATE = 2.0  # Past a job's pause: time to ask Swarm what has become of it.
 _LONGEST_SILENCE = 120.0  # On a node that Swarm still counts as up
 _TIME_TO_REPORT = 120.0  # For a task that runs, before it has taken its job
-_FALSE_STARTS = 5
+_FALSE_STARTS = 3
 _LIST_EVERY = 30.0
 
 
@@ -68,7 +68,7 @@ class SwarmRuntime:
             job, avoided = self._submit(launch)
             if (failure := self._await_taker(launch, job, avoided)) and job.withdraw():
                 failures.append(failure)
-                time.sleep(len(failures) / 4)  # A node's link fills its volume just after it starts.
+                time.sleep(len(failures) / 4)
             job.withdraw()
         return worker
 
@@ -167,7 +167,8 @@ def _false_start(view: View, task: Task, running_for: float) -> str | None:
     if task.node and not (node and node.is_up):
         return "its node went down"
     if node and task.is_over:
-        return f"on {node.hostname}: {task.error or 'its task ended'}"
+        cure = f". Set {REGISTRY_VARIABLE}, or load the image there." if task.state == "rejected" else ""
+        return f"on {node.hostname}: {task.error or 'its task ended'}{cure}"
     return f"{node.hostname} cannot reach the board" if node and running_for > _TIME_TO_REPORT else None
 
 

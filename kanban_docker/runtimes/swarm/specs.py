@@ -17,6 +17,10 @@ _LINK_ID = UNPRIVILEGED_ID + 1
 _CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "NET_ADMIN", "SETGID", "SETPCAP", "SETUID")
 _OWN_MEMORY, _OWN_THREADS = 32 * 2**20, 8
 _SECOND = 10**9
+# Swarm counts a task as running once it is healthy. Later checks only sleep, since each costs the node a process.
+_AWAIT_TOOLBOX = (
+    f"[ -e /dev/shm/seen ] && exec sleep 86400; until [ -e {toolbox.LOADER} ]; do sleep 0.1; done; : >/dev/shm/seen"
+)
 
 
 class Names(NamedTuple):
@@ -110,7 +114,8 @@ def job_service(
         },
     }
     labels = {f"{LABEL}.task": launch.card.id, f"{LABEL}.job": str(launch.run_id)}
-    once = {"ReplicatedJob": {"MaxConcurrent": 1, "TotalCompletions": 1}}
+    # Not the replicated-job mode: up to Docker 20.10, removing such a service leaves its task and container for good.
+    once = {"Replicated": {"Replicas": 1}}
     return _service(names, launch.run_id, labels, image, container, task) | {"Mode": once}
 
 
@@ -128,6 +133,8 @@ def hub_service(names: Names, image: str, key: Stored, bundle: Stored, node: str
 def node_service(names: Names, image: str, key: Stored, bundle: Stored) -> dict[str, Any]:
     words, linux = ["node", names.of("hub")], ["node.platform.os==linux"]
     service = _link_service(names, "link", words, image, key, bundle, _shared_volume(names), linux)
+    health = {"Test": ["CMD-SHELL", _AWAIT_TOOLBOX], "Interval": _SECOND // 10, "Timeout": 2 * 86400 * _SECOND}
+    service["TaskTemplate"]["ContainerSpec"]["Healthcheck"] = health
     return service | {"Mode": {"Global": {}}}
 
 
