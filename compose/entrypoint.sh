@@ -8,6 +8,11 @@ tls=$KANBAN_HOME/tls
 
 die() { echo "error: $*" >&2; exit 1; }
 
+# In a Swarm stack, keys come as a secret so that they stay out of the service's spec.
+if [ -r /run/secrets/keys ]; then
+    set -a && . /run/secrets/keys && set +a
+fi
+
 user=${KANBAN_USER:-$(stat -c %u:%g "$KANBAN_HOME")}
 echo "$user" | grep -Eqx '[0-9]+:[0-9]+' || die "KANBAN_USER is '$user'. Give numbers, as in 1000:1000."
 [ -S $socket ] || die "the engine's socket is not mounted. Set KANBAN_DOCKER_SOCKET to its path on the host."

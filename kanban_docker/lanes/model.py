@@ -55,12 +55,13 @@ _AGENT_KEYS = {"model", "model_url", "model_key", "instructions", "web_tools", "
 _SETUP_KEYS = {"setup_files", "setup_secrets", "setup_hosts", "setup_timeout"}
 _STARTING_KEYS = {"on_success", "env", "secrets", "max_log", "repo", "base", "check"}
 _CONTAINER_KEYS = {
-    *("image", "build", "entrypoint", "command", "memory", "cpus", "pids", "tmp_size", "allow_hosts"),
+    *("image", "build", "entrypoint", "command", "memory", "cpus", "pids", "allow_hosts"),
     *("agent", "profile", "setup", *_AGENT_KEYS, *_SETUP_KEYS, *_STARTING_KEYS),
 }
 _NOT_ON_A_SWARM = {
     "mounts": "its nodes do not have this machine's folders",
     "services": "a Swarm cannot put one container on another's loopback",
+    "tmp_size": "a job's /tmp and $HOME are on its node's disk",
     "network": "its jobs have no network but our proxy",
 }
 _KEYS_BY_RUNTIME = {

@@ -7,7 +7,7 @@ Figures are milliseconds unless `what` names another unit.
 import importlib
 import sys
 
-PARTS = ("containers", "boards", "calls", "clones", "proxy", "setup", "dashboard")
+PARTS = ("containers", "boards", "calls", "clones", "proxy", "setup", "dashboard", "swarm")
 
 print("| Work | Ours | Reference | | Ratio |\n|---|---|---|---|---|")
 for part in sys.argv[1:] or PARTS:

@@ -9,6 +9,7 @@ import psutil
 from kanban_docker.board import cards, claims
 from kanban_docker.runtimes.docker import images
 from tests.bench.measuring import operator, side_by_side, timed
+from tests.support.own_engine import bridged_engine
 from tests.support.waiting import wait_for
 
 IMAGE = images.shipped("worker").tag
@@ -102,7 +103,12 @@ def footprint(kanban, server):
 
 
 def run():
-    yield from throughput()
+    with bridged_engine():
+        yield from throughput()
+        yield from served()
+
+
+def served():
     with operator() as kanban:
         chatty = lane("sh", "-c", "while echo working; do sleep 1; done")
         kanban.configure({"max_running": 200}, clock=lane(*CLOCK), sleeper=lane("sleep", "600"), chatty=chatty)

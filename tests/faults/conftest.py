@@ -1,37 +1,14 @@
 import os
-import signal
-import subprocess
-from pathlib import Path
 
 import pytest
 
-SCRIPT = Path(__file__).parents[2] / "scripts" / "with-bridged-engine"
-
-
-class OwnEngine:
-    def __init__(self, folder):
-        self._folder = folder
-        self.url = f"unix://{folder}/docker.sock"
-
-    def signal(self, number):
-        os.kill(pid := int((self._folder / "pid").read_text()), number)
-        return pid
-
-    def restart(self):
-        pid = self.signal(signal.SIGTERM)
-        subprocess.run(["tail", f"--pid={pid}", "--sleep-interval=0.05", "-f", "/dev/null"], check=True)
-        subprocess.run([self._folder / "start"], check=True)
+from tests.support.own_engine import bridged_engine
 
 
 @pytest.fixture
-def own_engine(engine, monkeypatch):
-    """A real engine that nothing else uses, so that it can be restarted and paused."""
+def own_engine(engine):
+    """One that can be restarted and paused."""
     if os.geteuid() != 0 and not os.environ.get("CI"):
         pytest.skip("starting a second engine needs root")
-    command = [SCRIPT, "sh", "-c", 'echo "$ENGINE_FOLDER"; cat']
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as holder:
-        folder = holder.stdout.readline().strip()
-        assert folder, "the engine did not start"
-        own = OwnEngine(Path(folder))
-        monkeypatch.setenv("DOCKER_HOST", own.url)
+    with bridged_engine() as own:
         yield own

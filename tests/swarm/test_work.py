@@ -47,14 +47,13 @@ def test_code_is_written_on_one_node_reviewed_on_the_other_and_landed(kanban, sw
 
 def test_the_sandbox_is_as_tight_as_the_local_one_and_the_spec_holds_no_secret(kanban, swarm):
     kanban.env["DEPLOY_TOKEN"] = "made-up-deploy-token"
-    kanban.configure(sh={**SWARM_SH, **ON_NODE, "secrets": ["DEPLOY_TOKEN"], "cpus": 0.5, "tmp_size": "8m"})
+    kanban.configure(sh={**SWARM_SH, **ON_NODE, "secrets": ["DEPLOY_TOKEN"], "cpus": 0.5})
     card = kanban.add(
         """echo $KANBAN_TOKEN > token; whoami; grep -E '^(Cap(Prm|Eff|Bnd|Amb)|NoNewPrivs)' /proc/self/status
         sed 1d /proc/net/route; grep -v ' lo$' /proc/net/ipv6_route || true
         for place in / /etc /kanban /kanban/in /kanban/shared /workspaces; do ! touch $place/x 2>/dev/null || echo $place; done
         for secret in /run/secrets/job /proc/1/environ /kanban/spool/log; do ! cat $secret 2>/dev/null; done
         ! kill -9 1 2>/dev/null || echo killed; ! ifconfig eth0 up 2>/dev/null || echo networked
-        ! head -c 9000000 /dev/zero > /tmp/big 2>/dev/null || echo uncapped; rm /tmp/big
         for place in /tmp $HOME .; do cp /bin/busybox $place/true; $place/true; done
         """
         + HOLD

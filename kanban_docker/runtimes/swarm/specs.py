@@ -60,7 +60,7 @@ def order(launch: Launch, names: Names, image: Image) -> dict[str, Any]:
         "workspace": str(workspace),
         "result": environment["KANBAN_RESULT"],
         "volumes": ["kanban", sandbox.WORKSPACES.name, _inside(sandbox.HOME).partition("/")[0], _inside(sandbox.HOME)],
-        "writable": [str(sandbox.OUTPUTS)],
+        "writable": [str(sandbox.OUTPUTS), "/tmp", sandbox.HOME],
         "links": {str(sandbox.STABLE_WORKSPACE): launch.card.id} if launch.home or lane.setup else {},
         "relay": relay if launch.needs_relay else [],
         "log_size": sandbox.log_size(lane),
@@ -84,7 +84,6 @@ def job_service(
     launch: Launch, names: Names, image: str, token: Stored, accounts: Mapping[str, Stored], avoided: Iterable[str]
 ) -> dict[str, Any]:
     lane = launch.lane
-    scratch = f"exec,nosuid,nodev,size={lane.tmp_size},uid={UNPRIVILEGED_ID},gid={UNPRIVILEGED_ID}"
     container = {
         "Command": toolbox.JOB_COMMAND,
         "Env": [f"{job.PLACE_VARIABLE}={{{{.Task.ID}}}} {{{{.Node.ID}}}} {{{{.Node.Hostname}}}}"],
@@ -97,10 +96,7 @@ def job_service(
         "Secrets": [_file("Secret", token, job.TOKEN_FILE, 0o400)],
         "Configs": [_file("Config", stored, f"/etc/{name}", 0o444) for name, stored in accounts.items()],
         "Mounts": [
-            _volume("/kanban"),
-            _volume(str(sandbox.WORKSPACES)),
-            _volume("/tmp", scratch),
-            _volume(sandbox.HOME, None if launch.home else scratch),
+            *map(_volume, ("/kanban", str(sandbox.WORKSPACES), "/tmp", sandbox.HOME)),
             _shared_volume(names) | {"ReadOnly": True},
         ],
     }
@@ -182,17 +178,16 @@ def _file(kind: str, stored: Stored, target: str, mode: int) -> dict[str, Any]:
     return {f"{kind}ID": stored.id, f"{kind}Name": stored.name, "File": file}
 
 
-def _volume(target: str, tmpfs: str | None = None) -> dict[str, Any]:
-    """It goes with its container. A service's own kind of tmpfs cannot be made executable."""
-    driver = {"Name": "local", "Options": {"type": "tmpfs", "device": "tmpfs", "o": tmpfs} if tmpfs else {}}
-    return {"Type": "volume", "Target": target, "VolumeOptions": {"NoCopy": True, "DriverConfig": driver}}
+def _volume(target: str) -> dict[str, Any]:
+    """It goes with its container. Not a tmpfs: a service's cannot run programs, and a driver's is left behind."""
+    return {"Type": "volume", "Target": target, "VolumeOptions": {"NoCopy": True}}
 
 
 def _shared_volume(names: Names) -> dict[str, Any]:
     """In memory, so that it empties when a node's link and jobs have all gone."""
-    volume = _volume(toolbox.SHARED, f"exec,nosuid,nodev,size=256m,mode=755,uid={_LINK_ID},gid={_LINK_ID}")
-    volume["VolumeOptions"]["Labels"] = names.labels
-    return volume | {"Source": names.of("shared")}
+    tmpfs = {"type": "tmpfs", "device": "tmpfs", "o": f"nosuid,size=256m,mode=755,uid={_LINK_ID},gid={_LINK_ID}"}
+    options = {"NoCopy": True, "Labels": names.labels, "DriverConfig": {"Name": "local", "Options": tmpfs}}
+    return {"Type": "volume", "Source": names.of("shared"), "Target": toolbox.SHARED, "VolumeOptions": options}
 
 
 def _inside(path: str | PurePosixPath) -> str:
