@@ -13,7 +13,7 @@ from kanban_docker.runtimes.protocol import TAIL_BYTES, Runtime
 
 _CUT = b"\n[kanban-docker: output was left out here; the last lines follow when the run ends]\n"
 _BYTES_PER_LINE = 50  # Lines are capped too: each costs far more to read than its bytes do.
-_HEAD_START = 0.2
+_HEAD_START = 0.5
 _QUOTED_BYTES, _QUOTED_LINES = 2000, 20
 
 

@@ -3,7 +3,10 @@
 import statistics
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+import docker
 import psutil
 
 from kanban_docker.board import cards, claims
@@ -13,6 +16,7 @@ from tests.support.own_engine import bridged_engine
 from tests.support.waiting import wait_for
 
 IMAGE = images.shipped("worker").tag
+BARE = "bare engine calls, with no network, mount or limit"
 CLOCK = ["date", "+%s%N"]
 
 
@@ -23,6 +27,18 @@ def lane(*command):
 def docker_run():
     """When its first and only instruction ran, in milliseconds."""
     return int(subprocess.check_output(["docker", "run", "--rm", IMAGE, *CLOCK])) / 1e6
+
+
+def bare(command):
+    """The least that the engine can do for a container and its output."""
+    with closing(docker.from_env(version="1.41")) as client:
+        api = client.api
+        made = api.create_container(IMAGE, command, network_disabled=True, host_config={"NetworkMode": "none"})
+        api.start(made)
+        api.wait(made)
+        output = api.logs(made)
+        api.remove_container(made)
+    return output
 
 
 def clock_of(kanban, card):
@@ -37,29 +53,20 @@ def since(action):
 
 
 def starts(kanban):
-    def floor():
-        api = kanban.engine.api
-        made = api.create_container(IMAGE, CLOCK, network_disabled=True, host_config={"NetworkMode": "none"})
-        api.start(made)
-        api.wait(made)
-        clock = int(api.logs(made)) / 1e6
-        api.remove_container(made)
-        return clock
-
     def chain():
         with kanban.board.write():
             parent = kanban.add(lane="clock")
             child = kanban.add(lane="clock", parents=[parent])
         return clock_of(kanban, child) - clock_of(kanban, parent)
 
-    ours, theirs, bare = side_by_side(
+    ours, theirs, floor = side_by_side(
         lambda: since(lambda: clock_of(kanban, kanban.add(lane="clock"))),
         lambda: since(docker_run),
-        lambda: since(floor),
+        lambda: since(lambda: int(bare(CLOCK)) / 1e6),
         rounds=30,
     )
     yield "Stored card to its worker's first instruction", ours, theirs, "`docker run`"
-    yield "The same", ours, bare, "a bare create and start, with no mount or limit"
+    yield "The same", ours, floor, BARE
     ours, theirs = side_by_side(chain, lambda: -docker_run() + docker_run(), rounds=20)
     yield "Parent's last instruction to its child's first", ours, theirs, "two `docker run`s"
 
@@ -87,8 +94,16 @@ def throughput():
             assert cards.totals(kanban.board) == {"done": 200}
             return taken
 
-    theirs = timed(lambda: subprocess.check_call(f"seq 200 | xargs -P8 -I@ docker run --rm {IMAGE} true", shell=True))
-    yield "200 empty cards, 8 at a time, start-up included", ours(), theirs, "`xargs -P8 docker run --rm`"
+    def theirs():
+        return timed(lambda: subprocess.check_call(f"seq 200 | xargs -P8 -I@ docker run --rm {IMAGE} true", shell=True))
+
+    def floor():
+        with ThreadPoolExecutor(8) as pool:
+            return timed(lambda: list(pool.map(bare, [["true"]] * 200)))
+
+    taken = [statistics.median(column) for column in zip(*[(ours(), theirs(), floor()) for _ in range(3)], strict=True)]
+    yield "200 empty cards, 8 at a time, start-up included", *taken[:2], "`xargs -P8 docker run --rm`"
+    yield "The same", taken[0], taken[2], BARE
 
 
 def footprint(kanban, server):

@@ -43,6 +43,9 @@ class _Client(docker.APIClient):
         kwargs["timeout"] = kwargs.get("timeout") or self.timeout
         return super().request(*args, **kwargs)
 
+    def _check_is_tty(self, container: str) -> bool:
+        return False  # No container whose log we read has one, and asking costs a request each time.
+
 
 class Engine:
     def __init__(self) -> None:
