@@ -62,6 +62,8 @@ def store(board: Board, delivery: Delivery, **changes: Any) -> Delivery:
     delivery = delivery._replace(**changes)
     marks = ", ".join("?" * len(delivery))
     board.execute(f"INSERT OR REPLACE INTO kd_deliveries ({', '.join(Delivery._fields)}) VALUES ({marks})", *delivery)
+    accepted_head = delivery.revision if delivery.accepted else None
+    board.update("kd_work", {"task_id": delivery.task_id}, accepted_head=accepted_head)
     return delivery
 
 

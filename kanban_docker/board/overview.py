@@ -1,4 +1,4 @@
-"""The board as columns. Unfiltered, the cost grows with the cards shown and those blocked, not with the board."""
+"""The board as columns. Unfiltered, it reads only the cards that it shows."""
 
 import json
 from typing import Any, NamedTuple
@@ -13,6 +13,8 @@ _BLOCK_REASON = """(
     SELECT iif(json_valid(payload), substr(payload ->> 'reason', 1, 500), NULL) FROM task_events
     WHERE task_id = tasks.id AND kind = 'blocked' ORDER BY +id DESC LIMIT 1
 )"""
+_AWAITS_LANDING = f"EXISTS (SELECT 1 FROM kd_work WHERE task_id = tasks.id AND {work.AWAITS_LANDING})"
+_BLOCKS = "kd_blocks INDEXED BY kd_blocks_order {} WHERE place IS NOT NULL AND asks_review = ?"
 
 
 class Filter(NamedTuple):
@@ -30,6 +32,7 @@ class Tile(NamedTuple):
     tenant: str | None
     failures: int
     reason: str | None  # Why it is blocked
+    awaits_landing: bool
 
     @property
     def review_request(self) -> str | None:
@@ -44,7 +47,7 @@ class Column(NamedTuple):
 def tiles(board: Board, clause: str, *bindings: Any) -> list[Tile]:
     sql = f"""
         SELECT id, substr(title, 1, 300), assignee, status, priority, tenant, consecutive_failures,
-               iif(status = 'blocked', {_BLOCK_REASON}, NULL)
+               iif(status = 'blocked', {_BLOCK_REASON}, NULL), {_AWAITS_LANDING}
         FROM tasks {clause}
     """
     return list(map(Tile._make, board.rows(sql, *bindings)))
@@ -54,39 +57,39 @@ def named(board: Board, ids: list[str]) -> list[Tile]:
     return tiles(board, "WHERE id IN (SELECT value FROM json_each(?)) ORDER BY rowid", json.dumps(ids))
 
 
-def unlanded(board: Board) -> list[str]:
-    return [commits.task_id for commits in work.awaiting_landing(board)]
+def count_unlanded(board: Board) -> int:
+    return int(board.value(f"SELECT count(*) FROM kd_work {work.ALL_AWAITING_LANDING}"))
 
 
 def columns(board: Board, wanted: Filter, limit: int, *, archived: bool = False) -> dict[str, Column]:
     """The first `limit` cards of each column. Work that is ready to land leads `done`."""
     condition, bindings = _condition(wanted)
+    blocks = _BLOCKS.format("CROSS JOIN tasks ON id = task_id" if bindings else "")
 
-    def of_status(status: str, most: int = limit) -> list[Tile]:
+    def of_status(status: str) -> list[Tile]:
         # A partial index is used only if the query spells its status out.
         index, test = (f"INDEXED BY {_INDEXES[status]}", f"'{status}'") if status in _INDEXES else ("", "?")
         clause = f"{index} WHERE status = {test} AND {condition} ORDER BY {_ORDERS.get(status, 'rowid')} LIMIT ?"
-        return tiles(board, clause, *([] if index else [status]), *bindings, most) if totals.get(status) else []
+        return tiles(board, clause, *([] if index else [status]), *bindings, limit) if totals.get(status) else []
 
     def gathered(*statuses: str) -> Column:
         found = [tile for status in statuses for tile in of_status(status)]
         return Column(sum(totals.get(status, 0) for status in statuses), found)
+
+    def blocked(*, asks_review: bool) -> list[Tile]:
+        sql = f"SELECT task_id FROM {blocks} AND {condition} ORDER BY place LIMIT ?"
+        return named(board, board.column(sql, asks_review, *bindings, limit))
 
     with board.read():
         counting = f"SELECT status, count(*) FROM tasks WHERE {condition} GROUP BY +status"
         totals = dict(board.rows(counting, *bindings)) if any(wanted) else cards.totals(board)
         found = {name: gathered(name) for name in ("ready", "running", "review", "done", *["archived"] * archived)}
         found["todo"] = gathered("todo", *sorted(set(totals) - {*COLUMNS, "archived"}))  # And Hermes's own statuses
-        blocked = of_status("blocked", -1)
-        landable = tiles(
-            board,
-            f"WHERE id IN (SELECT value FROM json_each(?)) AND {condition}",
-            json.dumps(unlanded(board)),
-            *bindings,
-        )
-    asking = [tile for tile in blocked if tile.review_request is not None]
-    found["blocked"] = Column(len(blocked) - len(asking), [tile for tile in blocked if tile.review_request is None])
-    found["review"] = Column(found["review"].total + len(asking), asking + found["review"].tiles)
+        asking = board.value(f"SELECT count(*) FROM {blocks} AND {condition}", True, *bindings)
+        found["blocked"] = Column(totals.get("blocked", 0) - asking, blocked(asks_review=False))
+        found["review"] = Column(found["review"].total + asking, blocked(asks_review=True) + found["review"].tiles)
+        unlanded = f"SELECT task_id FROM kd_work {work.ALL_AWAITING_LANDING} AND {condition} LIMIT ?"
+        landable = named(board, board.column(unlanded, *bindings, limit))
     found["done"] = Column(found["done"].total, list(dict.fromkeys(landable + found["done"].tiles)))
     order = [name for name in (*COLUMNS, "archived") if name in found]
     return {name: Column(found[name].total, found[name].tiles[:limit]) for name in order}

@@ -201,10 +201,12 @@ CREATE TABLE IF NOT EXISTS kd_work (
     candidate TEXT,                      -- the merge that `land` is checking
     landed TEXT,
     pushed TEXT,
-    pr_url TEXT
+    pr_url TEXT,
+    accepted_head TEXT                   -- its delivery's revision while that is accepted; here for the index
 ) WITHOUT ROWID;
 
-CREATE INDEX IF NOT EXISTS kd_work_unlanded ON kd_work (task_id) WHERE landed IS NULL AND head != start;
+CREATE INDEX IF NOT EXISTS kd_work_unlanded ON kd_work (task_id)
+WHERE landed IS NULL AND head != start AND head = accepted_head;
 
 -- A card's latest delivery.
 CREATE TABLE IF NOT EXISTS kd_deliveries (
@@ -313,3 +315,41 @@ END;
 CREATE TRIGGER IF NOT EXISTS kd_count_delete AFTER DELETE ON tasks BEGIN
     UPDATE kd_counts SET cards = cards - 1 WHERE status = old.status AND assignee = coalesce(old.assignee, '');
 END;
+
+-- Tells blocks that await review from the rest without reading each one's events: lifecycle.review_request, as an index.
+CREATE TABLE IF NOT EXISTS kd_blocks (
+    task_id TEXT PRIMARY KEY,
+    place INTEGER,               -- the card's rowid, while it is blocked
+    asks_review INTEGER NOT NULL -- by its latest `blocked` event
+) WITHOUT ROWID;
+
+CREATE INDEX IF NOT EXISTS kd_blocks_order ON kd_blocks (asks_review, place) WHERE place IS NOT NULL;
+
+-- Hermes's SQLite runs these too, and may be too old for ->> and iif().
+CREATE TRIGGER IF NOT EXISTS kd_block_event AFTER INSERT ON task_events WHEN new.kind = 'blocked' BEGIN
+    INSERT INTO kd_blocks VALUES (new.task_id, NULL, lower(substr(ltrim(
+        CASE WHEN json_valid(new.payload) THEN json_extract(new.payload, '$.reason') END, char(9, 10, 11, 12, 13, 32)
+    ), 1, 16)) IS 'review-required:')
+    ON CONFLICT (task_id) DO UPDATE SET asks_review = excluded.asks_review;
+END;
+
+CREATE TRIGGER IF NOT EXISTS kd_block_insert AFTER INSERT ON tasks WHEN new.status = 'blocked' BEGIN
+    INSERT INTO kd_blocks VALUES (new.id, new.rowid, 0) ON CONFLICT (task_id) DO UPDATE SET place = excluded.place;
+END;
+
+CREATE TRIGGER IF NOT EXISTS kd_block_update AFTER UPDATE OF status ON tasks
+WHEN 'blocked' IN (old.status, new.status) BEGIN
+    INSERT INTO kd_blocks VALUES (new.id, CASE new.status WHEN 'blocked' THEN new.rowid END, 0)
+    ON CONFLICT (task_id) DO UPDATE SET place = excluded.place;
+END;
+
+CREATE TRIGGER IF NOT EXISTS kd_block_delete AFTER DELETE ON tasks BEGIN
+    DELETE FROM kd_blocks WHERE task_id = old.id;
+END;
+
+DELETE FROM kd_blocks;
+INSERT INTO kd_blocks SELECT id, iif(status = 'blocked', rowid, NULL), lower(substr(ltrim((
+    SELECT iif(json_valid(payload), payload ->> 'reason', NULL) FROM task_events
+    WHERE task_id = tasks.id AND kind = 'blocked' ORDER BY +id DESC LIMIT 1
+), char(9, 10, 11, 12, 13, 32)), 1, 16)) IS 'review-required:' AS asks_review
+FROM tasks WHERE status = 'blocked' OR asks_review;

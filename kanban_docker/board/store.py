@@ -153,12 +153,13 @@ class Board:
             raise Invalid("a number given is too large. Use one of at most 18 digits.") from error
 
     def _is_installed(self) -> bool:
-        names = self.column("SELECT name FROM sqlite_schema WHERE name IN ('kd_meta', 'kd_passes', 'kd_count_delete')")
+        wanted = "'kd_meta', 'kd_count_delete', 'kd_block_event'"
+        names = self.column(f"SELECT name FROM sqlite_schema WHERE name IN ({wanted})")
         if "kd_meta" in names and (self.meta("format") or 0) > FORMAT_VERSION:
             raise KanbanError(
                 f"cannot open {self.paths.database}: a newer kanban-docker wrote it. Upgrade kanban-docker."
             )
-        # The triggers go with the tasks table if a Hermes upgrade rebuilds it.
+        # Triggers go with their table if a Hermes upgrade rebuilds it.
         return len(names) == 3
 
     def _install(self) -> None:

@@ -4,6 +4,10 @@ from typing import Any, NamedTuple
 
 from kanban_docker.board.store import Board
 
+# Of kd_work joined to tasks: accepted, done, and not yet on the base branch.
+AWAITS_LANDING = "landed IS NULL AND head != start AND head = accepted_head AND status = 'done'"
+ALL_AWAITING_LANDING = f"INDEXED BY kd_work_unlanded CROSS JOIN tasks ON id = task_id WHERE {AWAITS_LANDING}"
+
 
 class Work(NamedTuple):
     """See kd_work in schema.sql."""
@@ -50,14 +54,9 @@ def of_parents(board: Board, task_id: str) -> list[Work]:
 
 
 def awaiting_landing(board: Board, task_id: str | None = None) -> list[Work]:
-    """Accepted, done, and not yet on the base branch."""
-    clause = f"""
-        {"" if task_id else "INDEXED BY kd_work_unlanded"}
-        CROSS JOIN kd_deliveries USING (task_id) CROSS JOIN tasks ON id = task_id
-        WHERE landed IS NULL AND head != start AND accepted AND revision = head AND status = 'done'
-          AND {"task_id = ?" if task_id else "? IS NULL"}
-    """
-    return _select(board, clause, task_id)
+    if task_id:
+        return _select(board, f"CROSS JOIN tasks ON id = task_id WHERE {AWAITS_LANDING} AND task_id = ?", task_id)
+    return _select(board, ALL_AWAITING_LANDING)
 
 
 def begin(board: Board, work: Work) -> Work:

@@ -44,7 +44,6 @@ def board(
         is_empty=not (column or any(wanted) or any(each.total for each in columns.values())),
         more=lambda name, shown: "/?" + urlencode({**chosen, "column": name, "limit": _next_limit(shown)}),
         most=_MOST_LISTED,
-        unlanded=set(overview.unlanded(site.board)),
         lanes=sorted({*site.config.lanes, *overview.assignees(site.board), lane} - {""}),
         tenants=sorted({*overview.tenants(site.board), tenant} - {""}),
         troubles=_troubles(site),
@@ -96,14 +95,7 @@ def diagnosis(request: Request, site: OurSite) -> Response:
 def dependencies(request: Request, site: OurSite, card: Words = "") -> Response:
     centre = cards.get(site.board, card) if card else None
     found = graph.around(site.board, centre and centre.id, _GRAPHED)
-    return page(
-        request,
-        "graph.html",
-        centre=centre,
-        is_cut=found.is_cut,
-        drawing=layout.arrange(found),
-        unlanded=set(overview.unlanded(site.board)),
-    )
+    return page(request, "graph.html", centre=centre, is_cut=found.is_cut, drawing=layout.arrange(found))
 
 
 @router.get("/new")

@@ -20,8 +20,7 @@ def _card(site: Site, task_id: str) -> dict[str, Any]:
     with site.board.read():
         whole, why = dossier.read(site.board, task_id), explain(site.board, task_id)
         [tile] = overview.named(site.board, [task_id])
-    unlanded = {task_id} if whole.awaiting_landing else set()
-    return {"whole": whole, "card": whole.card, "tile": tile, "why": why, "unlanded": unlanded}
+    return {"whole": whole, "card": whole.card, "tile": tile, "why": why}
 
 
 @router.get("/{task_id}")

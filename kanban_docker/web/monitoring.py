@@ -58,7 +58,7 @@ class _BoardCollector(Collector):
         people = {
             "review": columns["review"].total,
             "unblock": columns["blocked"].total,
-            "land": len(overview.unlanded(board)),
+            "land": overview.count_unlanded(board),
         }
         busy = [(lane, workers[lane]) for lane in sorted({*known.lanes, *workers})]
         ready = [(name, lane.problem is None) for name, lane in known.lanes.items()]

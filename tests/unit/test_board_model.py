@@ -10,7 +10,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, multiple, rule
 
-from kanban_docker.board import cards, claims, creation, endings, lifecycle, links, runs
+from kanban_docker.board import cards, claims, creation, endings, lifecycle, links, overview, runs
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch.claiming import claim_by_hand
 from kanban_docker.errors import Conflict, NotFound
@@ -21,6 +21,7 @@ LANES = st.sampled_from([None, "a", "b"])
 ENDINGS = [
     endings.Completed("done"),
     endings.Blocked("why"),
+    endings.Blocked("review-required: look"),
     endings.Blocked("waits", "dependency"),
     endings.Failed("crashed", "boom"),
     endings.Failed("rate_limited", "later", charged=False),
@@ -123,6 +124,14 @@ class BoardMachine(RuleBasedStateMachine):
             if n
         }
         assert kept == Counter((card.status, card.assignee or "") for card in self.everything())
+
+    @invariant()
+    def blocked_cards_are_in_the_right_column(self):
+        columns = overview.columns(self.board, overview.Filter(), 1000)
+        blocked = [card for card in self.everything() if card.status == "blocked"]
+        for name, asks in (("blocked", False), ("review", True)):
+            wanted = {card.id for card in blocked if lifecycle.awaits_review(self.board, card) == asks}
+            assert (columns[name].total, {tile.id for tile in columns[name].tiles}) == (len(wanted), wanted)
 
 
 TestBoard = BoardMachine.TestCase

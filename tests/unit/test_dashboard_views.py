@@ -1,9 +1,12 @@
 """Columns, the graph and diffs, as values."""
 
 import re
+import subprocess
+import sys
 
-from kanban_docker.board import graph, lifecycle, overview
+from kanban_docker.board import deliveries, graph, lifecycle, overview, work
 from kanban_docker.board.overview import Filter
+from kanban_docker.board.store import Board
 from kanban_docker.web import layout, patches
 
 
@@ -29,6 +32,55 @@ def test_columns_are_cut_short_but_counted_in_full(operator, board):
     assert shown(Filter(f"CARD {stuck}")) == {"blocked": (1, [stuck])}
     assert shown(Filter("c_rd")) == {}
     assert overview.tenants(board) == ["shop"]
+
+
+def test_blocks_by_another_program_are_sorted_too_and_again_when_it_drops_our_trigger(operator, board):
+    payloads = ['{"reason": "\\nREVIEW-required: look"}', '{"reason": 7}', "review-required: not JSON", ""]
+    asks, *others = made = [operator.add() for _ in payloads]
+    event = "INSERT INTO task_events (task_id, kind, payload, created_at) VALUES ('{}', 'blocked', '{}', 0);"
+
+    def write(*statements):
+        """With Python's own SQLite, as Hermes does. In this process it would undo APSW's locks."""
+        program = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])"
+        subprocess.run([sys.executable, "-c", program, board.paths.database, "".join(statements)], check=True)
+
+    def sorted_out(opened):
+        columns = overview.columns(opened, Filter(), 10)
+        return [[tile.id for tile in columns[name].tiles] for name in ("review", "blocked")]
+
+    write(*map(event.format, made, payloads), "UPDATE tasks SET status = 'blocked';")
+    assert sorted_out(board) == [[asks], others]
+    write(f"DELETE FROM tasks WHERE id = '{others.pop()}';")
+    assert sorted_out(board) == [[asks], others]
+    write("DROP TRIGGER kd_block_event;", event.format(others[0], payloads[0]))
+    with Board(board.paths) as reopened:
+        assert sorted_out(reopened) == [[asks, others[0]], others[1:]]
+
+
+def test_columns_cost_little_more_when_many_cards_wait_for_a_person(operator, board):
+    def add_waiting(count):
+        with board.write():
+            for reason in ["stuck", "review-required: look", None] * count:
+                card = operator.add()
+                work.begin(board, work.Work(card, "repo", "main", "branch", "a", "a", "b"))
+                deliveries.store(board, deliveries.Delivery(card, "sh", "{}", "b", accepted=not reason))
+                if reason:
+                    lifecycle.block(board, card, reason)
+                else:
+                    lifecycle.complete(board, card)
+
+    def steps_taken():
+        steps = []
+        board._db.set_progress_handler(lambda: bool(steps.append(1)), 1)
+        done = overview.columns(board, Filter(), 5)["done"]
+        board._db.set_progress_handler(None)
+        assert [tile.awaits_landing for tile in done.tiles] == [True] * 5
+        return len(steps)
+
+    add_waiting(10)
+    few = steps_taken()
+    add_waiting(200)
+    assert steps_taken() - few < 200 * 5  # Only the count of reviews grows, by a step along an index.
 
 
 def test_the_graph_is_bounded_and_survives_a_cycle(operator, board):
