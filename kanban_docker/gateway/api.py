@@ -24,14 +24,8 @@ from kanban_docker.gateway import pulling, reference
 from kanban_docker.gateway.delegation import CardRequest
 from kanban_docker.gateway.desk import Desk, Reply
 from kanban_docker.gateway.gate import Gate
+from kanban_docker.gateway.refusals import status_of
 
-_STATUSES = {
-    errors.TooLarge: 413,
-    errors.Invalid: 400,
-    errors.Forbidden: 403,
-    errors.NotFound: 404,
-    errors.Conflict: 409,
-}
 _BYTES = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 
 router = APIRouter(prefix="/v1")
@@ -137,10 +131,6 @@ async def claim(
             break
         await asyncio.sleep(0.02)
     return Response(status_code=204)
-
-
-def status_of(error: Exception) -> int:
-    return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
 
 
 def _explain(_: Request, error: Exception) -> Response:

@@ -11,7 +11,7 @@ from kanban_docker.board import limits, tokens
 from kanban_docker.board.claims import Claim
 from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.errors import Unavailable
-from kanban_docker.units import format_size
+from kanban_docker.gateway import refusals
 
 _PUBLIC = ("/docs", "/openapi.json")
 _CALLS_AT_ONCE = 16
@@ -49,13 +49,11 @@ class Gate:
         claim = self._dispatcher.supervisor.credentials.claim_for(token)
         return bool(claim or tokens.find(self._dispatcher.board, token)), claim
 
-    def _refusal(self, headers: Headers, is_known: bool, claim: Claim | None) -> tuple[int, str] | None:
+    def _refusal(self, headers: Headers, is_known: bool, claim: Claim | None) -> refusals.Refusal | None:
         if not is_known:
             return 401, "the token is missing, wrong or revoked. Send it as `Authorization: Bearer TOKEN`."
-        if "transfer-encoding" in headers:
-            return 411, "a request needs a Content-Length. Send the body whole."
-        if int(headers.get("content-length", 0)) > limits.ATTACHMENT:
-            return 413, f"the request is over the limit of {format_size(limits.ATTACHMENT)}. Make it smaller."
+        if too_large := refusals.for_size(headers, limits.ATTACHMENT):
+            return too_large
         if claim and self._open_calls[claim.run_id] >= _CALLS_AT_ONCE:
             return 429, f"a run may have {_CALLS_AT_ONCE} calls open at once. Try again."
         return None

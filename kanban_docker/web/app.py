@@ -7,7 +7,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kanban_docker.dispatch import verdicts
 from kanban_docker.errors import KanbanError
-from kanban_docker.gateway.api import status_of
+from kanban_docker.gateway.refusals import status_of
 from kanban_docker.web import actions, board_pages, card_pages, downloads, monitoring, rendering, signing_in
 from kanban_docker.web.guard import Guard
 from kanban_docker.web.site import Site

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kanban_docker.board import limits, passes
 from kanban_docker.errors import Unavailable
-from kanban_docker.units import format_size
+from kanban_docker.gateway.refusals import Refusal, for_size
 from kanban_docker.web import rendering
 from kanban_docker.web.site import Site, Visit
 
@@ -29,7 +29,6 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _SIGN_IN_BYTES = 1024
-Refusal = tuple[int, str]
 
 
 class Guard:
@@ -79,12 +78,7 @@ class Guard:
         return None
 
     def _excess(self, request: Request) -> Refusal | None:
-        if "transfer-encoding" in request.headers:
-            return 411, "a request needs a Content-Length. Send the body whole."
-        most = _SIGN_IN_BYTES if request.scope["path"] == "/sign-in" else limits.ATTACHMENT
-        if int(request.headers.get("content-length", 0)) > most:
-            return 413, f"the request is over the limit of {format_size(most)}. Make it smaller."
-        return None
+        return for_size(request.headers, _SIGN_IN_BYTES if request.scope["path"] == "/sign-in" else limits.ATTACHMENT)
 
     def _stranger(self, request: Request) -> Refusal | None:
         site, path = self._site, request.scope["path"]

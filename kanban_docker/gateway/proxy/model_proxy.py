@@ -19,6 +19,7 @@ from kanban_docker.gateway.proxy.reporting import Reports
 from kanban_docker.gateway.proxy.screening import screen
 from kanban_docker.gateway.proxy.upstream import Upstream
 from kanban_docker.gateway.proxy.usage import Meter, Tokens
+from kanban_docker.gateway.refusals import status_of
 from kanban_docker.masking import Masker
 from kanban_docker.units import format_size
 
@@ -28,7 +29,6 @@ LONGEST_STREAM = 3600.0
 _ERROR_BODY_LIMIT = 64 * 2**10
 _SCREENED_ON_THE_LOOP = 256 * 2**10
 _SHORTEST_REAL_KEY = 20
-_STATUSES = {TooLarge: 413, Invalid: 400, Forbidden: 403, Unavailable: 503}
 
 
 class ModelPolicy(Protocol):
@@ -96,9 +96,7 @@ class ModelProxy:
                 raise Forbidden(f"this lane's provider is reached through the {route.api} API only.")
             return await self._forward(token, route, request, await _screened_body(request, route), send)
         except (Invalid, Forbidden, Unavailable) as error:
-            return error_reply(
-                api, next(code for kind, code in _STATUSES.items() if isinstance(error, kind)), str(error)
-            )
+            return error_reply(api, status_of(error), str(error))
         except ClientDisconnect:
             return None
         finally:
