@@ -33,7 +33,7 @@ def _download(path: Path, folder: Path, name: str) -> Response:
     if not (path.resolve().is_relative_to(folder.resolve()) and path.is_file()):
         raise NotFound(f"'{name}' is not in {folder}. `kanban-docker gc` may have removed it.")
     headers = {"Content-Security-Policy": "sandbox; default-src 'none'"}
-    return FileResponse(path, media_type="application/octet-stream", filename=name, headers=headers)
+    return FileResponse(path, 200, headers, "application/octet-stream", filename=name, stat_result=path.stat())
 
 
 @router.get("/cards/{task_id}/attachments/{number}")
@@ -50,7 +50,9 @@ def _log_of(site: Site, task_id: str) -> Path:
 
 @router.get("/cards/{task_id}/log")
 def whole_log(site: OurSite, task_id: str) -> Response:
-    return _download(_log_of(site, task_id), site.board.paths.logs, f"{task_id}.log")
+    reply = _download(_log_of(site, task_id), site.board.paths.logs, f"{task_id}.log")
+    del reply.headers["content-length"]  # The log may outgrow it while it is sent, which would break the download off.
+    return reply
 
 
 @router.get("/cards/{task_id}/log/news")

@@ -170,6 +170,16 @@ def test_the_log_comes_in_whole_characters_and_bounded_pieces(served, client, ca
     assert (last["is_cut"], last["text"][-3:], len(last["text"]) < 2**18) == (True, "end", True)
 
 
+def test_a_log_can_be_downloaded_while_it_grows(served, client, card):
+    log = served.paths.log(card)
+    log.parent.mkdir(exist_ok=True)
+    log.write_bytes(start := b"x" * 20_000_000)  # More than sockets hold, so the server has yet to read its end.
+    with client.stream("GET", f"/cards/{card}/log") as reply, open(log, "ab", buffering=0) as file:
+        file.write(b"more")
+        assert reply.read() in (start, start + b"more")
+    assert reply.headers["content-disposition"].startswith("attachment;")
+
+
 @pytest.mark.parametrize(
     ("path", "body", "words"),
     [
