@@ -166,6 +166,7 @@ def test_a_forbidden_run_is_told_why_and_not_to_retry(rig, api, status):
     [
         (400, 400, []),
         (401, 401, [("key_refused", 401)]),
+        (402, 402, [("provider_down", "HTTP 402, so check the account's credit")]),
         (429, 429, [("rate_limited", 7.0)]),
         (529, 529, [("provider_down", "HTTP 529")]),
         (307, 502, [("provider_down", "HTTP 307; redirects are not followed")]),
@@ -224,6 +225,25 @@ def test_a_broken_stream_is_broken_for_the_agent_too(rig):
     with pytest.raises(httpx.RemoteProtocolError):
         rig.call()
     assert [report[0] for report in rig.reports] == ["answered", "provider_down", "spent"]
+
+
+@pytest.mark.parametrize(
+    ("api", "event", "fault"),
+    [
+        ("messages", {"type": "error", "error": {"type": "overloaded_error"}}, "overloaded_error"),
+        ("responses", {"type": "response.failed", "response": {"error": {"code": "server_error"}}}, "server_error"),
+        ("responses", {"type": "error", "code": "rate_limit_exceeded"}, "rate_limit_exceeded"),
+        ("chat", {"error": {"type": "server_error", "code": None}}, "server_error"),
+        ("chat", {"error": {"code": 502}, "choices": [{"finish_reason": "error"}]}, "error 502"),
+        ("responses", {"type": "response.failed", "response": {"error": {"code": "context_length_exceeded"}}}, None),
+        ("messages", {"type": "content_block_start", "content_block": {"error": {"type": "api_error"}}}, None),
+    ],
+)
+def test_a_fault_of_the_providers_after_a_200_is_reported(rig, api, event, fault):
+    rig.use(api=api)
+    rig.answer(body := f"data: {json.dumps(event)}\n\n".encode())
+    assert rig.call().content == body
+    assert rig.reports[:-1] == [("answered",), *([("provider_down", f"the reply ended in {fault}")] if fault else [])]
 
 
 def test_bodies_are_limited_parsed_and_screened(rig, monkeypatch):

@@ -131,11 +131,12 @@ class ModelProxy:
             async with asyncio.timeout(LONGEST_STREAM):
                 await send({"type": "http.response.start", "status": reply.status_code, "headers": head})
                 async for chunk in _masked(reply, route.key):
+                    answered = answered or self._reports.send(self._policy.answered, token)
+                    if meter and (fault := meter.feed(chunk)):
+                        await answered
+                        await self._provider_down(token, route, f"the reply ended in {fault}")
                     with suppress(OSError):
                         await send({"type": "http.response.body", "body": chunk, "more_body": True})
-                    answered = answered or self._reports.send(self._policy.answered, token)
-                    if meter:
-                        meter.feed(chunk)
         except (httpx.HTTPError, OSError) as error:
             if answered:
                 await answered
@@ -157,6 +158,8 @@ class ModelProxy:
             return await self._provider_down(token, route, cause)
         if status == 429:
             await self._reports.send(self._policy.rate_limited, token, model_apis.retry_after(reply.headers))
+        elif status == 402:
+            await self._reports.send(self._policy.provider_down, token, "HTTP 402, so check the account's credit")
         elif status >= 500:
             await self._reports.send(self._policy.provider_down, token, f"HTTP {status}")
         with suppress(httpx.HTTPError):

@@ -1,4 +1,4 @@
-"""Reads the tokens that a model's reply cost, from its bytes as they pass."""
+"""Reads from a model's reply, as its bytes pass, what it cost and whether the provider gave up part way."""
 
 import json
 import re
@@ -9,6 +9,7 @@ from kanban_docker.gateway.proxy.model_apis import Api
 _LONGEST_DOCUMENT = 32 * 2**20
 _BYTES_PER_TOKEN = 4
 _LARGEST_COUNT = 10**9
+_PROVIDERS_FAULTS = ("overloaded_error", "api_error", "rate_limit_error", "server_error", "rate_limit_exceeded")
 _WRITTEN = re.compile(rb'"(?:text|content|delta|thinking|partial_json|arguments|reasoning\w*)": ?"((?:[^"\\]|\\.)*+)')
 
 
@@ -35,8 +36,11 @@ class Meter:
         self._counts: dict[str, int] = {}
         self._is_final = False
         self._written = 0
+        self._fault: str | None = None
 
-    def feed(self, chunk: bytes) -> None:
+    def feed(self, chunk: bytes) -> str | None:
+        """Return the provider's fault, from the chunk that first tells of one."""
+        known = self._fault
         if self._is_plain is None and (start := chunk.lstrip()):
             self._is_plain = start.startswith(b"{")
         *ended, rest = [chunk] if self._is_plain else chunk.replace(b"\r", b"\n").split(b"\n")
@@ -44,6 +48,7 @@ class Meter:
             self._keep(piece)
             self._read_pending()
         self._keep(rest)
+        return None if known else self._fault
 
     def finish(self) -> Tokens:
         """A reply that broke off, or that names no usage, is estimated from its size: it must not be free."""
@@ -65,17 +70,27 @@ class Meter:
         document = bytes(self._pending).strip().removeprefix(b"data:")
         self._pending.clear()
         self._written += sum(map(len, _WRITTEN.findall(document)))
-        if b'"usage"' not in document:
+        if b'"usage"' not in document and b'"error"' not in document:
             return
         try:
             event = json.loads(document.decode(errors="replace"))
         except (ValueError, RecursionError):
             return
+        self._fault = self._fault or _fault(event)
         usage = _at(event, "usage") or _at(event, "message", "usage") or _at(event, "response", "usage")
         counts = _counts(self._api, usage)
         for name, count in counts.items():  # Each report is a running total, and may leave fields out.
             self._counts[name] = max(count, self._counts.get(name, 0))
         self._is_final |= any(counts.values()) and _at(event, "type") != "message_start"
+
+
+def _fault(event: Any) -> str | None:
+    """Once a 200 has gone out, what would have been a 429 or a 5xx comes as an event."""
+    bare = event if _at(event, "type") == "error" else None
+    error = _at(event, "error") or _at(event, "response", "error") or bare
+    if (status := _count(error, "code")) == 429 or 500 <= status < 600:  # OpenRouter's form
+        return f"error {status}"
+    return next((name for key in ("type", "code") if (name := _at(error, key)) in _PROVIDERS_FAULTS), None)
 
 
 def _counts(api: Api, usage: Any) -> dict[str, int]:
