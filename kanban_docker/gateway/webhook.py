@@ -16,12 +16,14 @@ from kanban_docker.board.store import Board
 from kanban_docker.dispatch.explain import explain
 from kanban_docker.errors import Invalid, KanbanError
 from kanban_docker.gateway.listening import is_loopback
+from kanban_docker.gateway.proxy.upstream import Upstream
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.plain_text import clean
 
 log = logging.getLogger(__name__)
 _POLL, _PATIENCE, _LONGEST_WAIT = 0.25, 10.0, 300
 _QUOTED = 600
+_REPLAYED = 1000  # The most quiet events that a restart goes over again
 # An event -> what `why` may say after it that calls for a person -> the headline.
 _NEEDS = {
     "blocked": {
@@ -64,9 +66,12 @@ class _Notifier(threading.Thread):
         super().__init__(daemon=True)
         self.closing = threading.Event()
         self._board, self._lanes, self._url, self._dashboard = board, lanes, url, dashboard
-        self._client = httpx.Client(timeout=_PATIENCE, trust_env=not is_loopback(httpx.URL(url).host))
+        way_out = Upstream()
+        proxy = way_out.httpx_proxy_for(httpx.URL(url))
+        self._client = httpx.Client(timeout=_PATIENCE, verify=way_out.tls, proxy=proxy, trust_env=False)
         place = board.meta("webhook") or {"after": events.last_id(board), "tries": 0}
         self._after: int = place["after"]
+        self._kept_after = self._after
         self._tries: int = place["tries"]
         board.set_meta("webhook", place)
 
@@ -87,6 +92,8 @@ class _Notifier(threading.Thread):
                     return pause
                 self._after, self._tries = event.id, 0
             self._after = max(self._after, newest)
+            if self._after - self._kept_after >= _REPLAYED:
+                self._keep_place(self._after, self._tries)
         except (KanbanError, OSError) as error:
             log.warning("the webhook must wait: %s", error)
             return _PATIENCE
@@ -119,7 +126,7 @@ class _Notifier(threading.Thread):
         return f"the webhook answered {status}", wait if status in (408, 429) or status >= 500 else None
 
     def _keep_place(self, after: int, tries: int) -> None:
-        self._after, self._tries = after, tries
+        self._after, self._kept_after, self._tries = after, after, tries
         self._board.set_meta("webhook", {"after": after, "tries": tries})
 
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from kanban_docker.board import lifecycle
+from kanban_docker.board import events, lifecycle
 from tests.support.lanes import listen
-from tests.support.loopback import web_server
+from tests.support.loopback import make_certificate, web_server
 from tests.support.waiting import wait_for
 
 IDLE = {"runtime": "pull"}
@@ -92,6 +92,26 @@ def test_accepted_commits_are_told_of_as_ready_to_land(operator, chat, repo):
     card = operator.add(lane="local")
     operator.drain()
     assert [message["text"].partition(" on ")[0] for _, message in chat.calls] == [f"Ready to land: {card}"]
+
+
+def test_a_restart_does_not_go_over_a_long_quiet_history_again(operator, chat):
+    card = operator.add(lane="idle")
+    operator.serve()
+    wait_for(lambda: operator.board.meta("webhook"), operator.said)
+    with operator.board.write():
+        for _ in range(1000):
+            events.add(operator.board, card, "heartbeat")
+    wait_for(lambda: operator.board.meta("webhook")["after"] >= 1000, operator.said)
+    assert not chat.calls
+
+
+def test_the_operators_ca_bundle_is_trusted_as_it_is_by_the_proxies(operator, tmp_path):
+    operator.configure({"failure_limit": 1}, local={"runtime": "process", "command": "exit 3"})
+    card, certificate = operator.add(lane="local"), make_certificate(tmp_path)
+    with web_server(certificate) as server:
+        operator.env |= {"KANBAN_WEBHOOK_URL": server.url, "REQUESTS_CA_BUNDLE": str(certificate)}
+        operator.drain()
+    assert [json.loads(seen.body)["kanban"]["task_id"] for seen in server.requests] == [card]
 
 
 @pytest.mark.parametrize("url", ["chat.example.com/hook", "http://chat.example.com/hook", "https://", "https://a:b"])

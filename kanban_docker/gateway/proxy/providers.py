@@ -6,7 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 
 import httpx
 
-from kanban_docker.gateway.proxy.upstream import Upstream, target_of
+from kanban_docker.gateway.proxy.upstream import Upstream
 
 _TIMEOUTS = httpx.Timeout(900.0, connect=10.0).as_dict()
 _LIMITS = httpx.Limits(keepalive_expiry=30.0)
@@ -42,6 +42,5 @@ class Providers:
                 await transport.aclose()
 
     def _new_transport(self, url: httpx.URL) -> httpx.AsyncHTTPTransport:
-        via, tls = self._upstream.proxy_for(url.scheme, target_of(url)), self._upstream.tls
-        proxy = httpx.Proxy(via, ssl_context=tls if via.scheme == "https" else None) if via else None
-        return httpx.AsyncHTTPTransport(verify=tls, proxy=proxy, limits=_LIMITS)
+        proxy = self._upstream.httpx_proxy_for(url)
+        return httpx.AsyncHTTPTransport(verify=self._upstream.tls, proxy=proxy, limits=_LIMITS)

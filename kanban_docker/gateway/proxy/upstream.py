@@ -29,6 +29,10 @@ class Upstream:
             return None
         return None if any(_exempts(entry, target) for entry in self._exempt) else self._proxies[scheme]
 
+    def httpx_proxy_for(self, url: httpx.URL) -> httpx.Proxy | None:
+        via = self.proxy_for(url.scheme, target_of(url))
+        return httpx.Proxy(via, ssl_context=self.tls if via.scheme == "https" else None) if via else None
+
 
 def target_of(url: httpx.URL) -> Target:
     return Target(url.raw_host.decode(), url.port or (443 if url.scheme == "https" else 80))
