@@ -54,7 +54,7 @@ def find(board: Board, task_id: str) -> Delivery | None:
 
 def under_way(board: Board, task_id: str | None = None) -> list[Delivery]:
     """Deliveries whose card is held for a step, whether or not that has started."""
-    sql = f"{_UNDER_WAY} AND coalesce(task_id = ?, 1) ORDER BY priority DESC, created_at"
+    sql = f"{_UNDER_WAY} AND {'task_id = ?' if task_id else '? IS NULL'} ORDER BY priority DESC, created_at"
     return list(map(Delivery._make, board.rows(sql, task_id)))
 
 

@@ -94,8 +94,7 @@ def _stuck(board: Board, task_id: str | None) -> Iterator[Finding]:
         if (why := explain(board, due.task_id)).code == "lane_problem":
             card = cards.get(board, due.task_id)
             yield Finding(card, "stranded_step", "warning", f"Its {due.step} cannot run", why, card.started_at or 0, {})
-    for claim in claims.held(board):
-        held = cards.find(board, claim.task_id) if task_id in (None, claim.task_id) else None
-        if held and (why := explain(board, held.id)).code == "will_not_die":
+    for claim in filter(None, [claims.held_on(board, task_id)] if task_id else claims.held(board)):
+        if (held := cards.find(board, claim.task_id)) and (why := explain(board, held.id)).code == "will_not_die":
             since = int(claim.stop_at or 0)
             yield Finding(held, "worker_will_not_die", "error", "Its worker outlived a kill", why, since, {})
