@@ -26,7 +26,8 @@ def doctor(ctx: typer.Context, as_json: AsJson = False) -> None:
     if as_json:
         output.as_json([check._asdict() for check in checks])
     else:
-        output.table(("CHECK", "RESULT", "DETAIL"), checks, cut=False)
+        rows = ((name, result, output.aimed(detail)) for name, result, detail in checks)
+        output.table(("CHECK", "RESULT", "DETAIL"), rows, cut=False)
     raise typer.Exit(any(check.result == "failed" for check in checks))
 
 

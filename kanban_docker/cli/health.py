@@ -42,7 +42,8 @@ def diagnostics(
         return output.as_json(list(by_card.values()))
     for finding in findings:
         print(output.status(finding.severity), output.line(f" {finding.card.id}  {finding.kind}  {finding.card.title}"))
-        output.say(f"{finding.title}. {finding.why.cause}\n{finding.why.cure or ''}".strip(), indent="    ")
+        advice = f"{finding.title}. {finding.why.cause}\n{finding.why.cure or ''}"
+        output.say(output.aimed(advice.strip()), indent="    ")
     return None if findings else output.hint("Nothing needs attention.")
 
 

@@ -14,6 +14,7 @@ from typer.core import TyperGroup
 import kanban_docker
 from kanban_docker.cli import output
 from kanban_docker.errors import Invalid, KanbanError, did_you_mean
+from kanban_docker.home import find_home
 
 # Help panel -> module -> verbs. A verb is the function or Typer named like it, with `_` if Python has the name.
 _PANELS = {
@@ -101,6 +102,8 @@ def options(
     ] = False,
 ) -> None:
     """A durable kanban board whose cards each run in a locked-down container."""
+    is_elsewhere = home and find_home(home) != find_home()
+    output.aim_at([*(["--home", str(find_home(home))] if is_elsewhere else []), *(["--board", board] if board else [])])
 
 
 def main() -> None:

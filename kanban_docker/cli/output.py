@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import shutil
 import sys
 import time
@@ -21,6 +23,17 @@ _COLOURS = {
     "running": _CYAN,
     **dict.fromkeys(("awaiting review", "in review", "ready to land", "changes_requested"), _MAGENTA),
 }
+_SUGGESTED = re.compile(r"(?:^|(?<=[`\n])|(?<=[:; ] ))kanban-docker(?= [a-z])")
+_program = ["kanban-docker"]
+
+
+def aim_at(options: Sequence[str]) -> None:
+    _program[1:] = options
+
+
+def aimed(text: str) -> str:
+    """A suggested command needs the --home and --board that were typed, or it would act on another board."""
+    return _SUGGESTED.sub(lambda _: shlex.join(_program), text)
 
 
 def line(text: object) -> str:
@@ -52,19 +65,19 @@ def entry(moment: float, word: str, text: str) -> None:
 def hint(text: str) -> None:
     """For a person at a terminal; a pipe gets none."""
     if sys.stdout.isatty():
-        print(_painted(clean(text), _DIM))
+        print(_painted(clean(aimed(text)), _DIM))
 
 
 def note(text: str) -> None:
-    print(clean(text), file=sys.stderr)
+    print(clean(aimed(text)), file=sys.stderr)
 
 
 def warn(text: str) -> None:
-    print(_painted("warning:", _YELLOW, sys.stderr), clean(text), file=sys.stderr)
+    print(_painted("warning:", _YELLOW, sys.stderr), clean(aimed(text)), file=sys.stderr)
 
 
 def error(text: str) -> None:
-    print(_painted("error:", _RED, sys.stderr), clean(text), file=sys.stderr)
+    print(_painted("error:", _RED, sys.stderr), clean(aimed(text)), file=sys.stderr)
 
 
 def as_json(value: object) -> None:

@@ -75,7 +75,7 @@ def _print_facts(whole: Dossier, reason: Explanation) -> None:
     print(f"  status     {output.status('awaiting review' if whole.awaiting_review else card.status)}")
     facts = {
         "why": reason.cure is not None and reason.cause,
-        "next": reason.cure,
+        "next": output.aimed(reason.cure or ""),
         "lane": card.assignee,
         "tenant": card.tenant,
         "priority": card.priority,
@@ -138,7 +138,7 @@ def why(ctx: typer.Context, task_id: CardId, as_json: AsJson = False) -> None:
     if as_json:
         output.as_json(reason._asdict())
     else:
-        output.say(f"{reason.cause}\n  {reason.cure}" if reason.cure else reason.cause)
+        output.say(output.aimed(f"{reason.cause}\n  {reason.cure}" if reason.cure else reason.cause))
 
 
 def runs(

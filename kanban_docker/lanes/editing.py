@@ -18,6 +18,9 @@ def add_lane(home: Path, name: str, keys: dict[str, Any]) -> None:
     def append(text: str) -> str:
         if (lane := name.strip().lower()) in file.lane_names(home):
             raise Conflict(f"there is a lane '{lane}' already. Edit it in {lanes_file(home)}.")
+        # A later `init` keeps the file as it is, so a new one starts with what `init` would have written.
+        if not lanes_file(home).exists() and lane not in file.parse(home, file.starter())["lanes"]:
+            text = file.starter()
         gap = "" if not text else "\n" if text.endswith("\n") else "\n\n"
         return text + gap + tomlkit.dumps({"lanes": {lane: keys}})
 

@@ -46,11 +46,15 @@ def lane_names(home: Path) -> list[str]:
     return [name.lower() for name in tables] if isinstance(tables, dict) else []
 
 
+def starter() -> str:
+    return Path(__file__).with_name("starter.toml").read_text()
+
+
 def write_starter(home: Path) -> bool:
     """Return False if there is a lanes.toml already."""
     try:
         with open(lanes_file(home), "x") as target:
-            target.write(Path(__file__).with_name("starter.toml").read_text())
+            target.write(starter())
     except FileExistsError:
         return False
     return True

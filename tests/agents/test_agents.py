@@ -206,7 +206,7 @@ def test_an_agent_lane_needs_its_key_and_serve(kanban, model):
         kanban.env.pop(name, None)
     card = kanban.add("x", "coder")
 
-    assert "only `kanban-docker serve` runs" in kanban.refused("dispatch")
+    assert f"only `kanban-docker --home {kanban.home} serve` runs" in kanban.refused("dispatch")
     kanban.drain()
     assert "has no ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN" in kanban.run("why", card).stdout
     assert claims.held(kanban.board) == kanban.runs(card) == []

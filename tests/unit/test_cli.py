@@ -34,6 +34,17 @@ def test_a_unique_start_of_an_id_is_enough(operator):
     assert len(operator.json("list")) == 2
 
 
+def test_a_suggested_command_acts_on_the_same_home_and_board(operator):
+    operator.run("boards", "create", "shop")
+    card = operator.json("--board", "shop", "create", "x", "--initial-status", "blocked")["id"]
+    cure = operator.run("--board", "shop", "why", card).stdout.splitlines()[-1].strip()
+
+    assert cure == f"kanban-docker --home {operator.home} --board shop unblock {card}"
+    assert cure in operator.run("--board", "shop", "show", card).stdout
+    assert f"`kanban-docker --home {operator.home} list`" in operator.refused("show", card)
+    assert "`kanban-docker list`" in operator.refused("show", card, env={**operator.env, "KANBAN_HOME": operator.home})
+
+
 def test_near_misses_get_a_suggestion(operator):
     operator.configure(builder=SH)
 

@@ -98,7 +98,17 @@ def test_adds_at_the_same_moment_are_all_kept(operator):
     adding = [operator.start("lanes", "add", name, "--runtime", "pull") for name in "abcdef"]
 
     assert [process.wait(60) for process in adding] == [0] * 6
-    assert sorted(loader.load(operator.home).lanes) == list("abcdef")
+    assert sorted(loader.load(operator.home).lanes) == [*"abcdef", "script"]
+
+
+@pytest.mark.parametrize(("name", "lanes"), [("coder", ["script", "coder"]), ("script", ["script"])])
+def test_add_needs_no_init(operator, name, lanes):
+    model = ["--model-url", "https://models.example.com/v1", "--model-key", "INHOUSE_KEY"]
+    operator.run("lanes", "add", name, "--agent", "codex", *model)
+
+    found = operator.json("lanes")
+    assert [lane["name"] for lane in found] == lanes
+    assert [found[-1]["model_url"], found[-1]["model_key"]] == model[1::2]
 
 
 def test_init_writes_lanes_that_load_and_never_overwrites(operator):

@@ -58,7 +58,7 @@ def require(board: Board, task_id: str) -> Work:
     if commits := current(board, task_id):
         return commits
     raise Invalid(
-        f"{task_id} has no commits: it is not a code card, or has not run. See `kanban-docker show {task_id}`."
+        f"{task_id} has no commits: it is not a code card, or has not run. See `kanban-docker why {task_id}`."
     )
 
 

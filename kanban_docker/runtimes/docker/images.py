@@ -171,7 +171,8 @@ def _fingerprint(folder: Path) -> str:
         ignore_file = folder / ".dockerignore"
         lines = ignore_file.read_text(errors="replace").splitlines() if ignore_file.exists() else []
         patterns = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
-        for name in sorted(exclude_paths(str(folder), patterns) - {"Dockerfile"}):
+        # pip compiles a built-in image's scripts, so each installation would otherwise rebuild the others' image.
+        for name in sorted(exclude_paths(str(folder), [*patterns, "**/__pycache__"]) - {"Dockerfile"}):
             status = (folder / name).lstat()
             is_small = stat.S_ISREG(status.st_mode) and status.st_size < _HASHED_BYTES
             content = (folder / name).read_bytes() if is_small else status.st_mtime_ns
