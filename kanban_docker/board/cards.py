@@ -87,7 +87,8 @@ def find(board: Board, task_id: str) -> Card | None:
 def get(board: Board, task_id: str) -> Card:
     if card := find(board, task_id):
         return card
-    raise NotFound(f"there is no card '{task_id}' on board '{board.paths.slug}'. See `kanban-docker list`.")
+    where = f"board '{board.paths.slug}' of {board.paths.home}"
+    raise NotFound(f"there is no card '{task_id}' on {where}. See `kanban-docker list`, or check --home and --board.")
 
 
 def ids_starting(board: Board, prefix: str, limit: int) -> list[str]:

@@ -11,19 +11,21 @@ from typing import Annotated
 
 import typer
 
-from kanban_docker.board import deliveries, doorbell
+from kanban_docker.board import cards, deliveries, doorbell, work
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, DryRun
 from kanban_docker.dispatch.delivery.finishing import wait_for_steps
+from kanban_docker.dispatch.explain import explain
 from kanban_docker.dispatch.lock import AlreadyServed
 from kanban_docker.dispatch.serving import serving
 from kanban_docker.dispatch.single_pass import dispatch_once
-from kanban_docker.errors import Invalid
+from kanban_docker.errors import Invalid, NotFound
 from kanban_docker.gateway.listening import listening, parse_address
 from kanban_docker.web import hosting
 
 log = logging.getLogger("kanban_docker")
+_NAMED_AT_EXIT = 5
 
 
 class _Notes(logging.Handler):
@@ -91,6 +93,21 @@ def serve(
             log.info("listening on %s; the API is described at %s/docs", url, url)
             log.info("to open the dashboard: kanban-docker dashboard")
         server.run(until_idle=until_idle, wait_for_pullers=bool(url))
+        if until_idle:
+            _say_what_waits(board)
+
+
+def _say_what_waits(board: Board) -> None:
+    """Going idle looks like success, even when a card is stuck or has yet to land."""
+    waiting = [commits.task_id for commits in work.awaiting_landing(board)]
+    for status in ("blocked", "ready"):
+        waiting += [card.id for card in cards.search(board, status=status, limit=_NAMED_AT_EXIT + 1)]
+    for task_id in waiting[:_NAMED_AT_EXIT]:
+        with suppress(NotFound):  # Deleted meanwhile
+            reason = explain(board, task_id)
+            output.hint(f"{task_id}: {reason.cause}\n  {reason.cure or ''}".rstrip())
+    if len(waiting) > _NAMED_AT_EXIT:
+        output.hint("More cards wait: kanban-docker list")
 
 
 def dispatch(

@@ -50,7 +50,10 @@ def land(ctx: typer.Context, task_ids: CardIds) -> None:
 
     def land_one(task_id: str) -> None:
         commits = finishing.land(board, config, task_id, lambda card: see_through(board, card))
-        output.say(f"{task_id} has landed on {commits.base} as {(commits.landed or '')[:12]}")
+        if commits.head == commits.start:
+            output.say(f"{task_id} changed no file, so {commits.base} is as it was")
+        else:
+            output.say(f"{task_id} has landed on {commits.base} as {(commits.landed or '')[:12]}")
 
     common.for_each(board, parents_first.static_order(), land_one)
 

@@ -110,4 +110,10 @@ def add(
     editing.add_lane(home, name, {key: value for key, value in keys.items() if value is not None})
     output.say(f"Added lane '{name.lower()}' to {lanes_file(home)}")
     if on_success is None and runtime != "pull" and not agent:
-        output.hint('Its workers must give a verdict. If exit status 0 should be enough, add on_success = "complete".')
+        output.hint(
+            'Its workers must give a verdict. If exit status 0 should be enough, add on_success = "complete".\n'
+            f'If it is a reviewer, add reviewer = "{name.lower()}" to the lane that it judges instead.'
+        )
+    elif agent:
+        keys_wanted = " or ".join(loader.load(home).lanes[name.strip().lower()].key_names)
+        output.hint(f"It needs {keys_wanted} in the environment of `kanban-docker serve`.")

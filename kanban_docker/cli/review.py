@@ -6,10 +6,11 @@ from kanban_docker.board import cards, deliveries, lifecycle, runs, work
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, Author, CardId
 from kanban_docker.cli.moving import own_run
+from kanban_docker.cli.showing import print_reason
 from kanban_docker.dispatch.delivery import flow, pull_requests
 from kanban_docker.dispatch.delivery import review as reviewing
 from kanban_docker.dispatch.explain import explain
-from kanban_docker.errors import Forbidden
+from kanban_docker.errors import Forbidden, KanbanError
 from kanban_docker.lanes import loader
 
 review = typer.Typer(no_args_is_help=True, help="Judge the work on cards that await review.")
@@ -96,6 +97,11 @@ def run(
     reviews = [run for run in runs.of_card(board, task_id)[earlier:] if run.step_key == "review"]
     for each in reviews:
         output.say(f"{each.profile}: {each.outcome}")
-        output.say(each.summary or each.error or "", indent="  ")
-    output.say(explain(board, task_id).cause)
-    raise typer.Exit(not any(each.outcome in ("approved", "changes_requested", "blocked") for each in reviews))
+        if said := each.summary or each.error:
+            output.say(said, indent="  ")
+    print_reason(explain(board, task_id))
+    if not any(each.outcome in ("approved", "changes_requested", "blocked") for each in reviews):
+        raise KanbanError(
+            "no reviewer gave a verdict. One must run `kanban approve` or `kanban request-changes REASON`, or write "
+            f"$KANBAN_RESULT. See `kanban-docker log {task_id}`."
+        )

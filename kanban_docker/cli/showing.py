@@ -138,7 +138,11 @@ def why(ctx: typer.Context, task_id: CardId, as_json: AsJson = False) -> None:
     if as_json:
         output.as_json(reason._asdict())
     else:
-        output.say(output.aimed(f"{reason.cause}\n  {reason.cure}" if reason.cure else reason.cause))
+        print_reason(reason)
+
+
+def print_reason(reason: Explanation) -> None:
+    output.say(output.aimed(f"{reason.cause}\n  {reason.cure}" if reason.cure else reason.cause))
 
 
 def runs(

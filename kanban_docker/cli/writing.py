@@ -51,7 +51,8 @@ def create(
     if body_file is not None:
         if body is not None:
             raise Invalid("--body and --body-file are both given. Keep one.")
-        body = _read_text(body_file)
+        if not (body := _read_text(body_file)).strip():
+            output.warn(f"'{body_file}' is empty, so the card has only its title.")
     board = common.open_board(ctx, make_home=True)
     kind, path = folders.parse_choice(workspace, board.paths)
     if branch is not None:

@@ -198,6 +198,25 @@ def test_review_run_works_on_any_workspace_with_or_without_serve(kanban, tmp_pat
         assert (kanban.card(card).status, kanban.runs(card)[-1].summary) == ("done", "an essay")
     assert (tmp_path / "notes" / "essay").exists()
     assert kanban.runs(bystander) == []
+    assert 'set reviewer = "human"' in kanban.refused("review", "run", made[0], "--lane", "critic")
+
+
+def test_why_says_when_a_code_card_changed_nothing(kanban, repo):
+    kanban.configure(coder=repo.lane())
+    card = kanban.add("true", "coder")
+    kanban.drain()
+
+    assert kanban.json("why", card)["cause"] == "It is done, and changed no file."
+    assert "main is as it was" in kanban.run("land", card).stdout
+
+
+def test_a_trial_of_a_reviewer_that_gives_no_verdict_says_how_to_give_one(kanban, repo):
+    kanban.configure(coder=repo.lane(reviewer="human"), mute={"command": "true"})
+    card = kanban.add("echo two > app.txt", "coder")
+    kanban.drain()
+
+    assert "must run `kanban approve`" in kanban.refused("review", "run", card, "--lane", "mute")
+    assert kanban.json("why", card)["code"] == "awaiting_review"
 
 
 def test_a_card_that_a_person_blocked_for_review_can_be_approved(operator):

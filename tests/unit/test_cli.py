@@ -45,6 +45,16 @@ def test_a_suggested_command_acts_on_the_same_home_and_board(operator):
     assert "`kanban-docker list`" in operator.refused("show", card, env={**operator.env, "KANBAN_HOME": operator.home})
 
 
+def test_serve_says_what_it_leaves_waiting(operator):
+    operator.configure(local={"runtime": "process", "command": "true"})
+    failing, stray = operator.add(lane="local", max_retries=1), operator.add(lane="locl")
+    shown = on_terminal(operator, "serve", "--until-idle", KANBAN_HOME=str(operator.home))
+
+    assert 'set on_success = "complete"' in shown
+    assert f"kanban-docker unblock {failing}" in shown
+    assert f"kanban-docker assign {stray} local" in shown
+
+
 def test_near_misses_get_a_suggestion(operator):
     operator.configure(builder=SH)
 
@@ -175,4 +185,5 @@ def test_a_body_file_saved_on_windows_or_piped_is_read_as_written(operator, tmp_
 
     assert operator.json("create", "x", "--body-file", tmp_path / "body.md")["body"] == "é\n  two\n"
     assert operator.json("create", "x", "--body-file", "-", input="piped")["body"] == "piped"
+    assert "'-' is empty" in operator.run("create", "x", "--body-file", "-", input="").stderr
     assert "Save it as UTF-8" in operator.refused("create", "x", "--body-file", tmp_path / "wide.md")

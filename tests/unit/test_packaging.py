@@ -1,8 +1,10 @@
 """What an installation gets, which an editable checkout cannot show."""
 
+import compileall
 import email
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -12,6 +14,7 @@ from pathlib import Path
 import pytest
 
 import kanban_docker
+from kanban_docker.runtimes.docker import images
 
 ROOT = Path(__file__).parents[2]
 
@@ -57,6 +60,13 @@ def test_the_wheel_works_away_from_the_checkout(site, tmp_path):
     python("-m", "kanban_docker", "init")
     assert "script" in python("-m", "kanban_docker", "lanes")
     assert python("-m", "kanban_docker", "--version") == f"kanban-docker {kanban_docker.__version__}"
+
+
+def test_an_installation_and_a_checkout_agree_on_the_built_in_images(site, tmp_path):
+    installed = shutil.copytree(site / "kanban_docker" / "images" / "reviewer", tmp_path / "reviewer")
+    assert compileall.compile_dir(installed, quiet=1)  # As pip does.
+
+    assert images._fingerprint(installed) == images._fingerprint(ROOT / "images" / "reviewer")
 
 
 def test_the_metadata_and_the_changelog_name_this_version(site):

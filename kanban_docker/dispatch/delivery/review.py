@@ -54,6 +54,11 @@ def ask_lane(board: Board, config: Config, task_id: str, lane: str | None) -> No
     revision = code.revision(board, cards.get(board, task_id))
     with board.write():
         delivery = _delivery(board, config, task_id, revision, "review")
+        if cards.get(board, task_id).status == "done":
+            raise Conflict(
+                f"cannot review {task_id}: it is done, and a reviewer lane takes only cards that await review. "
+                'To have the next ones wait, set reviewer = "human" on its lane.'
+            )
         lanes = [gate for gate in flow.open_gates(board, delivery) if gate != HUMAN]
         if not (reviewer := cards.assignee_name(lane) or next(iter(lanes), None)):
             raise Invalid(f"{task_id} has no reviewer lane left to run. Name one with --lane.")
