@@ -51,10 +51,7 @@ def explain(board: Board, task_id: str) -> Explanation:
             "awaiting_landing", "Its work is accepted, and has not landed.", f"kanban-docker land {card.id}"
         )
     if card.status == "done" and (commits := work.find(board, task_id)) and not commits.landed:
-        if commits.head == commits.start:
-            return Explanation("done", "It is done, and changed no file.", f"kanban-docker log {card.id}")
-        cause = "It was marked done, but its commits have not been approved, so they cannot land."
-        return Explanation("unapproved", cause, f"kanban-docker review approve {card.id}")
+        return _cannot_land(commits)
     if card.status == "running":
         return Explanation(
             "claimed_elsewhere", f"Another program holds it ({card.claim_lock}).", f"kanban-docker tail {card.id}"
@@ -126,6 +123,13 @@ def _held(board: Board, claim: Claim) -> Explanation:
     limit = f" of {format_duration(claim.time_limit)}" if claim.time_limit else ""
     cause = f"{run} has been working for {format_duration(now - claim.started_at)}{limit}."
     return Explanation("running", cause, f"kanban-docker tail {claim.task_id}")
+
+
+def _cannot_land(commits: work.Work) -> Explanation:
+    if commits.head == commits.start:
+        return Explanation("done", "It is done, and changed no file.", f"kanban-docker log {commits.task_id}")
+    cause = "It was marked done, but its commits have not been approved, so they cannot land."
+    return Explanation("unapproved", cause, f"kanban-docker review approve {commits.task_id}")
 
 
 def _between_steps(board: Board, delivery: Delivery) -> Explanation:
