@@ -156,7 +156,7 @@ class Supervisor:
         if not self._serving:
             self._log(claim).catch_up()
         claim = self._note_result_file(claim)
-        if reason := claim.stop_reason or self._reason_to_stop(claim):
+        if not worker.is_leaving and (reason := claim.stop_reason or self._reason_to_stop(claim)):
             return self._stop(claim, reason)
         if claim.current and self._board.clock() >= claim.lease_expires:
             claims.extend(self._board, claim)

@@ -1,5 +1,6 @@
 """Where Swarm jobs fetch their runs and report. Bare ASGI: a large cluster calls it hundreds of times a second."""
 
+import asyncio
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from kanban_docker.guest import archive
 from kanban_docker.guest.job import LARGEST_REPORT, LARGEST_RESULT
 from kanban_docker.runtimes.swarm.jobs import Exit, Job, Jobs, Over, Place
 
+_STALLED = 120.0  # A node that is cut off closes nothing.
 _LARGEST_BODY = {"/report": LARGEST_REPORT, "/result": LARGEST_RESULT, "/end": archive.MOST_BYTES + 2**20}
 
 
@@ -42,6 +44,7 @@ class JobDesk:
         match request.scope["path"]:
             case "/report":
                 offset = job.append(int(request.query_params["offset"]), await request.body())
+                job.enter(request.query_params["phase"])
                 reply = {"offset": offset, "signal": job.signal, "pause": self._jobs.pause}
             case "/take":
                 reply = job.take(Place.model_validate(dict(request.query_params)))
@@ -61,7 +64,9 @@ async def _receive_workspace(job: Job, request: Request) -> None:
     left = Exit.model_validate(dict(request.query_params))
     job.require_running()
     with tempfile.NamedTemporaryFile(dir=job.root, suffix=".tar") as file:
-        async for chunk in request.stream():
-            await run_in_threadpool(file.write, chunk)
+        async with asyncio.timeout(_STALLED) as patience:
+            async for chunk in request.stream():
+                await run_in_threadpool(file.write, chunk)
+                patience.reschedule(asyncio.get_running_loop().time() + _STALLED)
         file.flush()
         await run_in_threadpool(job.come_back, left, Path(file.name))

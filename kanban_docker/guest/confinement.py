@@ -37,6 +37,11 @@ def bar_privileges() -> None:
     prctl(_SET_NO_NEW_PRIVILEGES, 1)
 
 
+def set_oom_preference(score: int) -> None:
+    with suppress(OSError), open("/proc/self/oom_score_adj", "w") as setting:
+        setting.write(str(score))
+
+
 def ran_out_of_memory() -> bool:
     for path in ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control"):  # cgroup v2, then v1
         with suppress(OSError), open(path) as counters:

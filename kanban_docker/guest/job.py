@@ -16,6 +16,7 @@ import subprocess
 import tempfile
 import threading
 import time
+import traceback
 from contextlib import suppress
 from typing import IO, Any
 from urllib.parse import urlencode
@@ -47,16 +48,18 @@ class Board(http.client.HTTPConnection):
         """Tries for as long as it takes. If the board has given the run up, the whole container ends here."""
         while True:
             size = len(body) if isinstance(body, bytes) else body.seek(0, os.SEEK_END) + body.seek(0)
-            with suppress(OSError, http.client.HTTPException):
-                self.request(
-                    "POST", f"/{path}?{urlencode(query)}", body, {**self._headers, "Content-Length": str(size)}
-                )
+            headers = {**self._headers, "Content-Length": str(size)}
+            # Not every OSError: our own disk may be what is full.
+            with suppress(ConnectionError, TimeoutError, FileNotFoundError, http.client.HTTPException):
+                self.request("POST", f"/{path}?{urlencode(query)}", body, headers)
                 reply = self.getresponse()
                 if 400 <= reply.status < 500:
                     os._exit(0)
-                if reply.status == 200 and not save_to:
+                if reply.status != 200:
+                    time.sleep(2)
+                elif not save_to:
                     return json.loads(reply.read())
-                if reply.status == 200 and save_to:
+                else:
                     save_to.truncate(save_to.seek(0))
                     shutil.copyfileobj(reply, save_to)
                     if not reply.length:  # Or it was cut short.
@@ -70,6 +73,7 @@ class Reporter:
 
     def __init__(self, order: dict[str, Any]) -> None:
         self.worker: int | None = None
+        self.phase = "arriving"
         self._order, self._board, self._turn = order, Board(10), threading.Lock()
         self._log = os.open(f"{_SPOOL}/log", os.O_RDWR | os.O_CREAT | os.O_APPEND)
         self._sent, self._sent_result, self._sent_signal = 0, hashlib.sha256().digest(), None
@@ -98,7 +102,7 @@ class Reporter:
                 self._sent_result = digest
             while True:
                 chunk = os.pread(self._log, LARGEST_REPORT, self._sent)
-                reply = self._board.call("report", chunk, offset=self._sent)
+                reply = self._board.call("report", chunk, offset=self._sent, phase=self.phase)
                 self._sent = reply["offset"]
                 if self.worker and reply["signal"] not in (None, self._sent_signal):
                     self._sent_signal = reply["signal"]
@@ -132,18 +136,16 @@ def _move_in(board: Board, order: dict[str, Any]) -> None:
 
 def _work(order: dict[str, Any], reporter: Reporter) -> int:
     """Run the worker, and return its exit status as an engine would give it."""
-    with open("/proc/self/environ", "rb") as own:  # The image's variables, without those that Python adds.
-        inherited = dict(os.fsdecode(entry).partition("=")[::2] for entry in own.read().split(b"\0") if entry)
-    del inherited[PLACE_VARIABLE]
     reading, writing = os.pipe()
     os.fchown(writing, order["uid"], order["uid"])  # So that it can open /dev/stdout.
     recorder = threading.Thread(target=reporter.record, args=(reading,))
     recorder.start()
     try:
+        confinement.set_oom_preference(1000)  # The worker inherits it, and so is killed before we are.
         worker = subprocess.Popen(
             order["command"],
             cwd=order["workspace"],
-            env={**inherited, **order["environment"]},
+            env=order["environment"],
             stdin=subprocess.DEVNULL,
             stdout=writing,
             stderr=writing,
@@ -156,8 +158,9 @@ def _work(order: dict[str, Any], reporter: Reporter) -> int:
         reporter.write(f"cannot run {order['command'][0]}: {error.strerror}\n".encode())
         return 127 if isinstance(error, FileNotFoundError) else 126
     finally:
+        confinement.set_oom_preference(0)
         os.close(writing)
-    reporter.worker = worker.pid
+    reporter.worker, reporter.phase = worker.pid, "working"
     while (ended := os.wait())[0] != worker.pid:  # Orphans are ours to reap.
         pass
     reporter.worker = None
@@ -166,8 +169,7 @@ def _work(order: dict[str, Any], reporter: Reporter) -> int:
     return os.WEXITSTATUS(ended[1]) if os.WIFEXITED(ended[1]) else 128 + os.WTERMSIG(ended[1])
 
 
-def main() -> None:
-    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+def _run() -> None:
     os.mkdir(_SPOOL, 0o700)
     board = Board(600)
     ending: dict[str, Any] = {}
@@ -181,11 +183,21 @@ def main() -> None:
             _move_in(board, order)
             confinement.bar_privileges()
             ending = {"status": _work(order, reporter), "out_of_memory": int(confinement.ran_out_of_memory())}
+            reporter.phase = "leaving"
+            reporter.report()
             if order["returns_workspace"]:
                 archive.pack(workspace, [archive.Part(order["workspace"], "workspace")])
         except (OSError, archive.Unfit) as error:
             ending["problem"] = str(error)[:1000]
-        reporter.report()
         board.close()  # It has been idle for as long as the worker ran.
         board.call("end", b"" if "problem" in ending else workspace, **ending)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    try:
+        _run()
+    except BaseException:  # Or the other threads would go on reporting a run that nobody is seeing to.
+        traceback.print_exc()
+        os._exit(1)
     os._exit(0)

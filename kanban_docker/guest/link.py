@@ -72,7 +72,7 @@ async def _node(hub: str, *names: str) -> None:
     for port, name in enumerate(names, _FIRST_PORT):
         dial = partial(asyncio.open_connection, hub, port, ssl=tls)
         await asyncio.start_unix_server(partial(_carry, dial), f"{SHARED}/{name}", backlog=_BACKLOG)
-        os.chmod(f"{SHARED}/{name}", 0o666)
+        os.chmod(f"{SHARED}/{name}", 0o600 if name == "job.sock" else 0o666)  # A worker has no business with that.
     install()
     await asyncio.Event().wait()
 

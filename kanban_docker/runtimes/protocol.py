@@ -105,6 +105,7 @@ class Worker:
     exit_code: int | None = None  # None after an exit: the status was lost
     out_of_memory: bool = False
     problem: str | None = None  # Why there is no exit status, or why it is lost
+    is_leaving: bool = False  # It has exited, and what it wrote is on its way. No limit applies to that.
     is_lost: bool = False  # What it wrote has not come back, so its verdict is void.
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
 

@@ -67,7 +67,9 @@ async def report(path, token, delays):
     offset = 0
     while True:
         started, body = time.perf_counter(), OUTPUT * 4
-        head = f"POST /report?offset={offset} HTTP/1.1\r\nHost: board\r\nAuthorization: Bearer {token}\r\n"
+        head = (
+            f"POST /report?offset={offset}&phase=working HTTP/1.1\r\nHost: board\r\nAuthorization: Bearer {token}\r\n"
+        )
         writer.write(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
         reply = json.loads((await reader.readuntil(b"}")).partition(b"\r\n\r\n")[2])
         delays.append((time.perf_counter() - started) * 1000)

@@ -5,7 +5,7 @@ from tests.support.operator import HOLD
 from tests.support.swarm import ON_NODE, SWARM_PY, SWARM_SH, nodes_of
 from tests.support.waiting import wait_for
 
-LINKS = {"hub", "link", "key", "bundle", "passwd", "group"}
+LINKS = {"hub", "link", "key", "bundle", "passwd", "group", "ld.so.preload"}
 
 
 def test_a_lost_nodes_runs_are_retried_elsewhere_and_what_it_says_later_is_refused(kanban, swarm):

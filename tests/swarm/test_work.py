@@ -81,6 +81,26 @@ def test_the_sandbox_is_as_tight_as_the_local_one_and_the_spec_holds_no_secret(k
     assert 0 < inspected["HostConfig"]["PidsLimit"] < 1100
 
 
+def test_an_images_own_libraries_are_loaded_into_its_worker_only(kanban, swarm):
+    made = swarm.manager.api.create_container(
+        SH_IMAGE, ["sh", "-c", "mkdir -p /etc; echo /hook.so > /etc/ld.so.preload"]
+    )
+    swarm.manager.api.start(made)
+    swarm.manager.api.wait(made)
+    swarm.manager.api.commit(made, "hooked", changes="ENV LD_PRELOAD=/other.so")
+    swarm.manager.api.remove_container(made)
+    kanban.configure(sh={**SWARM_SH, **ON_MANAGER, "image": "hooked"})
+    card = kanban.add(f"echo $LD_PRELOAD\n{HOLD}")
+    kanban.serve()
+    kanban.wait_holding(card)
+    [(engine, container)] = swarm.jobs(kanban, card)
+    said_by_first_process = engine.api.logs(container["Id"])  # The loader complains of each that it cannot find.
+    kanban.release(card)
+    kanban.wait_status(card, "done")
+
+    assert (said_by_first_process, kanban.log(card)) == (b"", "/other.so\n")
+
+
 def test_what_crosses_between_the_nodes_is_encrypted(kanban, swarm):
     kanban.configure(sh={**SWARM_SH, **ON_NODE})
     card = kanban.add("yes PLAIN-TO-SEE | head -n 50000 | tee words")

@@ -40,7 +40,7 @@ class BuildOptions(NamedTuple):
 
 class Image(NamedTuple):
     id: str
-    search_path: str
+    variables: dict[str, str]
     size: int
     entrypoint: list[str]
     command: list[str]
@@ -96,8 +96,8 @@ def find(engine: Engine, source: Source) -> Image | None:
     if source.folder and (config.get("Labels") or {}).get(_SOURCE_LABEL) != _stamp(engine, source):
         return None
     runs = config.get("Entrypoint") or [], config.get("Cmd") or []
-    search_path = environment(config).get("PATH", _DEFAULT_PATH)
-    return Image(found["Id"], search_path, found["Size"], *runs, found.get("RepoDigests") or [])
+    variables = {"PATH": _DEFAULT_PATH} | environment(config)
+    return Image(found["Id"], variables, found["Size"], *runs, found.get("RepoDigests") or [])
 
 
 def environment(config: Mapping[str, Any]) -> dict[str, str]:

@@ -181,7 +181,7 @@ def _pairs(variables: Mapping[str, str]) -> list[str]:
 
 
 def environment(launch: Launch, host: Host, image: Image) -> dict[str, str]:
-    search_path = image.search_path.split(":")
+    search_path = image.variables["PATH"].split(":")
     return {
         "HOME": HOME,
         "USER": "worker",

@@ -1,6 +1,7 @@
 """A board's objects on a Swarm, by name. Each call is safe to repeat."""
 
 import base64
+import math
 import threading
 import time
 from collections.abc import Mapping
@@ -50,6 +51,7 @@ class Cluster:
     def __init__(self, engine: Engine, instance: str) -> None:
         self._engine, self._instance = engine, instance
         self._view: View | None = None
+        self._viewed_at = -math.inf
         self._viewing = threading.Lock()
         self._own_node: str | None = None
 
@@ -93,11 +95,12 @@ class Cluster:
                 if error.status != 404:
                     raise
 
-    def view(self, since: float | None = None) -> View:
-        """Shared by all callers, so that a thousand silent jobs cost two requests. `since`: no older than that."""
+    def view(self, since: float = -math.inf) -> View:
+        """Shared by all callers, so that a thousand silent jobs cost two requests. It shows all done before `since`."""
+        asked_at = time.monotonic()
         with self._viewing:
-            if not self._view or self._view.at < (since or time.monotonic() - _VIEW_LASTS):
-                self._view = self._look()
+            if not self._view or self._view.at < since or self._viewed_at < asked_at - _VIEW_LASTS:
+                self._view, self._viewed_at = self._look(), time.monotonic()
             return self._view
 
     @property

@@ -1,12 +1,13 @@
 """What the board knows of each job. Swarm places it; all else comes from its own reports."""
 
+import errno
 import hmac
 import os
 import secrets
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -56,10 +57,11 @@ class Job:
     def __init__(self, folder: RunFolder, record: Record, changed: Callable[[], None]) -> None:
         self.record, self.heard_at = record, time.monotonic()
         self.signal: str | None = None
+        self.phase, self.phase_began = "arriving", time.monotonic()
         self.root = folder.root / "job"
         self._folder, self._changed = folder, changed
         self._is_void = False
-        self._news = threading.Condition()
+        self._news, self._returning = threading.Condition(), threading.Lock()
 
     @property
     def payload(self) -> Path:
@@ -81,6 +83,7 @@ class Job:
             exit_code=left.status,
             out_of_memory=left.out_of_memory,
             problem=left.problem,
+            is_leaving=self.phase == "leaving",
             is_lost=bool(left.problem),
             environment=record.order["environment"],
         )
@@ -97,6 +100,15 @@ class Job:
     def wait_until_taken(self, patience: float) -> Place | None:
         with self._news:
             return self._news.wait_for(lambda: self.record.place, patience)
+
+    def wait_until_over(self, patience: float) -> None:
+        with self._news:
+            self._news.wait_for(lambda: not self.is_running, patience)
+
+    def enter(self, phase: str) -> None:
+        if phase != self.phase:
+            self.phase, self.phase_began = phase, time.monotonic()
+            self.payload.unlink(missing_ok=True)
 
     def withdraw(self) -> bool:
         """Return False if a task has taken it after all."""
@@ -119,22 +131,22 @@ class Job:
             self.require_running()
             files.replace(self._folder.result, content)
 
-    def come_back(self, left: Exit, workspace: Path) -> None:
+    def come_back(self, left: Exit, returned: Path) -> None:
         """Put the archive's contents in the place of the workspace, unless the job is given up first."""
-        staging = workspace.with_suffix(".folder")
-        try:
-            if self.record.order["returns_workspace"] and not left.problem:
-                left.problem = _unpack(workspace, staging)
+        if left.problem or not self.record.order["returns_workspace"]:
+            return self.end(left)
+        workspace = self.record.workspace
+        staging = workspace.with_name(f"{workspace.name}.{self.record.token.partition('.')[0]}.returning")
+        with self._returning, ExitStack() as stack:
+            self.require_running()
+            remove_tree(staging)
+            stack.callback(remove_tree, staging)
+            left.problem = _unpack(returned, staging)
             with self._news:
                 self.require_running()
-                if self.record.order["returns_workspace"] and not left.problem:
-                    with suppress(FileNotFoundError):
-                        self.record.workspace.rename(staging / "old")
-                    (staging / "new" / "workspace").rename(self.record.workspace)
-                self.end(left)
-        finally:
-            with suppress(OSError):  # The run's whole folder may be going.
-                remove_tree(staging)
+                if not left.problem:
+                    _swap(workspace, staging / "workspace", staging / "old")
+                return self.end(left)
 
     def end(self, left: Exit) -> None:
         with self._news:
@@ -173,14 +185,26 @@ class Job:
 
 
 def _unpack(source: Path, staging: Path) -> str | None:
-    """Return what is wrong with the archive."""
-    (staging / "new" / "workspace").mkdir(parents=True)
+    """Return what is wrong with the archive. Trouble with our own disk is raised, so that the job tries again."""
+    (staging / "workspace").mkdir(parents=True)
     try:
         with open(source, "rb") as file:
-            archive.unpack(file, str(staging / "new"), owner.worker_ids(), ["workspace"])
+            archive.unpack(file, str(staging), owner.worker_ids(), ["workspace"])
     except (archive.Unfit, OSError) as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO):
+            raise
         return str(error)
     return None
+
+
+def _swap(place: Path, new: Path, old: Path) -> None:
+    with suppress(FileNotFoundError):
+        place.rename(old)
+    try:
+        new.rename(place)
+    except OSError:
+        old.rename(place)
+        raise
 
 
 class Jobs:

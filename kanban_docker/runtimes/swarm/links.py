@@ -14,7 +14,6 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import kanban_docker.guest
-from kanban_docker.runtimes.docker import sandbox
 from kanban_docker.runtimes.protocol import CannotStart
 from kanban_docker.runtimes.swarm import specs
 from kanban_docker.runtimes.swarm.cluster import Cluster, Kind, Task, View
@@ -26,12 +25,13 @@ _STARTING = "is starting"
 
 class Links:
     def __init__(self, cluster: Cluster, names: Names) -> None:
-        self.accounts: dict[str, Stored] = {}  # Files for a job's /etc
+        self.etc: dict[str, Stored] = {}  # Files for a job's /etc
         self._cluster, self._names, self._lock = cluster, names, threading.Lock()
+        self._judged: tuple[View | None, dict[str, str]] = None, {}
 
     def are_open(self) -> bool:
         """Whether some node can reach the board."""
-        if not self.accounts:
+        if not self.etc:
             return False
         view = self._cluster.view()
         return sum(node.takes_jobs for node in view.nodes.values()) > len(self.problems(view))
@@ -40,34 +40,31 @@ class Links:
         """Returns once every node's link runs or has failed."""
         names, cluster = self._names, self._cluster
         with self._lock:
-            if not self.accounts:
+            if not self.etc:
                 self.close_if_unused()  # They may be an earlier version's.
             key = Stored(names.of("key"), cluster.store("secrets", names.of("key"), _new_key(), names.labels))
             bundle = self._config("bundle", _bundle(names.paths.shared))
             self._start_hub(specs.hub_service(names, image, key, bundle, cluster.own_node()), image)
             cluster.create("services", specs.node_service(names, image, key, bundle), image)
-            files = sandbox.account_files(names.host)
-            accounts = {name: self._config(name, files[name].encode()) for name in ("passwd", "group")}
+            etc = {name: self._config(name, text.encode()) for name, text in specs.system_files(names).items()}
             give_up = time.monotonic() + _SETTLING
             while not self._have_settled(cluster.view(time.monotonic())) and time.monotonic() < give_up:
                 time.sleep(0.2)
-            self.accounts = accounts
+            self.etc = etc
 
     def problems(self, view: View) -> dict[str, str]:
         """By node: why it cannot reach the board."""
-        hub = _problem(view.tasks.get(self._names.of("hub"), []))
-        links = view.tasks.get(self._names.of("link"), [])
-        found = {
-            node.id: (hub and f"the hub {hub}")
-            or ((own := _problem([task for task in links if task.node == node.id])) and f"its link {own}")
-            for node in view.nodes.values()
-            if node.takes_jobs
-        }
-        return {node: problem for node, problem in found.items() if problem}
+        seen, problems = self._judged
+        if seen is not view:  # Every waiting job asks.
+            self._judged = view, (problems := self._judge(view))
+        return problems
+
+    def hub_problem(self, view: View) -> str | None:
+        return _problem(view.tasks.get(self._names.of("hub"), []))
 
     def close_if_unused(self) -> None:
         if set(self._cluster.listed("services")) <= {self._names.of("hub"), self._names.of("link")}:
-            self.accounts = {}
+            self.etc = {}
             kinds: tuple[Kind, ...] = ("services", "secrets", "configs", "networks")
             for kind in kinds:
                 for name in self._cluster.listed(kind):
@@ -83,6 +80,17 @@ class Links:
         """A network that has just been removed holds on to its name until its last container has gone."""
         self._cluster.create("networks", specs.network(self._names))
         self._cluster.create("services", spec, image)
+
+    def _judge(self, view: View) -> dict[str, str]:
+        hub = self.hub_problem(view)
+        links = view.tasks.get(self._names.of("link"), [])
+        found = {
+            node.id: (hub and f"the hub {hub}")
+            or ((own := _problem([task for task in links if task.node == node.id])) and f"its link {own}")
+            for node in view.nodes.values()
+            if node.takes_jobs
+        }
+        return {node: problem for node, problem in found.items() if problem}
 
     def _have_settled(self, view: View) -> bool:
         return not any(problem.endswith(_STARTING) for problem in self.problems(view).values())

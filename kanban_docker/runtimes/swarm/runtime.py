@@ -4,7 +4,10 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Literal
+
+import tenacity
 
 from kanban_docker.errors import KanbanError, TooLarge
 from kanban_docker.guest import archive
@@ -13,16 +16,15 @@ from kanban_docker.lanes.model import Lane
 from kanban_docker.runtimes.docker import images
 from kanban_docker.runtimes.docker.runtime import DockerRuntime
 from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, Output, Progress, Usage, Worker
-from kanban_docker.runtimes.swarm import specs
-from kanban_docker.runtimes.swarm.cluster import Cluster, Task, View
-from kanban_docker.runtimes.swarm.jobs import Exit, Job, Jobs, Place
+from kanban_docker.runtimes.swarm import placement, specs
+from kanban_docker.runtimes.swarm.cluster import Cluster, View
+from kanban_docker.runtimes.swarm.jobs import Exit, Job, Jobs
 from kanban_docker.runtimes.swarm.links import Links
-from kanban_docker.runtimes.swarm.publishing import REGISTRY_VARIABLE, Publisher
+from kanban_docker.runtimes.swarm.publishing import Publisher
 from kanban_docker.runtimes.swarm.specs import Names, Stored
 
 _LATE = 2.0  # Past a job's pause: time to ask Swarm what has become of it.
-_LONGEST_SILENCE = 120.0  # On a node that Swarm still counts as up
-_TIME_TO_REPORT = 120.0  # For a task that runs, before it has taken its job
+_GAP = 15.0  # Between two looks at a silent job, which come every second unless something is down
 _FALSE_STARTS = 3
 _LIST_EVERY = 30.0
 
@@ -37,7 +39,7 @@ class SwarmRuntime:
         self.links = Links(self.cluster, self._names)
         self._publisher = Publisher(local.engine)
         self._listed: set[int] = set()
-        self._listed_at = -math.inf
+        self._listed_at = self._listened_at = self._listening_since = -math.inf
         self._is_serving = False
 
     def is_ready(self, lane: Lane) -> bool:
@@ -66,10 +68,11 @@ class SwarmRuntime:
             if len(failures) >= _FALSE_STARTS or not launch.is_wanted():
                 raise NotTheCardsFault(f"no node started it: {failures[-1] if failures else 'the card was moved'}")
             job, avoided = self._submit(launch)
-            if (failure := self._await_taker(launch, job, avoided)) and job.withdraw():
+            failure = placement.await_taker(
+                launch, job, self._names.of(launch.run_id), avoided, self.cluster, self.links
+            )
+            if job.withdraw() and failure:
                 failures.append(failure)
-                time.sleep(len(failures) / 4)
-            job.withdraw()
         return worker
 
     def survey(self) -> dict[int, bool]:
@@ -78,15 +81,24 @@ class SwarmRuntime:
                 name.rpartition("-")[2] for name in self.cluster.listed("services") | self.cluster.listed("secrets")
             ]
             self._listed, self._listed_at = {int(part) for part in parts if part.isdecimal()}, time.monotonic()
-        heard = {run_id: job.is_running and not self._is_late(job) for run_id, job in self.jobs.known().items()}
+        heard = {
+            run_id: job.phase == "working" and job.is_running and not self._is_late(job)
+            for run_id, job in self.jobs.known().items()
+        }
         return dict.fromkeys(self._listed.copy(), False) | heard
 
     def inspect(self, run_id: int) -> Worker | None:
         if not (job := self.jobs.find(run_id)):
             return None
-        if job.is_running and (place := job.record.place) and self._is_late(job):
-            silence = time.monotonic() - job.heard_at
-            if problem := _loss(self.cluster.view(), self._names.of(run_id), place, silence):
+        if job.phase == "leaving":
+            job.wait_until_over(1)  # Its limits may be due, and would have it looked at without a pause.
+        if job.is_running and (place := job.record.place):
+            problem = placement.stalled_transfer(job, place)
+            if not problem and self._is_late(job):
+                view = self.cluster.view()
+                silence = min(time.monotonic() - job.heard_at, self._time_listening(view))
+                problem = placement.loss(view, self._names.of(run_id), place, silence)
+            if problem:
                 job.end(Exit(problem=problem))
         return job.worker()
 
@@ -129,57 +141,29 @@ class SwarmRuntime:
             self.prepare(launch.lane, lambda _: None)
         name, image = self._names.of(launch.run_id), self._local.image(images.source_of(launch.lane))
         job = self.jobs.offer(launch.run_id, specs.order(launch, self._names, image), launch.workspace, image.id)
-        try:
-            with open(job.payload, "wb") as payload:
-                archive.pack(payload, *specs.payload(launch))
-        except archive.Unfit as error:
-            raise TooLarge(f"its files cannot be sent to a node: {error}. Use a lane on this machine.") from error
+        _pack(launch, job.payload)
         token = Stored(name, self.cluster.store("secrets", name, job.record.token.encode(), self._names.labels))
         avoided, reference = set(self.links.problems(self.cluster.view())), self._publisher.reference(image) or image.id
-        spec = specs.job_service(launch, self._names, reference, token, self.links.accounts, sorted(avoided))
+        spec = specs.job_service(launch, self._names, reference, token, self.links.etc, sorted(avoided))
         self.cluster.create("services", spec, reference)
         return job, avoided
 
-    def _await_taker(self, launch: Launch, job: Job, avoided: set[str]) -> str | None:
-        """Return why its task failed. With no taker and no failure, the job is to be submitted afresh."""
-        submitted_at = running_since = time.monotonic()
-        told = None
-        while not (place := job.wait_until_taken(1)):
-            view = self.cluster.view(max(submitted_at, time.monotonic() - 1))
-            tasks, unlinked = view.tasks.get(self._names.of(launch.run_id), []), self.links.problems(view)
-            if not launch.is_wanted() or (tasks and not tasks[0].node and avoided != set(unlinked)):
-                return None
-            if tasks and (failure := _false_start(view, tasks[0], time.monotonic() - running_since)):
-                return failure
-            if not tasks and time.monotonic() > submitted_at + _TIME_TO_REPORT:
-                return "its service is gone"
-            if tasks and tasks[0].state != "running":
-                running_since = time.monotonic()
-                left_out = [f"{view.nodes[node].hostname} is left out, as {why}" for node, why in unlinked.items()]
-                if tasks[0].error and (reason := "; ".join([tasks[0].error, *left_out[:3]])) != told:
-                    launch.tell("unplaced", {"reason": (told := reason)})
-        launch.tell("placed", {"node": place.hostname, "node_id": place.node})
-        return None
+    def _time_listening(self, view: View) -> float:
+        """A job cannot be blamed for its silence while we, the manager or the hub were away."""
+        now = time.monotonic()
+        if now > self._listened_at + _GAP or self.links.hub_problem(view):
+            self._listening_since = now
+        self._listened_at = now
+        return now - self._listening_since
 
 
-def _false_start(view: View, task: Task, running_for: float) -> str | None:
-    node = view.nodes.get(task.node or "")
-    if task.node and not (node and node.is_up):
-        return "its node went down"
-    if node and task.is_over:
-        cure = f". Set {REGISTRY_VARIABLE}, or load the image there." if task.state == "rejected" else ""
-        return f"on {node.hostname}: {task.error or 'its task ended'}{cure}"
-    return f"{node.hostname} cannot reach the board" if node and running_for > _TIME_TO_REPORT else None
-
-
-def _loss(view: View, service: str, place: Place, silence: float) -> str | None:
-    """Why a job that has fallen silent will not be heard from again."""
-    node = view.nodes.get(place.node)
-    if not (node and node.is_up):
-        return f"its node, {place.hostname}, went down"
-    task = next((task for task in view.tasks.get(service, ()) if task.id == place.task), None)
-    if not task or task.is_over:
-        return f"its job on {place.hostname} was ended from outside" + (
-            f": {task.error}" if task and task.error else ""
-        )
-    return f"its node, {place.hostname}, has stopped reporting" if silence > _LONGEST_SILENCE else None
+@tenacity.retry(
+    retry=tenacity.retry_if_exception_type(FileNotFoundError), stop=tenacity.stop_after_attempt(5), reraise=True
+)
+def _pack(launch: Launch, target: Path) -> None:
+    """Git may be adding to the objects that a clone borrows, or repacking them."""
+    try:
+        with open(target, "wb") as payload:
+            archive.pack(payload, *specs.payload(launch))
+    except archive.Unfit as error:
+        raise TooLarge(f"its files cannot be sent to a node: {error}. Use a lane on this machine.") from error

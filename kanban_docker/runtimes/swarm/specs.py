@@ -9,7 +9,7 @@ from kanban_docker.home import BoardPaths
 from kanban_docker.runtimes.docker import sandbox
 from kanban_docker.runtimes.docker.images import Image
 from kanban_docker.runtimes.docker.sandbox import LABEL
-from kanban_docker.runtimes.protocol import Launch
+from kanban_docker.runtimes.protocol import CannotStart, Launch
 from kanban_docker.workspaces.owner import UNPRIVILEGED_ID
 
 _LINK_ID = UNPRIVILEGED_ID + 1
@@ -17,6 +17,8 @@ _LINK_ID = UNPRIVILEGED_ID + 1
 _CAPABILITIES = ("CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "NET_ADMIN", "SETGID", "SETPCAP", "SETUID")
 _OWN_MEMORY, _OWN_THREADS = 32 * 2**20, 8
 _SECOND = 10**9
+# The image's own values could load its code into that process, which is root. The worker gets them back.
+_NO_HOOKS = ("LD_PRELOAD=", "LD_AUDIT=", "GCONV_PATH=", "GLIBC_TUNABLES=", "OPENSSL_CONF=/dev/null")
 # Swarm counts a task as running once it is healthy. Later checks only sleep, since each costs the node a process.
 _AWAIT_TOOLBOX = (
     f"[ -e /dev/shm/seen ] && exec sleep 86400; until [ -e {toolbox.LOADER} ]; do sleep 0.1; done; : >/dev/shm/seen"
@@ -47,15 +49,24 @@ class Stored(NamedTuple):
     id: str
 
 
+def system_files(names: Names) -> dict[str, str]:
+    """For a job's /etc."""
+    accounts = sandbox.account_files(names.host)
+    return {"passwd": accounts["passwd"], "group": accounts["group"], "ld.so.preload": "\n"}
+
+
 def order(launch: Launch, names: Names, image: Image) -> dict[str, Any]:
     """All that is private to a run. It travels over our link, and is never in a service's spec."""
     lane, workspace = launch.lane, sandbox.WORKSPACES / launch.card.id
     environment = sandbox.environment(launch, names.host, image)
     entrypoint = image.entrypoint if lane.entrypoint is None else lane.entrypoint
     relay = [f"{port}={toolbox.SHARED}/{socket.name}" for port, socket in sandbox.sockets(names.paths).items()]
+    command = [*entrypoint, *(lane.command or (image.command if lane.entrypoint is None else ()))]
+    if not command:
+        raise CannotStart("there is nothing to run: the image has no command. Give the lane one.")
     return {
-        "command": [*entrypoint, *(lane.command or (image.command if lane.entrypoint is None else ()))],
-        "environment": environment | {"PATH": f"{environment['PATH']}:{toolbox.SHARED}/bin"},
+        "command": command,
+        "environment": image.variables | environment | {"PATH": f"{environment['PATH']}:{toolbox.SHARED}/bin"},
         "uid": UNPRIVILEGED_ID,
         "workspace": str(workspace),
         "result": environment["KANBAN_RESULT"],
@@ -81,12 +92,12 @@ def payload(launch: Launch) -> tuple[list[archive.Part], set[str]]:
 
 
 def job_service(
-    launch: Launch, names: Names, image: str, token: Stored, accounts: Mapping[str, Stored], avoided: Iterable[str]
+    launch: Launch, names: Names, image: str, token: Stored, etc: Mapping[str, Stored], avoided: Iterable[str]
 ) -> dict[str, Any]:
     lane = launch.lane
     container = {
         "Command": toolbox.JOB_COMMAND,
-        "Env": [f"{job.PLACE_VARIABLE}={{{{.Task.ID}}}} {{{{.Node.ID}}}} {{{{.Node.Hostname}}}}"],
+        "Env": [f"{job.PLACE_VARIABLE}={{{{.Task.ID}}}} {{{{.Node.ID}}}} {{{{.Node.Hostname}}}}", *_NO_HOOKS],
         "User": "0:0",
         "Dir": "/",
         "Hostname": "worker",
@@ -94,7 +105,7 @@ def job_service(
         "CapabilityAdd": [f"CAP_{name}" for name in _CAPABILITIES],
         "Ulimits": [{"Name": "core", "Soft": 0, "Hard": 0}],
         "Secrets": [_file("Secret", token, job.TOKEN_FILE, 0o400)],
-        "Configs": [_file("Config", stored, f"/etc/{name}", 0o444) for name, stored in accounts.items()],
+        "Configs": [_file("Config", stored, f"/etc/{name}", 0o444) for name, stored in etc.items()],
         "Mounts": [
             *map(_volume, ("/kanban", str(sandbox.WORKSPACES), "/tmp", sandbox.HOME)),
             _shared_volume(names) | {"ReadOnly": True},
