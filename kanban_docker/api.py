@@ -56,7 +56,7 @@ class Kanban:
         return dossier.read(self._board, task_id).to_json()
 
     def list(self, *, assignee: str | None = None, status: str | None = None) -> Sequence[dict[str, Any]]:
-        return [card.to_json() for card in cards.search(self._board, assignee=assignee, status=status)]
+        return dossier.listed(self._board, cards.search(self._board, assignee=assignee, status=status))
 
     def link(self, parent_id: str, child_id: str) -> None:
         links.link(self._board, parent_id, child_id)

@@ -1,5 +1,6 @@
 """Everything about one card, read at one moment."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from kanban_docker.board import attachments, cards, comments, deliveries, events, lifecycle, links, runs, work
@@ -88,3 +89,9 @@ def handoffs(board: Board, task_id: str) -> list[Handoff]:
             )
             for card, run in found
         ]
+
+
+def listed(board: Board, found: Iterable[Card]) -> list[dict[str, Any]]:
+    """Cards as a list gives them to programs."""
+    unlanded = {commits.task_id for commits in work.awaiting_landing(board)}
+    return [{**card.to_json(), "awaiting_landing": card.id in unlanded} for card in found]

@@ -5,7 +5,7 @@ from typing import Annotated, get_args
 
 import typer
 
-from kanban_docker.board import cards, lifecycle, work
+from kanban_docker.board import cards, dossier, lifecycle, work
 from kanban_docker.board.cards import Card
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
@@ -36,9 +36,9 @@ def list_(
     found = cards.search(
         board, assignee=assignee, status=status, tenant=tenant, archived=archived, order=sort, limit=limit
     )
-    unlanded = {commits.task_id for commits in work.awaiting_landing(board)}
     if as_json:
-        return output.as_json([{**card.to_json(), "awaiting_landing": card.id in unlanded} for card in found])
+        return output.as_json(dossier.listed(board, found))
+    unlanded = {commits.task_id for commits in work.awaiting_landing(board)}
     rows = (
         (card.id, shown_status(board, card, unlanded), card.assignee or "-", card.priority, card.title)
         for card in found

@@ -19,7 +19,7 @@ from kanban_docker.dispatch.setups import BrokenByTheWork, Setups
 from kanban_docker.dispatch.verdicts import Judged
 from kanban_docker.errors import Forbidden, Invalid, KanbanError, Unavailable
 from kanban_docker.lanes.loader import LiveConfig
-from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.model import CONTAINER_RUNTIMES, Lane
 from kanban_docker.runtimes.protocol import CannotStart, NotTheCardsFault, RunFolder, Unreachable, Worker
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.workspaces.untrusted import remove_tree
@@ -65,7 +65,7 @@ class Supervisor:
         self.unwatched.discard(claim.run_id)
         try:
             launch = launching.prepare(self._board, claim, lane, self.credentials)
-            if lane.in_container:
+            if claim.runtime in CONTAINER_RUNTIMES:
                 if (
                     launch.borrowed or launch.needs_relay
                 ):  # The card may need the built-in image where its lane did not.

@@ -122,4 +122,5 @@ def test_a_card_that_keeps_making_itself_parents_is_bounded(kanban):
     )
     kanban.drain()
 
-    assert "keeps waiting for new cards" in kanban.json("why", card)["cause"]
+    assert kanban.outcomes(card) == ["blocked"] * 2  # Whether or not a parent was done before the card began to wait.
+    assert "gave up after 2 tries" in kanban.json("why", card)["cause"]

@@ -74,4 +74,4 @@ def _describe_part(part: steps.Event) -> str:
     return steps.said(part.get("text", ""))
 
 
-PRESET = Preset("claude-code", lambda _: ANTHROPIC._replace(subscription=_SUBSCRIPTION), None, invoke, read_step)
+PRESET = Preset("claude-code", lambda _: ANTHROPIC._replace(subscription=_SUBSCRIPTION), invoke, read_step)

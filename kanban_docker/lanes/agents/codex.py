@@ -88,4 +88,4 @@ def _describe_finished(item: steps.Event) -> Iterator[str]:
             yield steps.failed(steps.text_of(content))
 
 
-PRESET = Preset("codex", lambda _: OPENAI, None, invoke, read_step)
+PRESET = Preset("codex", lambda _: OPENAI, invoke, read_step)

@@ -100,4 +100,4 @@ def _describe(event: steps.Event) -> Iterator[str]:
             yield steps.said(event["text"])
 
 
-PRESET = Preset("hermes", lambda _: OPENROUTER, _DEFAULT_MODEL, invoke, read_step)
+PRESET = Preset("hermes", lambda _: OPENROUTER, invoke, read_step)

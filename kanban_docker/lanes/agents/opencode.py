@@ -85,4 +85,4 @@ def _describe(event: steps.Event) -> Iterator[str]:
             yield steps.failed(error.get("data", {}).get("message") or error["name"])
 
 
-PRESET = Preset("opencode", provider, _DEFAULT_MODEL, invoke, read_step)
+PRESET = Preset("opencode", provider, invoke, read_step)

@@ -55,6 +55,5 @@ class Invocation(NamedTuple):
 class Preset(NamedTuple):
     name: str
     provider: Callable[[str | None], Provider]  # Given the lane's model.
-    default_model: str | None  # None if the program has its own.
     invoke: Callable[[AgentJob], Invocation]
     read_step: Callable[[str], str | None]
