@@ -1,10 +1,12 @@
 """The life of one run: start its worker, hold it to its limits, and collect it when it is gone."""
 
+import dataclasses
 import logging
 import os
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 from kanban_docker.board import cards, claims, runs
@@ -65,12 +67,9 @@ class Supervisor:
         self.unwatched.discard(claim.run_id)
         try:
             launch = launching.prepare(self._board, claim, lane, self.credentials)
-            if claim.runtime in CONTAINER_RUNTIMES:
-                if (
-                    launch.borrowed or launch.needs_relay
-                ):  # The card may need the built-in image where its lane did not.
-                    self._runtimes.docker.require_own_image(log.info)
-                launch = self.setups.apply(claim, launch)
+            if claim.runtime in CONTAINER_RUNTIMES and (launch.borrowed or launch.needs_relay):
+                self._runtimes.docker.require_own_image(log.info)  # The card may need it where its lane did not.
+            launch = dataclasses.replace(launch, set_up=partial(self.setups.apply, claim))
             worker = self._runtimes[claim.runtime].start(launch)
         except BrokenByTheWork as error:
             self._end(claim, Judged(False, str(error)), None)

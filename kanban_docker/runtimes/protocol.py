@@ -68,6 +68,8 @@ class Launch:
     home: Path | None = None  # What setup left, in the place of an empty home
     is_setup: bool = False
     needs_relay: bool = False
+    # Adds what the lane's setup made. A container runtime calls it, and may do other slow work meanwhile.
+    set_up: Callable[["Launch"], "Launch"] = lambda launch: launch
     is_wanted: Callable[[], bool] = lambda: True  # Asked during long waits
     tell: Callable[[str, dict[str, Any]], None] = lambda kind, facts: None  # Adds an event to the run
 

@@ -26,6 +26,6 @@ def run():
 
         yield (
             "A card with setup and PostgreSQL to its first instruction, warm cache",
-            *side_by_side(cold, warm, rounds=3)[::-1],
+            *side_by_side(cold, warm, rounds=7)[::-1],
             "cold cache",
         )

@@ -6,6 +6,7 @@ leads only to the dispatcher's sockets, each of which wants a token.
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from kanban_docker.home import BoardPaths
@@ -40,11 +41,18 @@ def start(
         f"{name}-relay", sandbox.relay_config(launch, paths, host, image_of(images.shipped("worker")))
     )
     network, services = f"container:{relay}", launch.lane.services
-    for label, service in services.items():
-        config = sandbox.service_config(launch, service, paths, host, image_of(images.named(service.image)), network)
-        containers.run(service_name(name, label), config)
     started, ports = time.monotonic(), [str(EGRESS_PORT), *(str(service.port) for service in services.values())]
-    while ports := _still_closed(containers, relay, ports):
+
+    def start_service(label: str) -> None:
+        image = image_of(images.named(services[label].image))
+        config = sandbox.service_config(launch, services[label], paths, host, image, network)
+        containers.run(service_name(name, label), config)
+
+    with ThreadPoolExecutor() as pool:  # The first probe is as slow to start as a service is.
+        starts = pool.map(start_service, services)
+        ports = _still_closed(containers, relay, ports)
+        list(starts)
+    while ports:
         if not launch.is_wanted():
             raise NotTheCardsFault("the card was moved while its services started.")
         waited = time.monotonic() - started
@@ -57,6 +65,7 @@ def start(
             raise NotTheCardsFault(failure)
         if str(EGRESS_PORT) in ports and waited > _RELAY_PATIENCE:
             raise NotTheCardsFault(f"the relay did not start: {containers.last_output(relay)}")
+        ports = _still_closed(containers, relay, ports)
     return network
 
 

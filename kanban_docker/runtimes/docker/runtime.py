@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal
@@ -73,7 +74,9 @@ class DockerRuntime:
                 return worker
             self.remove(launch.run_id)  # Services are fresh even if an earlier start was cut short.
         self._open_sockets()
-        config = self.config(launch, self._accompany(name, launch))
+        with ThreadPoolExecutor(1) as pool:
+            network = pool.submit(self._accompany, name, launch) if launch.needs_relay else None
+            config = self.config(launch.set_up(launch), network.result() if network else None)
         return Worker("alive", self._containers.run(name, config), config["Image"])
 
     def errand(self, launch: Launch) -> tuple[int | None, str]:

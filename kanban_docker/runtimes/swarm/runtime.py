@@ -63,6 +63,7 @@ class SwarmRuntime:
 
     def start(self, launch: Launch) -> Worker:
         """Returns once a node has taken the run, which may be long if none has room."""
+        launch = launch.set_up(launch)
         failures: list[str] = []
         while not (worker := self.inspect(launch.run_id)):
             if len(failures) >= _FALSE_STARTS or not launch.is_wanted():
