@@ -86,8 +86,7 @@ class _Endpoint(threading.Thread):
         listener: socket.socket,
         serve: Callable[[socket.socket], object],
         closing: threading.Event,
-        *,
-        preload: bool,
+        preload: Callable[[], bool],
     ) -> None:
         super().__init__(daemon=True)
         self._listener, self._serve, self._closing, self._preload = listener, serve, closing, preload
@@ -96,7 +95,7 @@ class _Endpoint(threading.Thread):
     def run(self) -> None:
         poller = select.poll()
         poller.register(self._listener, select.POLLIN)
-        while not (poller.poll(_QUIET_MOMENT * 1000) or self._preload or self._closing.is_set()):
+        while not (poller.poll(_QUIET_MOMENT * 1000) or self._preload() or self._closing.is_set()):
             pass
         if not self._closing.is_set():
             self._is_serving = True
@@ -122,14 +121,13 @@ def listening(
     with ExitStack() as stack:
         endpoints = []
         for path, serve in services.items():
-            endpoints.append(
-                _Endpoint(stack.enter_context(_bind_unix(path)), serve, closing, preload=path == paths.socket)
-            )
+            preload = (lambda: not dispatcher.jobs.busy()) if path == paths.socket else (lambda: False)
+            endpoints.append(_Endpoint(stack.enter_context(_bind_unix(path)), serve, closing, preload))
             stack.callback(path.unlink, missing_ok=True)
         if address:
             listener = stack.enter_context(_bind_tcp(address))
             serve = partial(servers.api, dispatcher, closing, address.certificate, address.key, front=front)
-            endpoints.append(_Endpoint(listener, serve, closing, preload=True))
+            endpoints.append(_Endpoint(listener, serve, closing, lambda: True))
             host = f"[{address.host}]" if ":" in address.host else address.host
             url = f"{'https' if address.certificate else 'http'}://{host}:{listener.getsockname()[1]}"
         for endpoint in endpoints:
