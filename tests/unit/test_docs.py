@@ -28,6 +28,17 @@ def test_the_generated_references_are_current():
     assert [name for name, text in pages.items() if PAGES.get(name) != text] == [], "stale: run `make docs`"
 
 
+@pytest.mark.parametrize("page", PAGES)
+def test_every_link_leads_to_a_file_and_a_heading(page):
+    folder, broken = ROOT if page == "README.md" else ROOT / "docs", []
+    for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!https?:)(\S+?)\)", PAGES[page])):
+        path = folder / (target or page)
+        headings = re.findall(r"^#+ (.+)", PAGES.get(path.name, ""), re.MULTILINE)
+        anchors = ["", *(re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings)]
+        broken += [] if path.exists() and anchor in anchors else [f"{target}#{anchor}"]
+    assert broken == []
+
+
 def test_the_state_diagram_has_exactly_the_boards_transitions():
     arrows = re.findall(r"(\w+) --> (\w+): (.+)", PAGES["architecture.md"])
     drawn = {(source, event, target) for source, target, events in arrows for event in events.split(", ")}
