@@ -1,6 +1,7 @@
 import asyncio
 import io
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -10,6 +11,8 @@ from contextlib import ExitStack, contextmanager
 from ipaddress import ip_address
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 from kanban_docker.errors import Invalid
 from kanban_docker.gateway.proxy import dialing, egress
@@ -114,6 +117,24 @@ def test_a_refusal_is_readable_recorded_and_needs_no_lookup(rig, line):
     assert status.startswith("HTTP/1.1 403 a.example.com:80 ")
     assert status.endswith("kanban-docker allow $HERMES_KANBAN_TASK a.example.com:80")
     assert (rig.records, rig.lookups) == ([("a.example.com:80", False)], [])
+
+
+def test_any_request_gets_an_answer_and_none_reaches_a_server_that_is_not_allowed(rig, site):
+    with web_server() as other:
+        pieces = st.sampled_from([site.address, other.address, "a.example.com", "http://", *"@/\\#?:[]% \0é", "\r\n"])
+        hosts = st.sampled_from([site.address, other.address])
+        targets = st.tuples(hosts | pieces, st.lists(pieces, max_size=3).map("".join)).map("".join)
+        headers = st.sampled_from(["", f"Host: {other.address}\r\n", "Content-Length: -1\r\n", ": \r\n"])
+
+        @given(st.sampled_from(["GET http://", "GET ", "CONNECT ", ""]), targets, headers)
+        @example("GET http://", site.address, "")
+        def ask(start, target, header):
+            with rig.connect(f"{start}{target} HTTP/1.1\r\nHost: x\r\n{CREDENTIALS}{header}\r\n") as connection:
+                connection.shutdown(socket.SHUT_WR)
+                assert re.match(r"HTTP/1\.1 (200|4\d\d) ", read_all(connection))
+
+        ask()
+    assert (bool(site.requests), other.requests) == (True, [])
 
 
 def test_a_name_cannot_lead_to_unlisted_loopback(rig, site):
