@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +12,8 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+# A shell starts a background job with SIGINT ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Ryuk's image may be out of reach, and every test removes its own containers.
 os.environ["TESTCONTAINERS_RYUK_DISABLED"] = "true"
 for name in [name for name in os.environ if name.startswith(("KANBAN_", "HERMES_"))]:
