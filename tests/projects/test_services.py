@@ -103,7 +103,7 @@ def test_mounts_are_read_only_and_cannot_expose_the_board(kanban, tmp_path):
     (tmp_path / "data").chmod(0o777)
     (tmp_path / "data" / "rates").write_text("1.5\n")
     kanban.configure(sh={**SH, "mounts": [f"{tmp_path}/data:/data"]}, nosy={**SH, "mounts": [f"{tmp_path}:/data"]})
-    card, nosy = kanban.add("if touch /data/new; then exit 1; fi; cat /data/rates"), kanban.add(lane="nosy")
+    card, nosy = kanban.add("if touch /data/new 2>/dev/null; then exit 1; fi; cat /data/rates"), kanban.add(lane="nosy")
     kanban.drain()
 
     assert kanban.runs(card)[0].summary == "1.5"
