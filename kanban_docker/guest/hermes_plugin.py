@@ -5,6 +5,7 @@ It also prints each step as a line of JSON, because a quiet Hermes shows only it
 
 from __future__ import annotations
 
+import http.client
 import json
 import os
 import time
@@ -98,7 +99,7 @@ def _send(request: urllib.request.Request) -> Any:
         try:
             with opener.open(request, timeout=_PATIENCE) as response:
                 return json.load(response)
-        except OSError as error:
+        except (OSError, http.client.HTTPException) as error:
             if isinstance(error, urllib.error.HTTPError) and error.code < 500 and error.code != 429:
                 raise BoardError(f"the board refused: {error.read().decode(errors='replace')}") from error
             if time.monotonic() > give_up:

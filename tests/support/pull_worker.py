@@ -3,6 +3,7 @@
 Standard library only, so that it also runs in a container.
 """
 
+import http.client
 import json
 import os
 import subprocess
@@ -26,7 +27,7 @@ def post(path, token, body=b"{}"):
                 return reply.status, json.loads(reply.read() or "null")
         except urllib.error.HTTPError as refusal:
             return refusal.code, None
-        except OSError:
+        except (OSError, http.client.HTTPException):  # A killed server can leave half a reply.
             time.sleep(0.1)
 
 
