@@ -12,12 +12,13 @@ import typer
 
 from kanban_docker.cli.main import app
 from kanban_docker.lanes import model
-from kanban_docker.lanes.loader import BUILT_IN_RUNTIMES
+from kanban_docker.lanes.runtime_kinds import BUILT_IN, kind_of
+from kanban_docker.lanes.settings import Settings
 from kanban_docker.lanes.values import Table
 from kanban_docker.units import format_duration, format_size
 
 NOTICE = "<!-- Written by `make docs` from {}. Make changes there. -->"
-TABLES = {"[dispatcher]": model.Settings, "[lanes.NAME]": model.Lane, "[lanes.NAME.services.LABEL]": model.Service}
+TABLES = {"[dispatcher]": Settings, "[lanes.NAME]": model.Lane, "[lanes.NAME.services.LABEL]": model.Service}
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -74,7 +75,7 @@ def parameter_row(parameter: Any) -> tuple[str, str]:
 
 def lanes_page() -> Iterator[str]:
     yield "# Keys of lanes.toml"
-    yield NOTICE.format("kanban_docker/lanes/model.py")
+    yield NOTICE.format("model.py and settings.py in kanban_docker/lanes")
     yield "[Lanes](lanes.md) has the forms of values, and examples. A key that its lane cannot use is refused."
     for heading, keys in TABLES.items():
         yield f"## `{heading}`"
@@ -88,7 +89,7 @@ def lanes_page() -> Iterator[str]:
 
 
 def runtimes_taking(key: str) -> tuple[str, ...]:
-    return tuple(name for name in (*BUILT_IN_RUNTIMES, "plugins") if key.strip("`") not in model.keys_unused_by(name))
+    return tuple(name for name in (*BUILT_IN, "plugins") if key.strip("`") not in kind_of(name).unused_keys)
 
 
 def key_rows(keys: type[Table]) -> Iterator[tuple[str, str, str]]:

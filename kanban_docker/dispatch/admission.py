@@ -83,9 +83,9 @@ def admit(board: Board, config: Config, card: Card, *, served: bool, sockets: li
     lane, place, refusal = config.lanes[card.assignee or ""], None, ""
     try:
         place = place_of(board, config, card, sockets)
-        if place.repo and lane.runtime == "pull":
+        if place.repo and lane.kind.is_outside:
             raise Invalid("a pull lane cannot be given a clone. Assign the card to another lane.")
-        if card.workspace_kind == "dir" and lane.runtime == "swarm":
+        if card.workspace_kind == "dir" and lane.kind.is_remote:
             raise Invalid(
                 "a dir: workspace is a folder on this machine, which a Swarm's nodes do not share. "
                 "Assign the card to a lane that runs here, or use a scratch or worktree workspace."

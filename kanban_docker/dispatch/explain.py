@@ -13,6 +13,7 @@ from kanban_docker.dispatch.status import LaneStatus, Status
 from kanban_docker.errors import closest, did_you_mean
 from kanban_docker.home import lanes_file
 from kanban_docker.lanes import file, hermes
+from kanban_docker.lanes.runtime_kinds import kind_of
 from kanban_docker.units import format_duration
 from kanban_docker.workspaces import folders, policy
 
@@ -94,7 +95,7 @@ def assignee_problem(board: Board, card: Card) -> Explanation | None:
 def _held(board: Board, claim: Claim) -> Explanation:
     now, known, run = board.clock(), status.read(board), f"Run {claim.run_id}"
     run += f" ({claim.step} on lane '{claim.lane}')" if claim.step else ""
-    if claim.runtime in ("pull", "manual") and claim.current and not claim.verdict:
+    if kind_of(claim.runtime).is_outside and claim.current and not claim.verdict:
         left = format_duration(claim.lease_expires - now)
         cause = f"{run} is held by an outside worker, and is reclaimed in {left} unless a heartbeat comes."
         return Explanation("running", cause, f"kanban-docker reclaim {claim.task_id}")
@@ -189,7 +190,7 @@ def _ready(board: Board, card: Card) -> Explanation:
         return Explanation("no_dispatcher", "It can start, but no dispatcher is running.", _SERVE)
     if not lane and known.config_error:
         return Explanation("config_error", known.config_error, "kanban-docker doctor")
-    if lane and lane.runtime == "pull":
+    if lane and kind_of(lane.runtime).is_outside:
         return Explanation(
             "awaiting_pull", f"No service has claimed it from pull lane '{name}'.", "kanban-docker token list"
         )
@@ -216,8 +217,8 @@ def _crowded(board: Board, card: Card, lane: LaneStatus, known: Status) -> Expla
     if lane.max_running is not None and sum(claim.lane == card.assignee for claim in held) >= lane.max_running:
         cause = f"Lane '{card.assignee}' is at its max_running of {lane.max_running}, set in {where}."
         return Explanation("lane_full", cause, "kanban-docker ps")
-    ours = sum(claim.runtime not in ("pull", "manual") for claim in held)
-    if lane.runtime != "pull" and known.max_running is not None and ours >= known.max_running:
+    ours = sum(not kind_of(claim.runtime).is_outside for claim in held)
+    if not kind_of(lane.runtime).is_outside and known.max_running is not None and ours >= known.max_running:
         cause = f"All {known.max_running} slots are in use; [dispatcher] max_running in {where} sets that."
         return Explanation("board_full", cause, "kanban-docker ps")
     return None

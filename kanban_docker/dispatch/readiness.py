@@ -80,7 +80,7 @@ class Readiness:
             raise CannotStart(hermes.name_clash(name))
         if lane.needs_proxy and not self._serving:
             raise CannotStart("it needs the proxy, which only `kanban-docker serve` runs.")
-        if lane.runtime == "swarm" and not self._serving:
+        if lane.kind.is_remote and not self._serving:
             raise CannotStart("its jobs report to `kanban-docker serve`. Run that instead.")
         for source, _ in lane.mounts:
             if not source.exists() or source.resolve() != source:

@@ -23,9 +23,10 @@ from kanban_docker.errors import Conflict, Forbidden, Invalid
 from kanban_docker.lanes import hermes
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.runtime_kinds import family, kind_of
 from kanban_docker.runtimes import shared_folder
 from kanban_docker.runtimes.protocol import Unreachable
-from kanban_docker.runtimes.registry import Runtimes, family
+from kanban_docker.runtimes.registry import Runtimes
 
 log = logging.getLogger(__name__)
 BUSY_TICK, IDLE_TICK = 1.0, 30.0
@@ -119,7 +120,7 @@ class Dispatcher:
         config, held = self.lanes.current, claims.held(self.board)
         # A run whose container is still being removed has a job, and keeps its slot until then.
         leaving = {key for key in self.jobs.busy() if isinstance(key, int)} | self._strays
-        outside = {claim.run_id for claim in held if family(claim.runtime) == "pull"}
+        outside = {claim.run_id for claim in held if kind_of(claim.runtime).is_outside}
         free = config.dispatcher.max_running - len((leaving | {claim.run_id for claim in held}) - outside)
         turns = admission.Turns(self.board, config, held)
         starts = itertools.chain(() if dry_run else self._start_steps(turns), self._start_work(turns, dry_run))
@@ -130,10 +131,10 @@ class Dispatcher:
 
     def runtimes_in_use(self, held: list[Claim]) -> set[str]:
         names = [claim.runtime for claim in held] + [lane.runtime for lane in self.lanes.current.lanes.values()]
-        return set(map(family, names)) | ({"docker"} if "swarm" in names else set())  # For its setup and saving
+        return {*map(family, names), *("docker" for name in names if kind_of(name).is_remote)}
 
     def _own_lanes(self) -> list[str]:
-        return [name for name, lane in self.lanes.current.lanes.items() if lane.runtime != "pull"]
+        return [name for name, lane in self.lanes.current.lanes.items() if not lane.kind.is_outside]
 
     def _survey(self, held: list[Claim], busy: set[Hashable]) -> set[int]:
         """Compare held runs with the workers that exist. Return the runs that need a closer look."""

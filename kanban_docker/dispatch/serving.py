@@ -15,7 +15,7 @@ from kanban_docker.dispatch.lock import dispatch_lock
 from kanban_docker.dispatch.reconcile import BUSY_TICK, IDLE_TICK, Dispatcher
 from kanban_docker.errors import KanbanError, Unavailable
 from kanban_docker.lanes.loader import LiveConfig
-from kanban_docker.lanes.model import CONTAINER_RUNTIMES
+from kanban_docker.lanes.runtime_kinds import CONTAINER_RUNTIMES
 from kanban_docker.runtimes.protocol import Unreachable
 
 log = logging.getLogger(__name__)

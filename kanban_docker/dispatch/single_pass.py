@@ -13,7 +13,8 @@ from kanban_docker.errors import Invalid
 from kanban_docker.lanes import hermes
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.model import Config, Lane
-from kanban_docker.runtimes.registry import Runtimes, family
+from kanban_docker.lanes.runtime_kinds import family
+from kanban_docker.runtimes.registry import Runtimes
 
 
 @dataclass

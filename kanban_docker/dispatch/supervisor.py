@@ -21,7 +21,8 @@ from kanban_docker.dispatch.setups import BrokenByTheWork, Setups
 from kanban_docker.dispatch.verdicts import Judged
 from kanban_docker.errors import Forbidden, Invalid, KanbanError, Unavailable
 from kanban_docker.lanes.loader import LiveConfig
-from kanban_docker.lanes.model import CONTAINER_RUNTIMES, Lane
+from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.runtime_kinds import kind_of
 from kanban_docker.runtimes.protocol import CannotStart, NotTheCardsFault, RunFolder, Unreachable, Worker
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.workspaces.untrusted import remove_tree
@@ -67,7 +68,7 @@ class Supervisor:
         self.unwatched.discard(claim.run_id)
         try:
             launch = launching.prepare(self._board, claim, lane, self.credentials)
-            if claim.runtime in CONTAINER_RUNTIMES and (launch.borrowed or launch.needs_relay):
+            if kind_of(claim.runtime).in_container and (launch.borrowed or launch.needs_relay):
                 self._runtimes.docker.require_own_image(log.info)  # The card may need it where its lane did not.
             launch = dataclasses.replace(launch, set_up=partial(self.setups.apply, claim))
             worker = self._runtimes[claim.runtime].start(launch)

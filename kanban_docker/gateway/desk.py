@@ -12,6 +12,7 @@ from kanban_docker.dispatch.verdicts import Verdict
 from kanban_docker.errors import Forbidden, Invalid, TooLarge
 from kanban_docker.gateway import delegation
 from kanban_docker.gateway.delegation import CardRequest
+from kanban_docker.lanes.runtime_kinds import kind_of
 
 Reply = dict[str, Any]
 _ATTACHMENTS_PER_CARD = 200
@@ -67,10 +68,10 @@ class Desk:
     def end(self, verdict: Verdict) -> Reply:
         """The verdict is stored now; the card moves when the worker is gone."""
         verdict.require_fit(self._claim)
-        if verdict.artifacts and self._claim.runtime == "pull":
+        if verdict.artifacts and kind_of(self._claim.runtime).is_outside:
             raise Invalid("the board cannot read a pull worker's files. Upload them as attachments.")
-        # So that the worker hears of a wrong path while it can still mend it. A Swarm job's files come later.
-        if self._claim.verdict is None and self._claim.runtime != "swarm":
+        # So that the worker hears of a wrong path while it can still mend it. A remote worker's files come later.
+        if self._claim.verdict is None and not kind_of(self._claim.runtime).is_remote:
             verdicts.read_artifacts(verdict, self._claim, self._masker)
         claims.store_verdict(self._board, self._claim.run_id, verdict.masked(self._masker).model_dump_json())
         return {"task_id": self._claim.task_id, "run_id": self._claim.run_id, "outcome": verdict.outcome}

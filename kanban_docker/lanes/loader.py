@@ -10,9 +10,10 @@ from kanban_docker.errors import did_you_mean
 from kanban_docker.home import lanes_file
 from kanban_docker.lanes import file, hermes
 from kanban_docker.lanes.file import LanesError
-from kanban_docker.lanes.model import HUMAN, Config, Lane, Service, Settings
+from kanban_docker.lanes.model import HUMAN, Config, Lane, Service
+from kanban_docker.lanes.runtime_kinds import BUILT_IN
+from kanban_docker.lanes.settings import Settings
 
-BUILT_IN_RUNTIMES = ("docker", "swarm", "process", "pull")
 PLUGIN_GROUP = "kanban_docker.runtimes"
 
 _EXPECTED = {
@@ -68,10 +69,10 @@ def _mistakes_between_tables(home: Path, config: Config) -> Iterator[str]:
         for reviewer in set(lane.reviewer) & set(config.lanes):
             if problem := unfit_to_review(config, reviewer, {name}):
                 yield f"lanes.{name}.reviewer: {problem}"
-        if lane.runtime not in BUILT_IN_RUNTIMES:
+        if lane.runtime not in BUILT_IN:
             from importlib.metadata import entry_points
 
-            known = [*BUILT_IN_RUNTIMES, *entry_points(group=PLUGIN_GROUP).names]
+            known = [*BUILT_IN, *entry_points(group=PLUGIN_GROUP).names]
             if lane.runtime not in known:
                 hint = did_you_mean(lane.runtime, known) or f" Use {', '.join(known)}, or install its plugin."
                 yield f"lanes.{name}.runtime: there is no runtime '{lane.runtime}'.{hint}"

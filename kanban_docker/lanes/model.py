@@ -1,18 +1,18 @@
-"""The keys of lanes.toml, their defaults, and which go together.
+"""The keys of a lane, their defaults, and which go together.
 
 The string under each key is its entry in docs/lanes-reference.md, which `make docs` writes.
 """
 
 import hashlib
-import os
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from kanban_docker.board.endings import RetryPolicy
 from kanban_docker.errors import did_you_mean
 from kanban_docker.lanes.agents import PRESETS
 from kanban_docker.lanes.hosts import covers, parse_rule
+from kanban_docker.lanes.runtime_kinds import AGENT_KEYS, SETUP_KEYS, RuntimeKind, kind_of
+from kanban_docker.lanes.settings import DEFAULT_MEMORY, Settings
 from kanban_docker.lanes.values import (
     Budget,
     Command,
@@ -40,8 +40,6 @@ from kanban_docker.lanes.values import (
 from kanban_docker.units import parse_size
 
 HUMAN = "human"
-CONTAINER_RUNTIMES = {"docker", "swarm"}
-DEFAULT_MEMORY = parse_size("2g")
 # The relay's, on the loopback of a worker that has one.
 API_PORT, MODEL_PORT, EGRESS_PORT = 18642, 18643, 18644
 _DEFAULT_TIME = 3600  # Of an agent's run, and of a check
@@ -51,76 +49,12 @@ _LOCK_FILES = [
     *("go.mod", "go.sum", "Cargo.toml", "pom.xml", "build.gradle*", "*.lockfile", "packages.lock.json"),
 ]
 
-_AGENT_KEYS = {"model", "model_url", "model_key", "instructions", "web_tools", "token_budget", "daily_token_budget"}
-_SETUP_KEYS = {"setup_files", "setup_secrets", "setup_hosts", "setup_timeout"}
-_STARTING_KEYS = {"on_success", "env", "secrets", "max_log", "repo", "base", "check"}
-_CONTAINER_KEYS = {
-    *("image", "build", "entrypoint", "command", "memory", "cpus", "pids", "allow_hosts"),
-    *("agent", "profile", "setup", *_AGENT_KEYS, *_SETUP_KEYS, *_STARTING_KEYS),
-}
-_NOT_ON_A_SWARM = {
-    "mounts": "its nodes do not have this machine's folders",
-    "services": "a Swarm cannot put one container on another's loopback",
-    "tmp_size": "a job's /tmp and $HOME are on its node's disk",
-    "network": "its jobs have no network but our proxy",
-}
-_KEYS_BY_RUNTIME = {
-    "docker": {*_CONTAINER_KEYS, *_NOT_ON_A_SWARM},
-    "swarm": {*_CONTAINER_KEYS, "constraints"},
-    "process": {"command", "profile", *_STARTING_KEYS},
-    "pull": set(),
-}
 _RIVAL_KEYS = (
     ("image", "build"),
     ("command", "profile"),
     *(("agent", key) for key in ("command", "entrypoint", "on_success")),
     *(("network", key) for key in ("allow_hosts", "setup_hosts", "services")),
 )
-
-
-def keys_unused_by(runtime: str) -> set[str]:
-    return set().union(*_KEYS_BY_RUNTIME.values()) - _KEYS_BY_RUNTIME.get(runtime, _STARTING_KEYS)
-
-
-def _default_max_running() -> int:
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return max(1, min(2 * (os.cpu_count() or 1), memory // DEFAULT_MEMORY))
-
-
-class Settings(Table):
-    """[dispatcher]"""
-
-    max_running: Slots = Field(default_factory=_default_max_running)
-    """Runs at once on one board, checks and reviews included; 0 starts nothing. Relays, services and pull workers
-    take no slot. By default, the lesser of 2 for each CPU and 1 for each 2 GiB."""
-    failure_limit: Count = 2
-    """Failures in a row that block a card. A card's `--max-retries` wins."""
-    deferral_limit: Count = 10
-    """Deferrals in a row that block a card. They are the endings that count as no failure."""
-    retry_delay: Duration = 2
-    """The first wait before a retry. It doubles, up to 5 minutes."""
-    claim_ttl: Duration = 15 * 60
-    """How long a claim lasts with no heartbeat. A worker seen alive keeps its claim."""
-    stop_grace: Duration = 5
-    """From a verdict to SIGTERM, and from SIGTERM to SIGKILL."""
-    stranded_threshold: Duration = 30 * 60
-    """`diagnostics` warns of a card ready for this long; error at twice that, critical at six times."""
-    workspace_roots: list[HostPath] = []
-    """Host folders that cards made by other programs, such as Hermes, may name."""
-    max_cards_per_run: Slots = 50
-    """Cards that one run may make."""
-    max_depth: Slots = 3
-    """Generations of cards made by workers."""
-    max_failed_checks: Count = 3
-    """Failed checks that block a card."""
-    max_review_rounds: Count = 5
-    """Requests for changes by reviewer lanes before a person is asked."""
-    max_setup_cache: Size = parse_size("10g")
-    """The size to which `gc` trims the setup cache."""
-
-    @property
-    def retry_policy(self) -> RetryPolicy:
-        return RetryPolicy(self.failure_limit, self.deferral_limit, self.retry_delay)
 
 
 class Service(Table):
@@ -236,18 +170,18 @@ class Lane(Table):
 
     @model_validator(mode="after")
     def _keys_have_an_effect(self) -> Self:
-        given = self.model_fields_set
-        if self.runtime == "swarm" and (key := min(given & set(_NOT_ON_A_SWARM), default=None)):
-            raise ValueError(f"{key} cannot work on a Swarm: {_NOT_ON_A_SWARM[key]}. Remove it, or remove runtime.")
-        if unused := given & keys_unused_by(self.runtime):
+        given, reasons = self.model_fields_set, self.kind.cannot_honour
+        if key := min(given & reasons.keys(), default=None):
+            raise ValueError(f'{key} cannot work with runtime = "{self.runtime}": {reasons[key]}. Remove one of them.')
+        if unused := given & self.kind.unused_keys:
             raise ValueError(f'{min(unused)} has no effect with runtime = "{self.runtime}". Remove one of them.')
-        for needed, keys in (("agent", _AGENT_KEYS), ("setup", _SETUP_KEYS)):
+        for needed, keys in (("agent", AGENT_KEYS), ("setup", SETUP_KEYS)):
             if given & keys and not getattr(self, needed):
                 raise ValueError(f"{min(given & keys)} has no effect without {needed}. Set that, or remove it.")
         for first, second in _RIVAL_KEYS:
             if getattr(self, first) and getattr(self, second) and second in given:
                 raise ValueError(f"{first} and {second} are both set. Keep one.")
-        if self.role == "orchestrator" and not (self.in_container or self.runtime == "pull"):
+        if self.role == "orchestrator" and not (self.in_container or self.kind.is_outside):
             raise ValueError("only a container can give an orchestrator a read-only workspace. Remove runtime.")
         if self.in_container and self.profile and self.agent != "hermes":
             raise ValueError('profile needs agent = "hermes", or runtime = "process".')
@@ -278,8 +212,12 @@ class Lane(Table):
         return self
 
     @property
+    def kind(self) -> RuntimeKind:
+        return kind_of(self.runtime)
+
+    @property
     def in_container(self) -> bool:
-        return self.runtime in CONTAINER_RUNTIMES
+        return self.kind.in_container
 
     @property
     def runs_hermes(self) -> bool:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 from kanban_docker.board import identity
 from kanban_docker.board.store import Board
 from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.runtime_kinds import family
 from kanban_docker.runtimes.docker.traits import forced_route
 from kanban_docker.runtimes.protocol import Runtime
 from kanban_docker.runtimes.pull import PullRuntime
@@ -14,11 +15,6 @@ from kanban_docker.runtimes.pull import PullRuntime
 if TYPE_CHECKING:
     from kanban_docker.runtimes.docker.runtime import DockerRuntime
     from kanban_docker.runtimes.swarm.runtime import SwarmRuntime
-
-
-def family(name: str) -> str:
-    """Plugins are ways to start a process, and a claim made by hand is a pull."""
-    return {"docker": "docker", "swarm": "swarm", "pull": "pull", "manual": "pull"}.get(name, "process")
 
 
 class Runtimes:

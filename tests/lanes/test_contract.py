@@ -5,7 +5,7 @@ import json
 import pytest
 
 from kanban_docker.api import Kanban, KanbanError
-from kanban_docker.lanes.model import Settings
+from kanban_docker.lanes.settings import Settings
 from tests.support.lanes import LANES, verdict
 from tests.support.operator import SCRIPT
 

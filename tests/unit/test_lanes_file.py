@@ -21,7 +21,11 @@ MISTAKES = [
     (LANE + "build = '.'", "lanes.a", "Keep one"),
     (LANE + "runtime = 'process'", "lanes.a", "image has no effect"),
     (LANE + "runtime = 'swarm'\nmounts = ['/srv:/data']", "lanes.a", "nodes do not have this machine's folders"),
-    (LANE + "runtime = 'swarm'\nservices.db = { image = 'x', port = 1 }", "lanes.a", "services cannot work on a Swarm"),
+    (
+        LANE + "runtime = 'swarm'\nservices.db = { image = 'x', port = 1 }",
+        "lanes.a",
+        "a Swarm cannot put one container",
+    ),
     (LANE + "runtime = 'swarm'\nconstraints = ['disk = ssd']", "lanes.a.constraints", "node.labels.disk == ssd"),
     (LANE + "constraints = ['node.role == worker']", "lanes.a", "constraints has no effect"),
     (LANE + "may_assign = ['aa']", "lanes.a.may_assign", "Did you mean 'a'?"),

@@ -8,7 +8,8 @@ from kanban_docker.board.store import Board
 from kanban_docker.board.work import Work
 from kanban_docker.dispatch.delivery import code
 from kanban_docker.errors import Forbidden
-from kanban_docker.lanes.model import CONTAINER_RUNTIMES, Lane
+from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.runtime_kinds import kind_of
 from kanban_docker.workspaces import copies, folders
 from kanban_docker.workspaces.git import clone
 
@@ -16,7 +17,7 @@ from kanban_docker.workspaces.git import clone
 def make_for_worker(board: Board, claim: Claim, lane: Lane) -> None:
     """A retry gets the clone that the last run left, unless the work has moved on without it."""
     commits = code.take_in_edits(board, work.find(board, claim.task_id) or code.begin(board, claim.task_id, lane))
-    folder, on_host = Path(claim.workspace), claim.runtime not in CONTAINER_RUNTIMES
+    folder, on_host = Path(claim.workspace), not kind_of(claim.runtime).in_container
     is_intact = commits.clone_at and folder.is_dir() and clone.sources_of(folder).is_dir()
     # What a container has written to must never be used on the host.
     is_usable = is_intact and commits.clone_on_host == on_host

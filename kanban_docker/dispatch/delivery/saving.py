@@ -100,7 +100,7 @@ def _pack(board: Board, runtimes: Runtimes, claim: Claim, commits: Work) -> Path
     if not commits.clone_on_host:
         borrowed = clone.borrowed(workspace)
         launch = Launch(claim.run_id, card, _SAVER, workspace, variables, folder, borrowed=borrowed)
-        runtimes.docker.prepare(_SAVER, lambda _: None)
+        runtimes.docker.require_own_image(lambda _: None)
         status, output = runtimes.docker.errand(launch)
     else:  # This clone has only ever been written to by programs that run on the host anyway.
         places = {"KANBAN_CONTEXT": f"{folder.inputs}/", "KANBAN_RESULT": str(folder.result)}

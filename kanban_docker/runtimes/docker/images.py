@@ -68,7 +68,7 @@ def source_of(lane: Lane) -> Source:
 
 def needed_by(lane: Lane) -> list[Source]:
     """Its relay or its Swarm's links run in the built-in image, and so does the saving of a code card."""
-    helpers = [shipped("worker")] if lane.needs_proxy or lane.services or lane.repo or lane.runtime == "swarm" else []
+    helpers = [shipped("worker")] if lane.needs_proxy or lane.services or lane.repo or lane.kind.is_remote else []
     return list(
         dict.fromkeys([source_of(lane), *helpers, *(named(service.image) for service in lane.services.values())])
     )

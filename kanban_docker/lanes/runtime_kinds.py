@@ -1,0 +1,53 @@
+"""What the board must know of each runtime without loading it: where its workers are, and which keys it takes."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+AGENT_KEYS = {"model", "model_url", "model_key", "instructions", "web_tools", "token_budget", "daily_token_budget"}
+SETUP_KEYS = {"setup_files", "setup_secrets", "setup_hosts", "setup_timeout"}
+_STARTING_KEYS = {"on_success", "env", "secrets", "max_log", "repo", "base", "check"}
+_CONTAINER_KEYS = {
+    *("image", "build", "entrypoint", "command", "memory", "cpus", "pids", "allow_hosts"),
+    *("agent", "profile", "setup", *AGENT_KEYS, *SETUP_KEYS, *_STARTING_KEYS),
+}
+_NOT_ON_A_SWARM = {
+    "mounts": "its nodes do not have this machine's folders",
+    "services": "a Swarm cannot put one container on another's loopback",
+    "tmp_size": "a job's /tmp and $HOME are on its node's disk",
+    "network": "its jobs have no network but our proxy",
+}
+
+
+class RuntimeKind(NamedTuple):
+    family: str  # The `Runtime` that watches its workers
+    keys: set[str]  # Besides those that every lane takes
+    in_container: bool = False
+    # Its workers share no folder with us and report to `serve`. Setup and saving run on the local engine.
+    is_remote: bool = False
+    is_outside: bool = False  # Its workers claim cards themselves, and take no slot.
+    cannot_honour: Mapping[str, str] = {}  # Why not, by key
+
+    @property
+    def unused_keys(self) -> set[str]:
+        return set().union(*(kind.keys for kind in BUILT_IN.values())) - self.keys
+
+
+BUILT_IN = {
+    "docker": RuntimeKind("docker", {*_CONTAINER_KEYS, *_NOT_ON_A_SWARM}, in_container=True),
+    "swarm": RuntimeKind(
+        "swarm", {*_CONTAINER_KEYS, "constraints"}, in_container=True, is_remote=True, cannot_honour=_NOT_ON_A_SWARM
+    ),
+    "process": RuntimeKind("process", {"command", "profile", *_STARTING_KEYS}),
+    "pull": RuntimeKind("pull", set(), is_outside=True),
+}
+CONTAINER_RUNTIMES = {name for name, kind in BUILT_IN.items() if kind.in_container}
+_PLUGIN = RuntimeKind("process", _STARTING_KEYS)
+
+
+def kind_of(runtime: str) -> RuntimeKind:
+    """A plugin is a way to start a process, and a claim made by hand is a pull."""
+    return BUILT_IN.get("pull" if runtime == "manual" else runtime, _PLUGIN)
+
+
+def family(runtime: str) -> str:
+    return kind_of(runtime).family

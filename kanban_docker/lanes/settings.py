@@ -1,0 +1,52 @@
+"""The keys of lanes.toml's [dispatcher] table. The string under each is its entry in docs/lanes-reference.md."""
+
+import os
+
+from pydantic import Field
+
+from kanban_docker.board.endings import RetryPolicy
+from kanban_docker.lanes.values import Count, Duration, HostPath, Size, Slots, Table
+from kanban_docker.units import parse_size
+
+DEFAULT_MEMORY = parse_size("2g")  # Of one worker
+
+
+def _default_max_running() -> int:
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return max(1, min(2 * (os.cpu_count() or 1), memory // DEFAULT_MEMORY))
+
+
+class Settings(Table):
+    """[dispatcher]"""
+
+    max_running: Slots = Field(default_factory=_default_max_running)
+    """Runs at once on one board, checks and reviews included; 0 starts nothing. Relays, services and pull workers
+    take no slot. By default, the lesser of 2 for each CPU and 1 for each 2 GiB."""
+    failure_limit: Count = 2
+    """Failures in a row that block a card. A card's `--max-retries` wins."""
+    deferral_limit: Count = 10
+    """Deferrals in a row that block a card. They are the endings that count as no failure."""
+    retry_delay: Duration = 2
+    """The first wait before a retry. It doubles, up to 5 minutes."""
+    claim_ttl: Duration = 15 * 60
+    """How long a claim lasts with no heartbeat. A worker seen alive keeps its claim."""
+    stop_grace: Duration = 5
+    """From a verdict to SIGTERM, and from SIGTERM to SIGKILL."""
+    stranded_threshold: Duration = 30 * 60
+    """`diagnostics` warns of a card ready for this long; error at twice that, critical at six times."""
+    workspace_roots: list[HostPath] = []
+    """Host folders that cards made by other programs, such as Hermes, may name."""
+    max_cards_per_run: Slots = 50
+    """Cards that one run may make."""
+    max_depth: Slots = 3
+    """Generations of cards made by workers."""
+    max_failed_checks: Count = 3
+    """Failed checks that block a card."""
+    max_review_rounds: Count = 5
+    """Requests for changes by reviewer lanes before a person is asked."""
+    max_setup_cache: Size = parse_size("10g")
+    """The size to which `gc` trims the setup cache."""
+
+    @property
+    def retry_policy(self) -> RetryPolicy:
+        return RetryPolicy(self.failure_limit, self.deferral_limit, self.retry_delay)
