@@ -7,6 +7,7 @@ from kanban_docker.board import cards, lifecycle, work
 from kanban_docker.board.store import Board
 
 COLUMNS = ("todo", "ready", "running", "blocked", "review", "done")
+AWAITING_REVIEW, READY_TO_LAND = "awaiting review", "ready to land"
 _ORDERS = {"ready": "priority DESC, created_at, rowid", "done": "completed_at DESC, rowid DESC"}
 _INDEXES = {"ready": "kd_ready_order", "done": "kd_done_order"}
 _BLOCK_REASON = """(
@@ -15,6 +16,11 @@ _BLOCK_REASON = """(
 )"""
 _AWAITS_LANDING = f"EXISTS (SELECT 1 FROM kd_work WHERE task_id = tasks.id AND {work.AWAITS_LANDING})"
 _BLOCKS = "kd_blocks INDEXED BY kd_blocks_order {} WHERE place IS NOT NULL AND asks_review = ?"
+
+
+def label(status: str, awaits_review: bool, awaits_landing: bool) -> str:
+    """A card's status as people are shown it."""
+    return AWAITING_REVIEW if awaits_review else READY_TO_LAND if awaits_landing else status
 
 
 class Filter(NamedTuple):
@@ -37,6 +43,10 @@ class Tile(NamedTuple):
     @property
     def review_request(self) -> str | None:
         return lifecycle.review_request(self.reason)
+
+    @property
+    def label(self) -> str:
+        return label(self.status, self.review_request is not None, self.awaits_landing)
 
 
 class Column(NamedTuple):

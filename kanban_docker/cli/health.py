@@ -10,6 +10,7 @@ from kanban_docker.board import cards, claims
 from kanban_docker.board.claims import Claim
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson
+from kanban_docker.cli.showing import aimed
 from kanban_docker.dispatch.diagnostics import Severity, find
 from kanban_docker.lanes import loader
 from kanban_docker.lanes.file import LanesError
@@ -38,7 +39,8 @@ def diagnostics(
         for finding in findings:
             card = finding.card
             facts = {"task_id": card.id, "title": card.title, "status": card.status, "assignee": card.assignee}
-            by_card.setdefault(card.id, {**facts, "diagnostics": []})["diagnostics"].append(finding.to_json())
+            entry = by_card.setdefault(card.id, {**facts, "diagnostics": []})
+            entry["diagnostics"].append(finding._replace(why=aimed(finding.why)).to_json())
         return output.as_json(list(by_card.values()))
     for finding in findings:
         print(output.status(finding.severity), output.line(f" {finding.card.id}  {finding.kind}  {finding.card.title}"))

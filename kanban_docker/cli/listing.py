@@ -5,7 +5,7 @@ from typing import Annotated, get_args
 
 import typer
 
-from kanban_docker.board import cards, dossier, lifecycle, work
+from kanban_docker.board import cards, dossier, lifecycle, overview, work
 from kanban_docker.board.cards import Card
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
@@ -14,9 +14,8 @@ from kanban_docker.units import format_duration
 
 
 def shown_status(board: Board, card: Card, unlanded: Container[str]) -> str:
-    if card.status == "blocked" and lifecycle.awaits_review(board, card):
-        return "awaiting review"
-    return "ready to land" if card.id in unlanded else card.status
+    is_asking = card.status == "blocked" and lifecycle.awaits_review(board, card)
+    return overview.label(card.status, is_asking, card.id in unlanded)
 
 
 def list_(

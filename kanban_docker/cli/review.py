@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from kanban_docker.board import cards, deliveries, lifecycle, runs, work
+from kanban_docker.board import cards, deliveries, lifecycle, overview, runs, work
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, Author, CardId
 from kanban_docker.cli.moving import own_run
@@ -22,9 +22,9 @@ def list_(ctx: typer.Context, as_json: AsJson = False) -> None:
     board = common.open_board(ctx)
     pull_requests.refresh_all(board, output.warn)
     blocked = cards.search(board, status="blocked")
-    states = {card.id: "awaiting review" for card in blocked if lifecycle.awaits_review(board, card)}
+    states = {card.id: overview.AWAITING_REVIEW for card in blocked if lifecycle.awaits_review(board, card)}
     states |= {step.task_id: "in review" for step in deliveries.under_way(board) if step.step == "review"}
-    states |= {commits.task_id: "ready to land" for commits in work.awaiting_landing(board)}
+    states |= {commits.task_id: overview.READY_TO_LAND for commits in work.awaiting_landing(board)}
     found = [(cards.get(board, task_id), state, work.find(board, task_id)) for task_id, state in states.items()]
     if as_json:
         return output.as_json(

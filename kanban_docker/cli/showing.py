@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from kanban_docker.board import attachments as stored_attachments
-from kanban_docker.board import dossier
+from kanban_docker.board import dossier, overview
 from kanban_docker.board import runs as stored_runs
 from kanban_docker.board.context import render
 from kanban_docker.board.dossier import Dossier
@@ -43,7 +43,7 @@ def show(
     shown_runs = _filtered(whole.runs, state_type, state_name)
     if as_json:
         listed = [run._asdict() for run in shown_runs]
-        return output.as_json({**whole.to_json(), "runs": listed, "why": reason._asdict()})
+        return output.as_json({**whole.to_json(), "runs": listed, "why": aimed(reason)._asdict()})
     _print_facts(whole, reason)
     for title, text in (("Body", whole.card.body), ("Result", whole.card.result)):
         if text:
@@ -72,10 +72,10 @@ def _section(title: str) -> None:
 def _print_facts(whole: Dossier, reason: Explanation) -> None:
     card = whole.card
     output.heading(f"{card.id}  {card.title}")
-    print(f"  status     {output.status('awaiting review' if whole.awaiting_review else card.status)}")
+    print(f"  status     {output.status(overview.label(card.status, whole.awaiting_review, whole.awaiting_landing))}")
     facts = {
         "why": reason.cure is not None and reason.cause,
-        "next": output.aimed(reason.cure or ""),
+        "next": aimed(reason).cure,
         "lane": card.assignee,
         "tenant": card.tenant,
         "priority": card.priority,
@@ -136,9 +136,13 @@ def why(ctx: typer.Context, task_id: CardId, as_json: AsJson = False) -> None:
     """Say why a card is where it is, and give the command that moves it."""
     reason = explain(*common.open_card(ctx, task_id))
     if as_json:
-        output.as_json(reason._asdict())
+        output.as_json(aimed(reason)._asdict())
     else:
         print_reason(reason)
+
+
+def aimed(reason: Explanation) -> Explanation:
+    return reason._replace(cure=reason.cure and output.aimed(reason.cure))
 
 
 def print_reason(reason: Explanation) -> None:

@@ -152,10 +152,7 @@ def _blocked(board: Board, card: Card) -> Explanation:
         look = f"kanban-docker {'diff' if work.find(board, card.id) else 'show'} {card.id}"
         cause = f"It is awaiting review: {request or 'the work is ready'}"
         return Explanation("awaiting_review", cause, f"{look}; kanban-docker review approve {card.id}")
-    advice = ""
     for run in runs.of_card(board, card.id)[-1:]:
-        if run.outcome == "crashed" and run.exit_code == 0 and not run.tokens:
-            advice = '. End its command with `kanban complete`, or set on_success = "complete" on its lane.'
         if run.hosts_refused:
             cause = f"It is blocked: {reason.rstrip('.')}. It was refused {', '.join(run.hosts_refused[:5])}."
             return Explanation(
@@ -163,7 +160,7 @@ def _blocked(board: Board, card: Card) -> Explanation:
             )
     last = events.latest(board, card.id, "gave_up", "unblocked")
     if last and last.kind == "gave_up":
-        return Explanation("gave_up", f"The board {reason}{advice}", f"kanban-docker log {card.id}; {unblock}")
+        return Explanation("gave_up", f"The board {reason}", f"kanban-docker log {card.id}; {unblock}")
     return Explanation("blocked", f"It is blocked: {reason}", unblock)
 
 

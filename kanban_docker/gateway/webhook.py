@@ -33,6 +33,7 @@ _NEEDS = {
         "blocked": "Blocked",
     },
     "completed": {"awaiting_landing": "Ready to land"},
+    "approved": {"awaiting_landing": "Ready to land"},  # A card that was marked done before its review
     "skipped_nonspawnable": {"no_such_lane": "No such lane"},
 }
 
@@ -45,7 +46,7 @@ def _inert(text: str) -> str:
 def notice(board: Board, event: Event, dashboard: str | None) -> dict[str, Any] | None:
     """None if the card needs nobody, or has moved on since."""
     card = cards.find(board, event.task_id)
-    if not card or events.latest(board, card.id, event.kind) != event:
+    if not card or events.latest(board, card.id, *_NEEDS) != event:
         return None
     why = explain(board, card.id)
     if not (headline := _NEEDS[event.kind].get(why.code)):

@@ -41,6 +41,8 @@ def test_a_suggested_command_acts_on_the_same_home_and_board(operator):
 
     assert cure == f"kanban-docker --home {operator.home} --board shop unblock {card}"
     assert cure in operator.run("--board", "shop", "show", card).stdout
+    assert cure == operator.json("--board", "shop", "why", card)["cure"]
+    assert cure == operator.json("--board", "shop", "show", card)["why"]["cure"]
     assert f"`kanban-docker --home {operator.home} list`" in operator.refused("show", card)
     assert "`kanban-docker list`" in operator.refused("show", card, env={**operator.env, "KANBAN_HOME": operator.home})
 

@@ -94,6 +94,20 @@ def test_accepted_commits_are_told_of_as_ready_to_land(operator, chat, repo):
     assert [message["text"].partition(" on ")[0] for _, message in chat.calls] == [f"Ready to land: {card}"]
 
 
+@pytest.mark.parametrize("done_first", [False, True])
+def test_an_approval_is_told_of_once_as_ready_to_land(operator, chat, repo, done_first):
+    lane = {"runtime": "process", "command": "echo two >> app.txt", "on_success": "review", "repo": str(repo.path)}
+    operator.configure(local=lane)
+    card = operator.add(lane="local")
+    operator.drain()
+    if done_first:
+        operator.run("complete", card)
+        operator.drain()
+    operator.run("review", "approve", card)
+    operator.drain()
+    assert [message["kanban"]["code"] for _, message in chat.calls] == ["awaiting_review", "awaiting_landing"]
+
+
 def test_a_restart_does_not_go_over_a_long_quiet_history_again(operator, chat):
     card = operator.add(lane="idle")
     operator.serve()
