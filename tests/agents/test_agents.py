@@ -1,23 +1,19 @@
 """The four real programs, in their images, against a scripted model."""
 
 import json
-import os
-import re
 import socket
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 from kanban_docker.board import claims
+from tests.support.manual import examples, follow
 from tests.support.model_server import Say, Shell, Status, Tool
 from tests.support.operator import HOLD, SH
 from tests.support.repos import steps
 from tests.support.waiting import wait_for
 
 each_agent = pytest.mark.parametrize("agent", ["claude-code", "codex", "opencode", "hermes"])
-README = Path(__file__).parents[2] / "README.md"
 COMPLETE = Tool("kanban_complete", {"summary": "all done"})
 
 
@@ -206,12 +202,10 @@ def test_an_agent_outlives_a_restart_of_the_dispatcher(kanban, model):
 
 
 def test_the_readmes_commands_end_in_a_landed_commit(kanban, model, repo):
-    blocks = re.findall(r"^```sh\npipx install .*?\n(.*?)^```", README.read_text("utf-8"), re.DOTALL | re.MULTILINE)
-    commands = blocks[0].replace("--repo .", f"--repo . --model-url {model.url}")
+    _, _, commands = examples("README.md", "sh")[1].partition("\n")  # The first line installs.
+    commands = commands.replace("--repo .", f"--repo . --model-url {model.url}")
     model.script("CONTRIBUTING.md", Shell("echo Welcome > CONTRIBUTING.md"), COMPLETE)
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env = {**kanban.env, "KANBAN_HOME": str(kanban.home), "PATH": path}
-    subprocess.run(["sh", "-ec", commands], cwd=repo.path, env=env, stdin=subprocess.DEVNULL, check=True)
+    follow(kanban, "sh", "-ec", commands, cwd=repo.path)
 
     assert len(commands.splitlines()) <= 4  # Five, with the installation.
     assert repo.show("main", "CONTRIBUTING.md") == "Welcome"

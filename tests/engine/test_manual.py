@@ -1,38 +1,22 @@
 """The manual's examples, run as they are printed."""
 
-import os
 import re
-import subprocess
 import sys
-from pathlib import Path
+import tomllib
+from contextlib import suppress
 
+import docker
 import pytest
 
 from kanban_docker.board.store import Board
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def examples(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.DOTALL | re.MULTILINE)
+from kanban_docker.runtimes.docker.images import shipped
+from tests.support.loopback import dead_port
+from tests.support.manual import examples, follow, following
+from tests.support.repos import steps
 
 
-@pytest.fixture
-def follow(kanban, repo):
-    """Runs a program in a repository, with the command on PATH and the test's home."""
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    env = {**kanban.env, "KANBAN_HOME": str(kanban.home), "PATH": path}
-
-    def follow(*command):
-        done = subprocess.run(command, cwd=repo.path, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
-
-    return follow
-
-
-def test_getting_started_ends_in_a_landed_commit(kanban, repo, follow):
-    printed = follow("sh", "-ec", "".join(examples("getting-started.md", "sh")))
+def test_getting_started_ends_in_a_landed_commit(kanban, repo):
+    printed = follow(kanban, "sh", "-ec", "".join(examples("getting-started.md", "sh")), cwd=repo.path)
 
     assert "\nhello\n" in printed
     assert re.sub(r"t_\w{8}", "ID", examples("getting-started.md", "text")[0]) in re.sub(r"t_\w{8}", "ID", printed)
@@ -43,11 +27,11 @@ def test_getting_started_ends_in_a_landed_commit(kanban, repo, follow):
     assert repo.show("main", "NOTES.md") == "# Notes"
 
 
-def test_a_second_board_is_served_and_the_first_is_backed_up_and_restored(kanban, follow):
+def test_a_second_board_is_served_and_the_first_is_backed_up_and_restored(kanban, tmp_path):
     kanban.run("init")
     kept = kanban.add(lane=None)
     kanban.board.close()  # As the page says, before a restore.
-    follow("sh", "-ec", "".join(examples("operations.md", "sh")))
+    follow(kanban, "sh", "-ec", "".join(examples("operations.md", "sh")), cwd=tmp_path)
     kanban.board = Board(kanban.paths)
 
     assert [card["status"] for card in kanban.json("--board", "shop", "list")] == ["done"]
@@ -55,7 +39,34 @@ def test_a_second_board_is_served_and_the_first_is_backed_up_and_restored(kanban
 
 
 @pytest.mark.parametrize(("number", "printed"), [(0, "['Report']\n"), (1, "done\n")])
-def test_the_python_examples(kanban, follow, number, printed):
+def test_the_python_examples(kanban, number, printed):
     kanban.run("init")
 
-    assert follow(sys.executable, "-c", examples("python.md", "python")[number]) == printed
+    assert follow(kanban, sys.executable, "-c", examples("python.md", "python")[number]) == printed
+
+
+def test_curl_claims_and_ends_a_pull_card(operator):
+    with dead_port() as port:
+        script = examples("lanes.md", "sh")[0].replace(":8080", f":{port}")
+    with following(operator, script) as shell:
+        assert shell.wait(120) == 0, operator.said()
+        [card] = operator.json("list")
+        operator.wait_status(card["id"], "done")
+    assert operator.whole(card["id"]).latest_summary == "Done"
+
+
+def test_a_reviewer_with_its_own_image_is_tried_on_a_card(kanban, repo, tmp_path):
+    [lanes] = (tomllib.loads(text)["lanes"] for text in examples("review.md", "toml") if "lanes.no-todo" in text)
+    (folder := tmp_path / "user" / "no-todo").mkdir(parents=True)
+    (folder / "review").write_text(lanes["no-todo"]["command"])
+    (folder / "Dockerfile").write_text(f'FROM {shipped("worker").tag}\nCOPY review /review\nCMD ["sh", "/review"]\n')
+    kanban.env["HOME"] = str(folder.parent)
+    kanban.configure(coder=repo.lane(reviewer="human"))
+    cards = [kanban.add(f"echo {text} >> app.txt", "coder") for text in ("fine", "TODO")]
+    kanban.drain()
+    add, run = examples("review.md", "sh")[0].splitlines()
+    follow(kanban, "sh", "-ec", "\n".join([add, *(run.replace("ID", card) for card in cards)]))
+
+    assert [steps(kanban, card)[1:] for card in cards] == [["review approved"], ["review changes_requested"]]
+    with suppress(docker.errors.APIError):
+        kanban.engine.api.remove_image(kanban.runs(cards[0])[1].image_id, force=True)
