@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from kanban_docker.dispatch.reconcile import Dispatcher
 
 log = logging.getLogger(__name__)
-_OPEN_CONNECTIONS = 4096
 _loading = threading.Lock()  # Two threads that import the same large packages can deadlock.
 Front = Callable[["ASGIApp", threading.Event], "ASGIApp"]  # Given the API, makes an app that serves more beside it.
 
@@ -75,6 +74,8 @@ async def _http(app: "ASGIApp", listener: socket.socket, closing: threading.Even
 
         import uvicorn
 
+        from kanban_docker.gateway.crowding import bounded_protocol
+
     config = uvicorn.Config(
         app,
         log_config=None,
@@ -82,7 +83,7 @@ async def _http(app: "ASGIApp", listener: socket.socket, closing: threading.Even
         lifespan="off",
         ws="none",
         proxy_headers=False,
-        limit_concurrency=_OPEN_CONNECTIONS,
+        http=bounded_protocol(),
         timeout_graceful_shutdown=2,
         **tls,
     )

@@ -97,6 +97,27 @@ def test_a_flood_stays_within_bounds_and_other_cards_go_on(kanban, flood):
     assert server.memory_info().rss < 300e6
 
 
+HOARD = """python3 - <<'END'
+import os, resource, socket, time
+resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+held = [socket.socket(socket.AF_UNIX) for _ in range(4500)]
+for connection in held:
+    connection.connect(os.environ["KANBAN_API"][7:])
+open("holding", "w").close()
+time.sleep(600)
+END"""
+
+
+def test_a_worker_that_hoards_connections_keeps_no_other_from_the_api(kanban):
+    kanban.configure({"failure_limit": 1}, py=SCRIPT)
+    server = psutil.Process(kanban.serve().pid)
+    kanban.wait_holding(kanban.add(HOARD, "py"))
+    other = kanban.add("kanban comment hello", "py")
+    kanban.wait_status(other, "done")
+
+    assert server.num_fds() < 4300
+
+
 @pytest.mark.parametrize("source", ["/dev/zero", "-"])
 def test_endless_input_is_refused_under_a_cap_on_memory(operator, source):
     def cap():
