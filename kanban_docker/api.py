@@ -20,7 +20,7 @@ class Kanban:
     """One board, with an operator's rights. Cards are the dictionaries that `--json` prints."""
 
     def __init__(self, home: str | Path | None = None, board: str | None = None) -> None:
-        self._board = Board(catalog.choose(find_home(home), board))
+        self._board = Board(catalog.choose(catalog.require_home(find_home(home)), board))
 
     def __enter__(self) -> Self:
         return self

@@ -6,9 +6,13 @@ from collections.abc import Iterable
 class KanbanError(Exception):
     """Shown to the user as it stands, without a traceback."""
 
+    exit_status = 1
+
 
 class Invalid(KanbanError):
     """The request itself is wrong."""
+
+    exit_status = 2
 
 
 class TooLarge(Invalid):

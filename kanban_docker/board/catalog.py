@@ -43,6 +43,12 @@ def choose(home: Path, named: str | None = None) -> BoardPaths:
     return paths
 
 
+def require_home(home: Path) -> Path:
+    if not home.exists():
+        raise NotFound(f"there is no board in {home}. Run `kanban-docker init`, or check --home.")
+    return home
+
+
 def current(home: Path) -> BoardPaths:
     file = _current_file(home)
     slug = file.read_text(encoding="utf-8-sig", errors="replace").strip().lower() if file.exists() else ""

@@ -1,19 +1,16 @@
 """Runs that we hold: from the claim until the worker is gone."""
 
-import json
 import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
 from kanban_docker.board import cards, events, lifecycle, limits, runs, transitions
 from kanban_docker.board.store import Board
-from kanban_docker.errors import Conflict, NotFound, TooLarge
+from kanban_docker.errors import Conflict, NotFound
 
 StopReason = Literal["timed_out", "superseded", "lingering", "no_model", "over_budget"]
 Step = Literal["check", "review", "land"]
-WRITES_PER_RUN = 2_000
-_CHARACTERS_PER_WRITE = 8_000
 
 
 class Terms(NamedTuple):
@@ -208,28 +205,6 @@ def show_alive(board: Board, task_ids: Iterable[str]) -> None:
             board.update("tasks", {"id": task_id, "status": "running"}, last_heartbeat_at=board.now())
             run_id = board.value("SELECT current_run_id FROM tasks WHERE id = ?", task_id)
             board.update("task_runs", {"id": run_id}, last_heartbeat_at=board.now())
-
-
-def once(
-    board: Board, run_id: int, key: str | None, action: Callable[[], dict[str, Any]], size: int = 0
-) -> dict[str, Any]:
-    """Do something for a run that still holds its card. The same key gets the first reply again."""
-    with board.write():
-        require_current(board, run_id)
-        if (stored := earlier_reply(board, run_id, key)) is not None:
-            return stored
-        sql = "UPDATE kd_runs SET writes = writes + ?1 WHERE run_id = ?2 AND writes + ?1 <= ?3"
-        if not board.execute(sql, 1 + size // _CHARACTERS_PER_WRITE, run_id, WRITES_PER_RUN):
-            raise TooLarge(f"a run may write to the board {WRITES_PER_RUN:,} times, and 16 MB. Give your verdict now.")
-        reply = action()
-        if key is not None:
-            board.insert("kd_calls", run_id=run_id, key=key, reply=json.dumps(reply))
-        return reply
-
-
-def earlier_reply(board: Board, run_id: int, key: str | None) -> dict[str, Any] | None:
-    stored = board.value("SELECT reply FROM kd_calls WHERE run_id = ? AND key = ?", run_id, key)
-    return dict(json.loads(stored)) if stored else None
 
 
 def release(board: Board, run_id: int, exit_code: int | None) -> None:

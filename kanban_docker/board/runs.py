@@ -103,5 +103,15 @@ def workers(board: Board, task_id: str) -> set[str]:
     return set(board.column(sql, task_id))
 
 
+def last_of_worker(board: Board, task_id: str) -> int | None:
+    sql = "SELECT max(id) FROM task_runs JOIN kd_runs ON run_id = id WHERE task_runs.task_id = ? AND step IS NULL"
+    run_id: int | None = board.value(sql, task_id)
+    return run_id
+
+
+def is_step(board: Board, run_id: int) -> bool:
+    return board.value("SELECT step FROM kd_runs WHERE run_id = ?", run_id) is not None
+
+
 def outcome(board: Board, run_id: int) -> str:
     return str(board.value("SELECT outcome FROM task_runs WHERE id = ?", run_id))

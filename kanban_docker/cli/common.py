@@ -10,7 +10,7 @@ import typer
 from kanban_docker.board import cards, catalog
 from kanban_docker.board.store import Board
 from kanban_docker.cli import output
-from kanban_docker.errors import KanbanError, NotFound, TooLarge
+from kanban_docker.errors import KanbanError, TooLarge
 from kanban_docker.home import BoardPaths, find_home
 from kanban_docker.units import format_size
 
@@ -25,8 +25,8 @@ def paths_of(ctx: typer.Context) -> BoardPaths:
 
 def open_board(ctx: typer.Context, *, make_home: bool = False) -> Board:
     """The board stays open until the command ends."""
-    if not make_home and not home_of(ctx).exists():
-        raise NotFound(f"there is no board in {home_of(ctx)}. Run `kanban-docker init`, or check --home.")
+    if not make_home:
+        catalog.require_home(home_of(ctx))
     return ctx.with_resource(Board(paths_of(ctx)))
 
 
@@ -50,6 +50,12 @@ def for_each(board: Board, typed_ids: Iterable[str], action: Callable[[str], obj
 
 def author(given: str | None = None) -> str:
     return given or os.environ.get("HERMES_PROFILE") or "user"
+
+
+def own_run(task_id: str) -> int | None:
+    """A host worker that calls us is held to its own run."""
+    run_id = os.environ.get("HERMES_KANBAN_RUN_ID", "")
+    return int(run_id) if os.environ.get("HERMES_KANBAN_TASK") == task_id and run_id.isdecimal() else None
 
 
 def read_file(path: str, limit: int) -> bytes:

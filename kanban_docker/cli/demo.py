@@ -16,7 +16,7 @@ from rich.text import Text
 from kanban_docker.board import cards, creation, runs
 from kanban_docker.board.store import Board
 from kanban_docker.cli import output
-from kanban_docker.cli.dispatching import see_through
+from kanban_docker.cli.seeing_through import see_through
 from kanban_docker.cli.throwaway import run_until_idle, throwaway_board
 from kanban_docker.dispatch.delivery import landing
 from kanban_docker.errors import KanbanError

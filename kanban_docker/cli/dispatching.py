@@ -11,17 +11,16 @@ from typing import Annotated
 
 import typer
 
-from kanban_docker.board import cards, deliveries, doorbell, work
+from kanban_docker.board import cards, work
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, DryRun
-from kanban_docker.dispatch.delivery.finishing import wait_for_steps
 from kanban_docker.dispatch.explain import explain
-from kanban_docker.dispatch.lock import AlreadyServed
 from kanban_docker.dispatch.serving import serving
 from kanban_docker.dispatch.single_pass import dispatch_once
 from kanban_docker.errors import Invalid, NotFound
-from kanban_docker.gateway.listening import listening, parse_address
+from kanban_docker.gateway.addresses import parse_address
+from kanban_docker.gateway.listening import listening
 from kanban_docker.web import hosting
 
 log = logging.getLogger("kanban_docker")
@@ -40,16 +39,6 @@ def _report_to_stderr(*loggers: str) -> None:
     for name in loggers:
         logging.getLogger(name).addHandler(handler)
         logging.getLogger(name).setLevel(logging.INFO)
-
-
-def see_through(board: Board, task_id: str) -> None:
-    """Return once a card's checks and reviews have ended. If no dispatcher is running them, be one."""
-    while deliveries.under_way(board, task_id):
-        try:
-            with serving(board) as server, listening(server.dispatcher):
-                server.run_steps_of(task_id)
-        except AlreadyServed:
-            wait_for_steps(board, task_id, lambda: doorbell.is_served(board.paths))
 
 
 def serve(
@@ -76,14 +65,14 @@ def serve(
     with suppress(ValueError, OSError):  # Each worker costs several sockets, and the usual limit is 1,024.
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 2**16) if most > 0 else 2**13, most))
+    if webhook_url := os.environ.get("KANBAN_WEBHOOK_URL", "").strip():
+        from kanban_docker.gateway.webhook import notifying  # Before the gateway's threads load the same packages
     board = common.open_board(ctx, make_home=True)
     with serving(board) as server, ExitStack() as stack:
         front = hosting.front(server.dispatcher, address and address.host, public_url)
         url = stack.enter_context(listening(server.dispatcher, address, front))
         hosting.announce(board, url and (public_url or url))
-        if webhook_url := os.environ.get("KANBAN_WEBHOOK_URL", "").strip():
-            from kanban_docker.gateway.webhook import notifying
-
+        if webhook_url:
             stack.enter_context(notifying(board, server.dispatcher.lanes, webhook_url, hosting.announced(board)))
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: server.stop())

@@ -25,7 +25,7 @@ def diff(
     raw = raw and not sys.stdout.isatty()
     commits = code.require(*common.open_card(ctx, task_id))
     with tempfile.TemporaryFile() as patch:
-        code.write_diff(commits, patch, stat=stat)
+        code.write_diff(commits, patch, form="stat" if stat else "binary" if raw else "patch")
         patch.seek(0)
         for line in patch:
             if raw:
@@ -40,7 +40,7 @@ def diff(
 
 def land(ctx: typer.Context, task_ids: CardIds) -> None:
     """Merge accepted cards into their base branch, once the merged result has passed the lane's check."""
-    from kanban_docker.cli.dispatching import see_through
+    from kanban_docker.cli.seeing_through import see_through
     from kanban_docker.dispatch.delivery import finishing
     from kanban_docker.lanes import loader
 

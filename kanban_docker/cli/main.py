@@ -13,7 +13,7 @@ from typer.core import TyperGroup
 
 import kanban_docker
 from kanban_docker.cli import output
-from kanban_docker.errors import Invalid, KanbanError, did_you_mean
+from kanban_docker.errors import KanbanError, did_you_mean
 from kanban_docker.home import find_home
 
 # Help panel -> module -> verbs. A verb is the function or Typer named like it, with `_` if Python has the name.
@@ -70,14 +70,14 @@ class LazyVerbs(TyperGroup):
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] not in (*VERBS, *_ALIASES) and not ctx.resilient_parsing:
             ctx.fail(f"No such command '{output.line(args[0])}'.{did_you_mean(args[0], VERBS)}")
-        return super().resolve_command(ctx, _repeat_ids_flag(args))
+        return super().resolve_command(ctx, _repeat_ids_flag(args) if args[0] in ("block", "promote") else args)
 
 
 def _repeat_ids_flag(args: list[str]) -> list[str]:
     """Hermes's `--ids A B` takes any number of values, which typer has no way to declare."""
     spread: list[str] = []
     for word in args:
-        follows_an_id = spread[-2:-1] == ["--ids"] and not word.startswith("-")
+        follows_an_id = spread[-2:-1] == ["--ids"] and not word.startswith("-") and "--" not in spread
         spread += ["--ids", word] if follows_an_id else [word]
     return spread
 
@@ -120,7 +120,7 @@ def main() -> None:
         sys.exit(1)
     except KanbanError as error:
         output.error(str(error))
-        sys.exit(2 if isinstance(error, Invalid) else 1)
+        sys.exit(error.exit_status)
     except OSError as error:
         place = f"cannot use {error.filename}: " if error.filename else ""
         output.error(f"{place}{error.strerror or error}. Check the path, its permissions and the disk.")

@@ -1,8 +1,8 @@
 """Verbs that move a card."""
 
 import json
-import os
 from collections.abc import Callable
+from contextlib import closing
 from typing import Annotated, Any
 
 import typer
@@ -11,7 +11,7 @@ from kanban_docker.board import cards, claims, doorbell, interventions, lifecycl
 from kanban_docker.board.cards import Card
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
-from kanban_docker.cli.common import AsJson, CardId, CardIds, DryRun
+from kanban_docker.cli.common import AsJson, CardId, CardIds, DryRun, own_run
 from kanban_docker.cli.writing import warn_of_unknown_lane
 from kanban_docker.errors import Invalid, KanbanError
 
@@ -34,18 +34,17 @@ def _move_each(board: Board, typed_ids: list[str], move: Callable[[str], Card]) 
     common.for_each(board, typed_ids, report)
 
 
-def own_run(task_id: str) -> int | None:
-    """A host worker that calls us is held to its own run."""
-    run_id = os.environ.get("HERMES_KANBAN_RUN_ID", "")
-    return int(run_id) if os.environ.get("HERMES_KANBAN_TASK") == task_id and run_id.isdecimal() else None
-
-
 def _as_verdict(board: Board, task_id: str, **verdict: Any) -> Card | None:
     """A host worker's own ending is a verdict like any other, so that it cannot skip a check or a review."""
     claim = claims.held_on(board, task_id)
     if not claim or claim.run_id != own_run(task_id):
         return None
-    claims.store_verdict(board, claim.run_id, json.dumps(verdict))
+    from kanban_docker.dispatch import verdicts
+    from kanban_docker.dispatch.credentials import Credentials
+    from kanban_docker.runtimes.registry import Runtimes
+
+    with closing(Runtimes(board)) as runtimes:
+        verdicts.store(board, claim, verdicts.parse(verdict), Credentials(board, runtimes).masker(claim))
     return cards.get(board, task_id)
 
 

@@ -4,8 +4,7 @@ import typer
 
 from kanban_docker.board import cards, deliveries, lifecycle, overview, runs, work
 from kanban_docker.cli import common, output
-from kanban_docker.cli.common import AsJson, Author, CardId
-from kanban_docker.cli.moving import own_run
+from kanban_docker.cli.common import AsJson, Author, CardId, own_run
 from kanban_docker.cli.showing import print_reason
 from kanban_docker.dispatch.delivery import flow, pull_requests
 from kanban_docker.dispatch.delivery import review as reviewing
@@ -88,7 +87,7 @@ def run(
     ] = None,
 ) -> None:
     """Have a reviewer container judge a card, and wait for its verdict."""
-    from kanban_docker.cli.dispatching import see_through
+    from kanban_docker.cli.seeing_through import see_through
 
     board, task_id = common.open_card(ctx, task_id)
     earlier = len(runs.of_card(board, task_id))

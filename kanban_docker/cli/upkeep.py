@@ -11,6 +11,7 @@ from kanban_docker.board import retention, snapshot
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, CardId, DryRun
 from kanban_docker.dispatch import cleanup
+from kanban_docker.errors import KanbanError
 from kanban_docker.lanes import loader
 from kanban_docker.runtimes.protocol import Unreachable
 from kanban_docker.runtimes.registry import Runtimes
@@ -71,7 +72,7 @@ def gc(
     for item in [] if dry_run else garbage.copy():
         try:
             item.remove()
-        except OSError as error:
+        except (KanbanError, OSError) as error:
             output.error(f"cannot remove {item.name}: {error}")
             garbage.remove(item)
             failed = True

@@ -34,10 +34,9 @@ def model_access(lane: Lane) -> ModelAccess:
     """Raises CannotStart if the dispatcher has no key for the lane."""
     provider = PRESETS[lane.agent or ""].provider(lane.model)
     provider = provider._replace(url=lane.model_url or provider.url)
-    token = provider.subscription and provider.subscription.variable
     names = lane.key_names
     for name in names:
-        if (access := ModelAccess(provider, name, name == token)).key:
+        if (access := ModelAccess(provider, name, name == provider.subscription_variable)).key:
             return access
     raise CannotStart(
         f"the dispatcher's environment has no {' or '.join(names)}. Export it and restart the dispatcher."

@@ -11,7 +11,7 @@ from kanban_docker.board.work import Work
 from kanban_docker.runtimes.protocol import Runtime
 from kanban_docker.workspaces import folders, setup_cache
 from kanban_docker.workspaces.git.clone import sources_of
-from kanban_docker.workspaces.git.repository import Repository
+from kanban_docker.workspaces.git.repository import GitError, Repository
 from kanban_docker.workspaces.untrusted import remove_tree, walk
 
 _DAY = 86400
@@ -81,7 +81,10 @@ def _of_card(board: Board, card: retention.Finished, keep: Retention, *, is_code
 def _refs(board: Board, commits: Work) -> Iterator[Garbage]:
     """The card's branch stays: that is the operator's to delete."""
     source = Repository(Path(commits.repo))
-    refs = source.kept(commits.task_id) if source.root.is_dir() else []
+    try:
+        refs = source.kept(commits.task_id) if source.root.is_dir() else []
+    except GitError:  # It is no repository now, but may be mended.
+        return
 
     def remove() -> None:
         if refs:

@@ -20,6 +20,11 @@ _KEY_BYTES = 32
 Purpose = Literal["run", "egress", "setup"]
 
 
+def is_for(token: str, purpose: Purpose) -> bool:
+    """By its look alone."""
+    return token.startswith(f"kd{purpose[0]}_")
+
+
 class Credentials:
     """Tokens are derived from a key outside the board file, so neither it nor a backup holds one."""
 

@@ -3,6 +3,7 @@
 import logging
 import math
 import time
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from kanban_docker.board import receipts
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch.jobs import Jobs
 from kanban_docker.dispatch.launching import missing_secrets
-from kanban_docker.errors import Forbidden
+from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.lanes import hermes
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.model import Lane
@@ -42,6 +43,7 @@ class Readiness:
     def __init__(self, board: Board, lanes: LiveConfig, runtimes: Runtimes, jobs: Jobs, *, serving: bool) -> None:
         self.problems: dict[str, str] = {}
         self.resumes_at = 0.0  # When a lane that has just had to refuse a card comes out of a timed pause
+        self.require_way_out: Callable[[], object] = lambda: None  # The gateway's test of the proxy settings
         self._board, self._lanes, self._runtimes, self._jobs, self._serving = board, lanes, runtimes, jobs, serving
         self._failed: dict[str, tuple[Lane, float]] = {}
         self._pauses: dict[str, _Pause] = {}
@@ -62,7 +64,7 @@ class Readiness:
             if self._runtimes[lane.runtime].is_ready(lane):
                 self.problems.pop(name, None)
                 return True
-        except (CannotStart, Forbidden) as error:
+        except (CannotStart, Forbidden, Invalid) as error:
             self._note(name, str(error))
             return False
         failed_lane, failed_at = self._failed.get(name, (None, 0.0))
@@ -80,6 +82,8 @@ class Readiness:
             raise CannotStart(hermes.name_clash(name))
         if lane.needs_proxy and not self._serving:
             raise CannotStart("it needs the proxy, which only `kanban-docker serve` runs.")
+        if lane.needs_proxy:
+            self.require_way_out()
         if lane.kind.is_remote and not self._serving:
             raise CannotStart("its jobs report to `kanban-docker serve`. Run that instead.")
         for source, _ in lane.mounts:

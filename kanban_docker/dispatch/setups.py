@@ -41,9 +41,14 @@ class Setups:
     def __init__(self, board: Board, runtimes: Runtimes, credentials: Credentials) -> None:
         self._board, self._runtimes, self._credentials = board, runtimes, credentials
         self._hosts: dict[int, list[str]] = {}
+        self._first_refused: dict[int, str] = {}
 
     def hosts_of(self, run_id: int) -> list[str]:
         return self._hosts.get(run_id, [])
+
+    def note_refused(self, run_id: int, host: str) -> None:
+        if run_id in self._hosts:
+            self._first_refused.setdefault(run_id, host)
 
     def apply(self, claim: Claim, launch: Launch) -> Launch:
         """A reviewer with no setup of its own gets that of the lane whose work it judges."""
@@ -152,9 +157,12 @@ class Setups:
             status, output = self._runtimes.docker.errand(errand)
         finally:
             del self._hosts[claim.run_id]
+            refused = self._first_refused.pop(claim.run_id, None)
         if status != 0:
-            output = Masker([token, *secrets.values()]).text(output)[-8000:]
+            masker = Masker([token, *secrets.values()])
+            output = masker.text(output)[-8000:]
             fate = f"exited with status {status}" if status else f"did not end in {format_duration(lane.setup_timeout)}"
+            fate += f" after it was refused {masker.text(refused)}, which is not in setup_hosts" if refused else ""
             raise NotTheCardsFault(f"setup {fate}: {output.rpartition(chr(10))[2]}\n\nIts last output:\n{output}")
         copies.make_movable(workspace, home)
         # A lock file that setup made is the project's to keep and edit, not a dependency to hide and replace.

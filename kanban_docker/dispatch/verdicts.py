@@ -7,10 +7,11 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from kanban_docker.board import limits
+from kanban_docker.board import claims, limits
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.endings import Blocked, Completed
 from kanban_docker.board.lifecycle import REVIEW_PREFIX, BlockKind
+from kanban_docker.board.store import Board
 from kanban_docker.errors import Forbidden, Invalid, NotFound, TooLarge
 from kanban_docker.lanes.values import Lower
 from kanban_docker.masking import Masker
@@ -65,6 +66,17 @@ class Verdict(BaseModel):
         return self.model_copy(
             update={name: masker.value(getattr(self, name)) for name in ("summary", "reason", "metadata")}
         )
+
+
+def parse(fields: dict[str, Any]) -> Verdict:
+    try:
+        return Verdict.model_validate(fields)
+    except ValidationError as error:
+        raise Invalid(f"the verdict cannot be used: {describe(error.errors())}.") from None
+
+
+def store(board: Board, claim: Claim, verdict: Verdict, masker: Masker) -> None:
+    claims.store_verdict(board, claim.run_id, verdict.masked(masker).model_dump_json())
 
 
 def read_result_file(folder: RunFolder) -> Verdict | None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from kanban_docker.board import attachments, cards, claims, comments, context, dossier, limits
+from kanban_docker.board import attachments, calls, cards, claims, comments, context, dossier, limits
 from kanban_docker.board.claims import Claim
 from kanban_docker.dispatch import verdicts
 from kanban_docker.dispatch.launching import role_of
@@ -73,7 +73,7 @@ class Desk:
         # So that the worker hears of a wrong path while it can still mend it. A remote worker's files come later.
         if self._claim.verdict is None and not kind_of(self._claim.runtime).is_remote:
             verdicts.read_artifacts(verdict, self._claim, self._masker)
-        claims.store_verdict(self._board, self._claim.run_id, verdict.masked(self._masker).model_dump_json())
+        verdicts.store(self._board, self._claim, verdict, self._masker)
         return {"task_id": self._claim.task_id, "run_id": self._claim.run_id, "outcome": verdict.outcome}
 
     def lanes(self) -> Reply:
@@ -87,7 +87,7 @@ class Desk:
 
     def cards(self) -> Reply:
         """The cards that this card's runs have made, and the lanes for more."""
-        fields = ("id", "title", "assignee", "status", "priority")
+        fields = ("id", "title", "assignee", "status", "priority", "tenant")
         made = cards.made_by(self._board, self._claim.task_id)
         return {**self.lanes(), "tasks": [{name: getattr(card, name) for name in fields} for card in made]}
 
@@ -115,4 +115,4 @@ class Desk:
             raise Forbidden("a reviewer cannot make or link cards. Ask for the work with request-changes.")
 
     def _once(self, action: Callable[[], Reply], size: int = 0) -> Reply:
-        return claims.once(self._board, self._claim.run_id, self._retry_key, action, size)
+        return calls.once(self._board, self._claim.run_id, self._retry_key, action, size)

@@ -12,6 +12,7 @@ from kanban_docker.board.claims import Claim
 from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.errors import Unavailable
 from kanban_docker.gateway import refusals
+from kanban_docker.gateway.bearer import bearer_token
 
 _PUBLIC = ("/docs", "/openapi.json")
 _CALLS_AT_ONCE = 16
@@ -27,7 +28,7 @@ class Gate:
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
         try:
-            is_known, claim = await run_in_threadpool(self._identify, headers.get("authorization", ""))
+            is_known, claim = await run_in_threadpool(self._identify, bearer_token(headers))
             refusal = self._refusal(headers, is_known, claim)
         except Unavailable as error:
             refusal = 503, str(error)
@@ -44,8 +45,7 @@ class Gate:
         finally:
             self._open_calls -= call
 
-    def _identify(self, authorization: str) -> tuple[bool, Claim | None]:
-        token = authorization.partition(" ")[2].strip()
+    def _identify(self, token: str) -> tuple[bool, Claim | None]:
         claim = self._dispatcher.supervisor.credentials.claim_for(token)
         return bool(claim or tokens.find(self._dispatcher.board, token)), claim
 

@@ -10,6 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
+from kanban_docker.gateway.bearer import bearer_token
 from kanban_docker.guest import archive
 from kanban_docker.guest.job import LARGEST_REPORT, LARGEST_RESULT
 from kanban_docker.runtimes.swarm.jobs import Exit, Job, Jobs, Over, Place
@@ -27,7 +28,7 @@ class JobDesk:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         try:
-            job = self._jobs.for_token(request.headers.get("authorization", "").partition(" ")[2])
+            job = self._jobs.for_token(bearer_token(request.headers))
             if not 0 <= int(request.headers.get("content-length", -1)) <= _LARGEST_BODY.get(scope["path"], 0):
                 raise ValueError("the request's length is missing or too large")
             response = await self._answer(job, request)

@@ -1,17 +1,18 @@
 """Where the gateway listens: on the workers' Unix sockets, and for the API on TCP too if asked."""
 
-import ipaddress
 import select
 import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, chdir, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-from kanban_docker.errors import Invalid, KanbanError
+from kanban_docker import files
+from kanban_docker.errors import KanbanError
 from kanban_docker.gateway import servers
+from kanban_docker.gateway.addresses import Address
 
 if TYPE_CHECKING:
     from kanban_docker.dispatch.reconcile import Dispatcher
@@ -20,47 +21,11 @@ _BACKLOG = 1024
 _QUIET_MOMENT = 1.0
 
 
-class Address(NamedTuple):
-    host: str
-    port: int
-    certificate: Path | None
-    key: Path | None
-
-
-def parse_address(text: str, certificate: Path | None, key: Path | None) -> Address:
-    host, _, port = text.strip().rpartition(":")
-    host = host.strip("[]") or "127.0.0.1"
-    if not (port.isascii() and port.isdecimal() and int(port) < 65536):
-        raise Invalid(f"'{text}' is not an address. Write it like 127.0.0.1:8080.")
-    if certificate:
-        import ssl
-
-        try:
-            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
-        except OSError as error:
-            raise Invalid(
-                f"cannot load --tls-cert and --tls-key: {error}. Give PEM files with no passphrase."
-            ) from error
-    elif not is_loopback(host):
-        raise Invalid(
-            f"cannot listen on {host} without TLS: tokens would cross the network in the clear. "
-            "Add --tls-cert and --tls-key, or listen on 127.0.0.1."
-        )
-    return Address(host, int(port), certificate, key)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
 def _bind_unix(path: Path) -> socket.socket:
     path.unlink(missing_ok=True)
     listener = socket.socket(socket.AF_UNIX)
-    with chdir(path.parent):  # A socket's path may have only about 100 bytes.
-        listener.bind(path.name)
+    with files.socket_address(path) as address:
+        listener.bind(address)
     path.chmod(0o666)  # Its folder keeps other users of the host out.
     listener.listen(_BACKLOG)
     return listener
@@ -99,7 +64,8 @@ class _Endpoint(threading.Thread):
             pass
         if not self._closing.is_set():
             self._is_serving = True
-            self._serve(self._listener)
+            with self._listener:  # If it cannot be served, callers are refused rather than kept waiting.
+                self._serve(self._listener)
 
     def finish(self) -> None:
         if self._is_serving:
@@ -112,6 +78,7 @@ def listening(
 ) -> Iterator[str | None]:
     """Yield the URL of the TCP endpoint, if there is one. Only that endpoint gets the `front`."""
     paths, url, closing = dispatcher.board.paths, None, threading.Event()
+    dispatcher.readiness.require_way_out = servers.require_way_out
     services = {
         paths.socket: partial(servers.api, dispatcher, closing, None, None),
         paths.egress_socket: partial(servers.egress, dispatcher, closing),

@@ -14,7 +14,7 @@ from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 import kanban_docker
-from kanban_docker.board import limits
+from kanban_docker.board import cards, limits
 from kanban_docker.board.lifecycle import BlockKind
 from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.dispatch.verdicts import Verdict, describe
@@ -187,7 +187,8 @@ class List(_Tool):
     limit: int = Field(50, ge=1, le=200)
 
     def run(self, desk: Desk) -> Reply:
-        reply, wanted = desk.cards(), self.model_dump(include={"assignee", "status", "tenant"})
+        reply = desk.cards()
+        wanted = {"assignee": cards.assignee_name(self.assignee), "status": self.status, "tenant": self.tenant}
         tasks = [task for task in reply["tasks"] if all(task.get(key) == want for key, want in wanted.items() if want)]
         if not (self.include_archived or self.status):
             tasks = [task for task in tasks if task.get("status") != "archived"]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kanban_docker.board import claims, tokens
+from kanban_docker.board import calls, claims, tokens
 from kanban_docker.dispatch import claiming
 from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.errors import Forbidden
@@ -22,11 +22,11 @@ def claim_next(dispatcher: Dispatcher, lane_token: str, retry_key: str | None) -
         if name in hermes.profiles(board.paths.home):
             raise Forbidden(hermes.name_clash(name))
         held = (claim for claim in claims.held(board) if key and claim.token_id == token.id and claim.current)
-        claim = next((claim for claim in held if claims.earlier_reply(board, claim.run_id, key) is not None), None)
+        claim = next((claim for claim in held if calls.earlier_reply(board, claim.run_id, key) is not None), None)
         if not (claim := claim or claiming.pull_next(board, config, name)):
             return None
         claims.amend(board, claim.run_id, token_id=token.id)
-        claims.once(board, claim.run_id, key, dict)
+        calls.once(board, claim.run_id, key, dict)
         return {
             "run_id": claim.run_id,
             "token": dispatcher.supervisor.credentials.token(claim),

@@ -4,6 +4,7 @@ import logging
 import socket
 import threading
 from collections.abc import Callable, Coroutine
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,15 @@ def api(
         app: ASGIApp = make_app(dispatcher, closing.is_set)
         app = front(app, closing) if front else app
     _run(_http(app, listener, closing, ssl_certfile=certificate, ssl_keyfile=key))
+
+
+@cache
+def require_way_out() -> None:
+    """Raises Invalid if the operator's proxy or CA settings would keep ours from starting."""
+    with _loading:
+        from kanban_docker.gateway.proxy.upstream import Upstream
+
+    Upstream()
 
 
 def egress(dispatcher: "Dispatcher", closing: threading.Event, listener: socket.socket) -> None:

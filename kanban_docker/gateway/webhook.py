@@ -15,7 +15,8 @@ from kanban_docker.board.events import Event
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch.explain import explain
 from kanban_docker.errors import Invalid, KanbanError
-from kanban_docker.gateway.listening import is_loopback
+from kanban_docker.gateway.addresses import is_loopback
+from kanban_docker.gateway.proxy.model_apis import retry_after
 from kanban_docker.gateway.proxy.upstream import Upstream
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.plain_text import clean
@@ -114,16 +115,16 @@ class _Notifier(threading.Thread):
             self._keep_place(event.id, 0)
         return None
 
-    def _post(self, message: dict[str, Any]) -> tuple[str | None, int | None]:
+    def _post(self, message: dict[str, Any]) -> tuple[str | None, float | None]:
         """What went wrong, without the URL, which is a secret; and the least wait, if another try could help."""
         try:
             with self._client.stream("POST", self._url, json=message) as reply:
-                status, asked = reply.status_code, reply.headers.get("retry-after", "")
+                status, asked = reply.status_code, retry_after(reply.headers)
         except httpx.HTTPError as error:
             return f"the webhook did not answer ({type(error).__name__})", 0
         if reply.is_success:
             return None, None
-        wait = min(int(asked[:9]), _LONGEST_WAIT) if asked.isdecimal() else 0
+        wait = min(asked or 0, _LONGEST_WAIT)
         return f"the webhook answered {status}", wait if status in (408, 429) or status >= 500 else None
 
     def _keep_place(self, after: int, tries: int) -> None:

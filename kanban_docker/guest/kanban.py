@@ -30,12 +30,8 @@ class Connection(http.client.HTTPConnection):
         folder, name = os.path.split(os.environ["KANBAN_API"].partition("://")[2])
         self.sock = socket.socket(socket.AF_UNIX)
         self.sock.settimeout(OUTAGE_PATIENCE)
-        here = os.getcwd()
-        os.chdir(folder)  # A socket's path may have only about 100 bytes.
-        try:
-            self.sock.connect(name)
-        finally:
-            os.chdir(here)
+        os.chdir(folder)  # A socket's path may have only about 100 bytes. Every verb reads its files first.
+        self.sock.connect(name)
 
 
 def call(path: str, body: dict[str, Any] | bytes | None = None, patience: float = OUTAGE_PATIENCE) -> Any:
@@ -48,17 +44,18 @@ def call(path: str, body: dict[str, Any] | bytes | None = None, patience: float 
         try:
             connection.request("GET" if body is None else "POST", "/v1/" + path, content, headers)
             response = connection.getresponse()
-            if response.status < 500 and response.status != 429:
-                reply = json.load(response)
-                if response.status >= 400:
-                    raise Refused(reply["error"])
+            reply = json.load(response)
+            if response.status < 400:
                 return reply
-        except (OSError, http.client.HTTPException):
-            pass
+            trouble = reply["error"]
+            if response.status < 500 and response.status != 429:
+                raise Refused(trouble)
+        except (OSError, ValueError, http.client.HTTPException):
+            trouble = "the board's API does not answer. This call needs `kanban-docker serve` to be running."
         finally:
             connection.close()
         if time.monotonic() >= give_up:
-            raise BoardDown("the board's API does not answer. This call needs `kanban-docker serve` to be running.")
+            raise BoardDown(trouble)
         time.sleep(0.2)
 
 

@@ -1,14 +1,14 @@
 """Writes lanes.toml for the user, keeping what they wrote."""
 
 import codecs
-import shutil
+import stat
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 
-from kanban_docker import locks
+from kanban_docker import files, locks
 from kanban_docker.errors import Conflict, NotFound
 from kanban_docker.home import lanes_file
 from kanban_docker.lanes import file, loader
@@ -52,10 +52,8 @@ def _edit(home: Path, change: Callable[[str], str]) -> None:
         text = change(file.read_text(home))
         loader.from_text(home, text)
         target = lanes_file(home).resolve()
-        before = target.read_bytes() if target.exists() else b""
-        partial = target.with_name(f".{target.name}.partial")
-        encoding = "utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8"
-        partial.write_text(text, encoding, newline="\r\n" if b"\r\n" in before else "\n")
-        if target.exists():
-            shutil.copymode(target, partial)
-        partial.replace(target)
+        open(target, "ab").close()  # A new one gets the umask's mode.
+        before = target.read_bytes()
+        text = text.replace("\n", "\r\n") if b"\r\n" in before else text
+        content = text.encode("utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8")
+        files.replace(target, content, stat.S_IMODE(target.stat().st_mode), synced=True)

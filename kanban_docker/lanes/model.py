@@ -229,7 +229,7 @@ class Lane(Table):
         if not self.agent or self.model_key:
             return [self.model_key] if self.model_key else []
         provider = PRESETS[self.agent].provider(self.model)
-        return [provider.key_variable, *([provider.subscription.variable] if provider.subscription else [])]
+        return list(filter(None, [provider.key_variable, provider.subscription_variable]))
 
     @property
     def needs_proxy(self) -> bool:

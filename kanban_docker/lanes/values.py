@@ -23,7 +23,9 @@ from kanban_docker.home import NAME_PATTERN
 from kanban_docker.lanes.hosts import parse_rule
 from kanban_docker.units import parse_duration, parse_size
 
-_RESERVED_VARIABLES = r"HERMES_KANBAN_\w+|HERMES_(PROFILE|TENANT)|KANBAN_(API|TOKEN|CONTEXT|RESULT|BODY|ROLE|BASE|DIFF)"
+_RESERVED_VARIABLES = (
+    r"HERMES_KANBAN_\w+|HERMES_(PROFILE|TENANT)|KANBAN_(API|TOKEN|CONTEXT|RESULT|BODY|ROLE|BASE|DIFF|CHECK_LOG)"
+)
 _OUR_FOLDERS = (
     "/dev",
     "/etc/passwd",

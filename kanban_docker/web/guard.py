@@ -1,6 +1,5 @@
 """Decides who gets in, before any of a request's body is read, and limits what any reply may do in a browser."""
 
-import ipaddress
 import re
 import time
 
@@ -12,7 +11,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kanban_docker.board import limits, passes
 from kanban_docker.errors import Unavailable
+from kanban_docker.gateway.bearer import bearer_token
 from kanban_docker.gateway.refusals import Refusal, for_size
+from kanban_docker.lanes.hosts import as_address
 from kanban_docker.web import rendering
 from kanban_docker.web.site import Site, Visit
 
@@ -62,7 +63,7 @@ class Guard:
     def _strange_host(self, request: Request) -> Refusal | None:
         """DNS rebinding needs a name, so any address is safe."""
         name = re.sub(r":[0-9]*$", "", request.headers.get("host", "").lower()).strip("[]")
-        if name in self._site.host_names or _is_address(name):
+        if name in self._site.host_names or as_address(name):
             return None
         return 421, "the dashboard is not served under this host name. Give the name to `serve --public-url`."
 
@@ -90,14 +91,6 @@ class Guard:
             return None
         if path != "/metrics":
             return 401, "you are not signed in. Get a link with `kanban-docker dashboard`."
-        if passes.find(site.board, "metrics", request.headers.get("authorization", "").partition(" ")[2].strip()):
+        if passes.find(site.board, "metrics", bearer_token(request.headers)):
             return None
         return 401, "send `Authorization: Bearer TOKEN`, with a token from `kanban-docker dashboard metrics-token`."
-
-
-def _is_address(name: str) -> bool:
-    try:
-        ipaddress.ip_address(name)
-    except ValueError:
-        return False
-    return True

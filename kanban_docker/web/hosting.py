@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Invalid
-from kanban_docker.gateway.listening import is_loopback
+from kanban_docker.gateway.addresses import is_loopback
 from kanban_docker.gateway.servers import Front
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ from kanban_docker.workspaces import owner
 from kanban_docker.workspaces.untrusted import remove_tree, walk
 
 
-def fingerprint(folder: Path) -> str:
+def fingerprint(folder: Path, if_empty: object) -> str:
     """Uses ctime, which a worker cannot set back."""
     facts = sorted((path, status.st_size, status.st_ctime_ns) for path, status in walk(folder))
-    return "files-" + hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
+    return "files-" + hashlib.sha256(repr(facts or if_empty).encode()).hexdigest()[:12]
 
 
 def copy(folder: Path, target: Path) -> None:

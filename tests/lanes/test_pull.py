@@ -10,7 +10,7 @@ import pytest
 from testcontainers.core.container import DockerContainer
 
 from kanban_docker.errors import Invalid
-from kanban_docker.gateway.listening import parse_address
+from kanban_docker.gateway.addresses import parse_address
 from kanban_docker.runtimes.docker.images import shipped
 from tests.support.lanes import PULL_WORKER, call, listen, verdict
 from tests.support.waiting import wait_for

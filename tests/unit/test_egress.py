@@ -17,7 +17,6 @@ from hypothesis import strategies as st
 from kanban_docker.errors import Invalid
 from kanban_docker.gateway.proxy import dialing, egress
 from kanban_docker.gateway.proxy.upstream import Upstream
-from kanban_docker.gateway.proxy.wire import Refusal
 from kanban_docker.lanes.hosts import parse_rule, parse_target
 from tests.support.loopback import background_loop, dead_port, make_certificate, relaying, unix_listener, web_server
 from tests.support.waiting import wait_for
@@ -36,6 +35,9 @@ class Rig:
 
     def record(self, token, host_port, allowed):
         self.records.append((host_port, allowed))
+
+    def cure(self, token, needed):
+        return f"An operator can run: kanban-docker allow $HERMES_KANBAN_TASK {needed}"
 
     async def resolve(self, name):
         self.lookups.append(name)
@@ -149,7 +151,7 @@ def test_of_mixed_addresses_only_the_allowed_are_kept(tmp_path):
     rig.names["a.example.com"] = ["10.1.2.3", "11.1.2.3"]
     question = [parse_rule("*.example.com")], parse_target("a.example.com:443"), rig.resolve
     assert asyncio.run(dialing.allowed_addresses(*question, is_proxied=False)) == [ip_address("11.1.2.3")]
-    with pytest.raises(Refusal):
+    with pytest.raises(dialing.NotAllowed):
         asyncio.run(dialing.allowed_addresses(*question, is_proxied=True))
 
 

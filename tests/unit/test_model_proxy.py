@@ -165,7 +165,7 @@ def test_a_forbidden_run_is_told_why_and_not_to_retry(rig, api, status):
     ("status", "shown", "reports"),
     [
         (400, 400, []),
-        (401, 401, [("key_refused", 401)]),
+        (401, 401, [("key_refused",)]),
         (402, 402, [("provider_down", "HTTP 402, so check the account's credit")]),
         (429, 429, [("rate_limited", 7.0)]),
         (529, 529, [("provider_down", "HTTP 529")]),
@@ -212,7 +212,7 @@ def test_closing_records_what_open_calls_cost(rig, release):
     with rig.client.stream("POST", PATHS["messages"], json={}):
         wait_for(lambda: rig.reports)
         rig.close()
-    assert rig.reports[-1] == ("spent", Tokens(0, 2, is_estimate=True))
+    assert rig.reports[-1] == ("spent", Tokens(0, 2))
 
 
 def test_a_broken_stream_is_broken_for_the_agent_too(rig):

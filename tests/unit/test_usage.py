@@ -59,14 +59,13 @@ def test_a_plain_reply_is_counted_however_it_is_cut(case, cuts):
 @pytest.mark.parametrize("api", STREAMS)
 def test_a_reply_without_its_usage_is_estimated(api):
     tokens = measure(api, stream(STREAMS[api][:-1]))
-    assert tokens.is_estimate
     assert tokens.input + tokens.cached == 100
     assert 10 < tokens.output < 25
 
 
 def test_the_providers_extra_passes_are_counted():
     reply = json.dumps({"usage": {**MESSAGES, "iterations": [MESSAGES, MESSAGES]}}).encode()
-    assert measure("messages", reply).total == 210
+    assert sum(measure("messages", reply)) == 210
 
 
 @given(st.sampled_from(list(STREAMS)), st.binary() | junk.map(lambda usage: stream([{"usage": usage}, usage])), cuts)
@@ -77,4 +76,4 @@ def test_junk_never_raises_or_refunds(api, reply, cuts):
 
 
 def test_endless_nesting_is_only_junk():
-    assert measure("chat", b'{"usage":' + b"[" * 100_000).is_estimate
+    assert measure("chat", b'{"usage":' + b"[" * 100_000) == measure("chat", b"")

@@ -1,11 +1,10 @@
 """A code card's commits: where they start, and the branch that shows them."""
 
 import json
-from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from kanban_docker.board import cards, claims, deliveries, work
+from kanban_docker.board import cards, claims, deliveries, runs, work
 from kanban_docker.board.cards import Card
 from kanban_docker.board.store import Board
 from kanban_docker.board.work import Work
@@ -66,14 +65,23 @@ def move_to(board: Board, commits: Work, head: str, **columns: object) -> Work:
     """Record a new head, and show it on the branch unless that would disturb a checkout."""
     source = source_of(commits)
     source.keep(commits.task_id, "work", head)
-    with suppress(GitError):  # Git refuses to move a branch that is checked out.
-        if source.tip(commits.branch) != head:
-            source.git("branch", "--force", "--no-track", commits.branch, head)
+    if _show_on_branch(source, commits.branch, head):
         columns["branch_tip"] = head
     since = changes.starting_point(source, commits.start, commits.base, head)
     source.keep(commits.task_id, "since", since)
     landed = commits.landed if head == commits.head else None
     return work.amend(board, commits, head=head, since=since, landed=landed, **columns)
+
+
+def _show_on_branch(source: Repository, branch: str, head: str) -> bool:
+    try:
+        if source.tip(branch) != head:
+            source.git("branch", "--force", "--no-track", branch, head)
+    except GitError as error:
+        if source.tip(branch):  # Git refuses to move a branch that is checked out, or being rebased.
+            return False
+        raise Invalid(f"cannot make the branch {branch}: {error}. Rename the branch that is in its way.") from error
+    return True
 
 
 def plain_folder(board: Board, card: Card) -> Path:
@@ -82,13 +90,15 @@ def plain_folder(board: Board, card: Card) -> Path:
 
 
 def revision(board: Board, card: Card) -> str:
-    """Names the work as it now is."""
+    """Names the work as it now is. With no file to show that it is unchanged, each run's work is new."""
     commits = current(board, card.id)
-    return commits.head if commits else copies.fingerprint(plain_folder(board, card))
+    return (
+        commits.head if commits else copies.fingerprint(plain_folder(board, card), runs.last_of_worker(board, card.id))
+    )
 
 
-def write_diff(commits: Work, target: IO[bytes], *, stat: bool = False) -> None:
-    changes.write_patch(source_of(commits), commits.since, commits.head, target, stat=stat)
+def write_diff(commits: Work, target: IO[bytes], *, form: changes.Form = "patch") -> None:
+    changes.write_patch(source_of(commits), commits.since, commits.head, target, form=form)
 
 
 def begin(board: Board, task_id: str, lane: Lane) -> Work:

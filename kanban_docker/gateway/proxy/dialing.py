@@ -13,13 +13,19 @@ import h11
 import httpx
 
 from kanban_docker.gateway.proxy.upstream import target_of
-from kanban_docker.gateway.proxy.wire import HEADER_LIMIT, Header, Peer, Refusal
+from kanban_docker.gateway.proxy.wire import HEADER_LIMIT, Header, Peer
 from kanban_docker.lanes.hosts import Address, HostRule, Target, as_address, missing_rule
 
 Resolver = Callable[[str], Awaitable[Sequence[Address]]]
 _PATIENCE_PER_ADDRESS = 3.0
 # Slow look-ups must not use up the threads on which the policies answer.
 _lookups = ThreadPoolExecutor(16, "lookup")
+
+
+class NotAllowed(Exception):
+    def __init__(self, cause: str, needed: HostRule) -> None:
+        super().__init__(cause)
+        self.needed = needed
 
 
 async def resolve(name: str) -> Sequence[Address]:
@@ -34,7 +40,7 @@ async def allowed_addresses(
 ) -> list[Address]:
     """The name is judged first, since even a look-up carries data out."""
     if not any(rule.matches(target) for rule in rules):
-        raise _not_allowed(f"{target} is not in this lane's allow_hosts", HostRule(*target))
+        raise NotAllowed(f"{target} is not an allowed host", HostRule(*target))
     try:
         addresses = [literal] if (literal := as_address(target.host)) else await resolver(target.host)
     except socket.gaierror:
@@ -45,7 +51,7 @@ async def allowed_addresses(
     allowed = [address for address, rule in missing.items() if not rule]
     # A proxy picks the address itself, so there every one of them has to pass.
     if (needed := next(filter(None, missing.values()), None)) and (is_proxied or not allowed):
-        raise _not_allowed(f"{target} leads to a private or local address", needed)
+        raise NotAllowed(f"{target} leads to a private or local address", needed)
     return allowed
 
 
@@ -81,7 +87,3 @@ def credentials(proxy: httpx.URL | None) -> list[Header]:
 
 async def _connect(host: str, port: int, tls: ssl.SSLContext | None = None) -> Peer:
     return Peer(*await asyncio.open_connection(host, port, ssl=tls), h11.Connection(h11.CLIENT, HEADER_LIMIT))
-
-
-def _not_allowed(cause: str, needed: HostRule) -> Refusal:
-    return Refusal(403, f"{cause}. An operator can run: kanban-docker allow $HERMES_KANBAN_TASK {needed}")

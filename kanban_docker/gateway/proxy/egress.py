@@ -35,6 +35,9 @@ class EgressPolicy(Protocol):
     def record(self, token: str, host_port: str, allowed: bool) -> None:
         """Once for each connection made or refused. A refusal is recorded before the worker hears of it."""
 
+    def cure(self, token: str, needed: HostRule) -> str:
+        """How the rule can be granted. Quick."""
+
 
 class _Request(NamedTuple):
     head: h11.Request
@@ -123,9 +126,9 @@ class EgressProxy:
             async with asyncio.timeout(CONNECT_TIMEOUT):
                 try:
                     addresses = await dialing.allowed_addresses(rules, target, self._resolver, is_proxied=bool(proxy))
-                except Refusal:
+                except dialing.NotAllowed as error:
                     await self._reports.send(self._policy.record, token, str(target), False)
-                    raise
+                    raise Refusal(403, f"{error}. {self._policy.cure(token, error.needed)}") from error
                 if proxy:
                     server = stack.enter_context(closing(await dialing.connect_to_proxy(proxy, self._upstream.tls)))
                     if not path:

@@ -6,13 +6,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
-from typing import Literal
 
 import httpx
 from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 
-Api = Literal["messages", "responses", "chat"]
+from kanban_docker.lanes.agents.preset import Api
 
 COUNT_TOKENS = "/v1/messages/count_tokens"
 PATHS: dict[str, Api] = {

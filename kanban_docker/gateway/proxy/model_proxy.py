@@ -12,14 +12,16 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from kanban_docker.errors import Forbidden, Invalid, TooLarge, Unavailable
+from kanban_docker.gateway.bearer import bearer_token
 from kanban_docker.gateway.proxy import model_apis
-from kanban_docker.gateway.proxy.model_apis import Api, ModelRoute, error_reply, without_key
+from kanban_docker.gateway.proxy.model_apis import ModelRoute, error_reply, without_key
 from kanban_docker.gateway.proxy.providers import Providers
 from kanban_docker.gateway.proxy.reporting import Reports
 from kanban_docker.gateway.proxy.screening import screen
 from kanban_docker.gateway.proxy.upstream import Upstream
 from kanban_docker.gateway.proxy.usage import Meter, Tokens
 from kanban_docker.gateway.refusals import status_of
+from kanban_docker.lanes.agents.preset import Api
 from kanban_docker.masking import Masker
 from kanban_docker.units import format_size
 
@@ -46,7 +48,7 @@ class ModelPolicy(Protocol):
 
     def rate_limited(self, token: str, retry_after: float | None) -> None: ...
 
-    def key_refused(self, token: str, status: int) -> None: ...
+    def key_refused(self, token: str) -> None: ...
 
     def provider_down(self, token: str, cause: str) -> None: ...
 
@@ -62,7 +64,7 @@ class ModelProxy:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
-        token = request.headers.get("x-api-key") or request.headers.get("authorization", "").partition(" ")[2].strip()
+        token = request.headers.get("x-api-key") or bearer_token(request.headers)
         api = model_apis.PATHS.get(scope["raw_path"].decode("latin-1"))
         reply: Response | None
         if not api or request.method != "POST":
@@ -170,7 +172,7 @@ class ModelProxy:
         return Response(text, min(status, 599), _safe_headers(reply, route))
 
     async def _key_refused(self, token: str, route: ModelRoute) -> Response:
-        await self._reports.send(self._policy.key_refused, token, 401)
+        await self._reports.send(self._policy.key_refused, token)
         return error_reply(route.api, 401, "the provider refused this lane's key. An operator has to replace it.")
 
     async def _provider_down(self, token: str, route: ModelRoute, cause: str) -> Response:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from kanban_docker.board import claims, receipts
 from kanban_docker.board.claims import Claim, StopReason
 from kanban_docker.dispatch import agents
+from kanban_docker.dispatch.credentials import is_for
 from kanban_docker.dispatch.readiness import daily_budget_problem
 from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.errors import Forbidden
@@ -46,6 +47,13 @@ class HostPolicy(_Policy):
         if claim := self._credentials.claim_for(token, "egress"):
             host = self._credentials.masker(claim).text(host_port)
             receipts.note_host(self._board, claim.task_id, claim.run_id, host, allowed)
+        elif not allowed and (claim := self._credentials.claim_for(token, "setup")):
+            self._dispatcher.supervisor.setups.note_refused(claim.run_id, host_port)
+
+    def cure(self, token: str, needed: HostRule) -> str:
+        if is_for(token, "setup"):
+            return f"An operator can add {needed} to the lane's setup_hosts"
+        return f"An operator can run: kanban-docker allow $HERMES_KANBAN_TASK {needed}"
 
 
 class ProviderPolicy(_Policy):
@@ -91,10 +99,10 @@ class ProviderPolicy(_Policy):
             self._dispatcher.readiness.pause(claim.lane, cause, wait)
             self._fail(claim, cause, lasts=wait > _LONGEST_WAIT_IN_RUN)
 
-    def key_refused(self, token: str, status: int) -> None:
+    def key_refused(self, token: str) -> None:
         if claim := self._credentials.claim_for(token):
             variable = agents.model_access(Lane.model_validate_json(claim.terms)).variable
-            cause = f"its model's provider refused the key in {variable} ({status}). Replace it and restart `serve`."
+            cause = f"its model's provider refused the key in {variable} (401). Replace it and restart `serve`."
             self._dispatcher.readiness.pause(claim.lane, cause, None)
             self._fail(claim, cause, lasts=True)
 

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from kanban_docker.errors import Forbidden, Invalid
-from kanban_docker.gateway.proxy.model_apis import Api
+from kanban_docker.lanes.agents.preset import Api
 
 # Tools that the agent runs itself. Any other type, including one invented tomorrow, is taken out.
 _CLIENT_TOOLS: dict[Api, re.Pattern[str]] = {

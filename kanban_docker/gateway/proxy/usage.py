@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
-from kanban_docker.gateway.proxy.model_apis import Api
+from kanban_docker.lanes.agents.preset import Api
 
 _LONGEST_DOCUMENT = 32 * 2**20
 _BYTES_PER_TOKEN = 4
@@ -19,11 +19,6 @@ class Tokens(NamedTuple):
     input: int = 0
     output: int = 0
     cached: int = 0
-    is_estimate: bool = False
-
-    @property
-    def total(self) -> int:
-        return self.input + self.output + self.cached
 
 
 class Meter:
@@ -61,7 +56,7 @@ class Meter:
         if self._is_final:
             return Tokens(fresh, output, cached)
         fresh = fresh if fresh or cached else self._request_size // _BYTES_PER_TOKEN
-        return Tokens(fresh, max(output, self._written // _BYTES_PER_TOKEN), cached, is_estimate=True)
+        return Tokens(fresh, max(output, self._written // _BYTES_PER_TOKEN), cached)
 
     def _keep(self, piece: bytes) -> None:
         self._pending += piece[: _LONGEST_DOCUMENT - len(self._pending)]

@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Iterator
 
 from kanban_docker.lanes.agents import steps
-from kanban_docker.lanes.agents.preset import ANTHROPIC, RETRIES, AgentJob, Invocation, Preset, Subscription
+from kanban_docker.lanes.agents.preset import ANTHROPIC, RETRIES, AgentJob, Invocation, Preset
 
 # The token that `claude setup-token` prints.
-_SUBSCRIPTION = Subscription("CLAUDE_CODE_OAUTH_TOKEN", {"anthropic-beta": "oauth-2025-04-20"})
+_SUBSCRIPTION = "CLAUDE_CODE_OAUTH_TOKEN"
 
 
 def invoke(job: AgentJob) -> Invocation:
@@ -24,7 +24,7 @@ def invoke(job: AgentJob) -> Invocation:
         words.append("--tools=Read,Glob,Grep,WebSearch")
     if not job.web_tools:
         words.append("--disallowed-tools=WebSearch")
-    key = _SUBSCRIPTION.variable if job.subscription else ANTHROPIC.key_variable
+    key = _SUBSCRIPTION if job.subscription else ANTHROPIC.key_variable
     script = (
         'mkdir -p "$HOME/.claude" && ln -s "$PWD/.claude/skills" "$HOME/.claude/skills"'
         f' && export {key}="$KANBAN_TOKEN" && exec {shlex.join(words)} <{shlex.quote(job.prompt)}'
@@ -74,4 +74,4 @@ def _describe_part(part: steps.Event) -> str:
     return steps.said(part.get("text", ""))
 
 
-PRESET = Preset("claude-code", lambda _: ANTHROPIC._replace(subscription=_SUBSCRIPTION), invoke, read_step)
+PRESET = Preset("claude-code", lambda _: ANTHROPIC._replace(subscription_variable=_SUBSCRIPTION), invoke, read_step)

@@ -1,6 +1,6 @@
 """What the board must know of an agent's program in order to run it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
 Api = Literal["messages", "responses", "chat"]
@@ -8,18 +8,11 @@ Role = Literal["worker", "reviewer", "orchestrator"]
 RETRIES = 2  # Few, because the board retries whole runs and knows better when to.
 
 
-class Subscription(NamedTuple):
-    """A long-lived token that may stand in for a key. It goes upstream as `Authorization: Bearer`."""
-
-    variable: str
-    headers: Mapping[str, str]  # Values that the provider must find in these comma-separated headers.
-
-
 class Provider(NamedTuple):
     api: Api
     url: str  # With its version, as in https://host/v1. Add /messages, /responses or /chat/completions.
     key_variable: str
-    subscription: Subscription | None = None
+    subscription_variable: str | None = None  # Holds a long-lived token that may stand in for the key
 
 
 ANTHROPIC = Provider("messages", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY")

@@ -176,7 +176,8 @@ def _fingerprint(folder: Path) -> str:
             status = (folder / name).lstat()
             is_small = stat.S_ISREG(status.st_mode) and status.st_size < _HASHED_BYTES
             content = (folder / name).read_bytes() if is_small else status.st_mtime_ns
-            digest.update(repr((name, content)).encode())
+            is_program = stat.S_ISREG(status.st_mode) and status.st_mode & stat.S_IXUSR
+            digest.update(repr((name, content)).encode() + (b"x" if is_program else b""))
     except OSError as error:
         raise CannotStart(f"cannot read {error.filename}: {error.strerror}. Check the lane's build.") from error
     return digest.hexdigest()[:16]

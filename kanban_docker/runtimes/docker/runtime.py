@@ -40,7 +40,7 @@ class DockerRuntime:
 
     def name(self, run_id: int) -> str:
         """Fixed, so that a create whose reply was lost cannot make a second container."""
-        return f"kanban-{self._instance}-{run_id}"
+        return sandbox.object_name(self._instance, run_id)
 
     def is_ready(self, lane: Lane) -> bool:
         found = {source: images.find(self.engine, source) for source in self._images_for(lane)}

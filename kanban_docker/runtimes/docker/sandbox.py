@@ -57,8 +57,12 @@ def sockets(paths: BoardPaths) -> dict[int, Path]:
     return {API_PORT: paths.socket, MODEL_PORT: paths.model_socket, EGRESS_PORT: paths.egress_socket}
 
 
+def object_name(instance: str, part: str | int) -> str:
+    return f"kanban-{instance}-{part}"
+
+
 def volume_name(instance: str) -> str:
-    return f"kanban-{instance}-sockets"
+    return object_name(instance, "sockets")
 
 
 def account_files(host: Host) -> dict[str, str]:
@@ -146,7 +150,7 @@ def _confined(
         "Image": image.id,
         "User": f"{host.uid}:{host.gid}",
         "Hostname": "" if network else "worker",
-        "Labels": _board_labels(paths, host) | of_run,
+        "Labels": board_labels(paths, host.instance) | of_run,
         "Healthcheck": {"Test": ["NONE"]},
         # Mode "none" alone still sets up a network sandbox, which more than doubles the start.
         "NetworkDisabled": network is None,
@@ -172,8 +176,8 @@ def _confined(
     }
 
 
-def _board_labels(paths: BoardPaths, host: Host) -> dict[str, str]:
-    return {f"{LABEL}.board": paths.slug, f"{LABEL}.instance": host.instance}
+def board_labels(paths: BoardPaths, instance: str) -> dict[str, str]:
+    return {f"{LABEL}.board": paths.slug, f"{LABEL}.instance": instance}
 
 
 def _pairs(variables: Mapping[str, str]) -> list[str]:
@@ -224,14 +228,15 @@ def _socket_volume(paths: BoardPaths, host: Host, *, writable: bool = False) -> 
     """The engine makes it for the first container that asks. Only a tmpfs can be given an owner without root."""
     if not host.has_socket_volume:
         return []
-    tmpfs = {"type": "tmpfs", "device": "tmpfs", "o": f"size=64k,mode=755,uid={host.uid},gid={host.gid}"}
-    options = {
-        "NoCopy": True,
-        "Labels": _board_labels(paths, host),
-        "DriverConfig": {"Name": "local", "Options": tmpfs},
-    }
-    place = {"Source": volume_name(host.instance), "Target": str(_SOCKET_VOLUME)}
-    return [{"Type": "volume", **place, "ReadOnly": not writable, "VolumeOptions": options}]
+    settings, labels = f"size=64k,mode=755,uid={host.uid},gid={host.gid}", board_labels(paths, host.instance)
+    mount = volume_in_memory(volume_name(host.instance), str(_SOCKET_VOLUME), settings, labels)
+    return [{**mount, "ReadOnly": not writable}]
+
+
+def volume_in_memory(name: str, target: str, settings: str, labels: Mapping[str, str]) -> dict[str, Any]:
+    driver = {"Name": "local", "Options": {"type": "tmpfs", "device": "tmpfs", "o": settings}}
+    options = {"NoCopy": True, "Labels": labels, "DriverConfig": driver}
+    return {"Type": "volume", "Source": name, "Target": target, "VolumeOptions": options}
 
 
 def _bind(source: Path, target: PurePosixPath, *, writable: bool = False) -> dict[str, Any]:

@@ -5,9 +5,7 @@ open no port. It ends with the dispatcher; the volume stays while workers have i
 """
 
 import logging
-import os
 import socket
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
@@ -15,6 +13,7 @@ from typing import Any
 
 from docker.utils.socket import STDOUT, SocketError, frames_iter
 
+from kanban_docker import files
 from kanban_docker.errors import KanbanError
 from kanban_docker.guest.tunnel import READY, Tunnel
 from kanban_docker.home import BoardPaths
@@ -25,7 +24,6 @@ from kanban_docker.runtimes.protocol import NotTheCardsFault, Unreachable
 
 log = logging.getLogger(__name__)
 _PAUSE = 1.0
-_LONGEST_SOCKET_PATH = 100
 
 
 class SocketVolume:
@@ -113,12 +111,8 @@ class SocketVolume:
             raise ConnectionRefusedError(name)
         connection, path = socket.socket(socket.AF_UNIX), self._paths.shared / name
         try:
-            if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
-                connection.connect(str(path))
-            else:  # Changing folder would affect every thread.
-                with tempfile.TemporaryDirectory(dir="/tmp") as short:
-                    os.symlink(path, f"{short}/link")
-                    connection.connect(f"{short}/link")
+            with files.socket_address(path) as address:
+                connection.connect(address)
         except OSError:
             connection.close()
             raise

@@ -70,7 +70,7 @@ class Cluster:
         """This board's, by name."""
         self.own_node()
         with unknown_if_refused():
-            found = self._engine.call(lambda api: getattr(api, kind)(filters=self._ours), SLOW)
+            found = self._engine.call(lambda api: getattr(api, kind)(filters=self._ours))
         return {item.get("Spec", item)["Name"]: item for item in found}
 
     def create(self, kind: Kind, spec: Mapping[str, Any], image: str | None = None) -> None:
@@ -111,8 +111,8 @@ class Cluster:
         self.own_node()
         at = time.monotonic()
         with unknown_if_refused():
-            nodes = self._engine.call(lambda api: api.nodes(), SLOW)
-            tasks = self._engine.call(lambda api: api.tasks(filters=self._ours), SLOW)
+            nodes = self._engine.call(lambda api: api.nodes())
+            tasks = self._engine.call(lambda api: api.tasks(filters=self._ours))
         view = View(at, {node["ID"]: _node(node) for node in nodes}, {})
         for task in sorted(tasks, key=lambda task: str(task["CreatedAt"])):
             status = task["Status"]

@@ -30,11 +30,11 @@ class Names(NamedTuple):
     instance: str
 
     def of(self, part: str | int) -> str:
-        return f"kanban-{self.instance}-{part}"
+        return sandbox.object_name(self.instance, part)
 
     @property
     def labels(self) -> dict[str, str]:
-        return {f"{LABEL}.board": self.paths.slug, f"{LABEL}.instance": self.instance}
+        return sandbox.board_labels(self.paths, self.instance)
 
     @property
     def host(self) -> sandbox.Host:
@@ -81,11 +81,11 @@ def order(launch: Launch, names: Names, image: Image) -> dict[str, Any]:
 
 def payload(launch: Launch) -> tuple[list[archive.Part], set[str]]:
     """What a local container would have mounted, and the names in it to leave out."""
-    places = {source: _inside(sandbox.WORKSPACES / place) for source, place in launch.borrowed if source.is_dir()}
+    places = [(source, _inside(sandbox.WORKSPACES / place)) for source, place in launch.borrowed if source.is_dir()]
     parts = [
         archive.Part(str(launch.folder.inputs), _inside(sandbox.INPUTS), writable=False),
         archive.Part(str(launch.workspace), _inside(sandbox.WORKSPACES / launch.card.id), not launch.read_only),
-        *(archive.Part(str(source), place, writable=False) for source, place in places.items()),
+        *(archive.Part(str(source), place, writable=False) for source, place in places),
         *([archive.Part(str(launch.home), _inside(sandbox.HOME))] if launch.home else []),
     ]
     return parts, {_inside(sandbox.WORKSPACES / place) for source, place in launch.borrowed if not source.is_dir()}
@@ -196,9 +196,8 @@ def _volume(target: str) -> dict[str, Any]:
 
 def _shared_volume(names: Names) -> dict[str, Any]:
     """In memory, so that it empties when a node's link and jobs have all gone."""
-    tmpfs = {"type": "tmpfs", "device": "tmpfs", "o": f"nosuid,size=256m,mode=755,uid={_LINK_ID},gid={_LINK_ID}"}
-    options = {"NoCopy": True, "Labels": names.labels, "DriverConfig": {"Name": "local", "Options": tmpfs}}
-    return {"Type": "volume", "Source": names.of("shared"), "Target": toolbox.SHARED, "VolumeOptions": options}
+    settings = f"nosuid,size=256m,mode=755,uid={_LINK_ID},gid={_LINK_ID}"
+    return sandbox.volume_in_memory(names.of("shared"), toolbox.SHARED, settings, names.labels)
 
 
 def _inside(path: str | PurePosixPath) -> str:

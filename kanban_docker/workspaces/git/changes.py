@@ -1,10 +1,11 @@
 """What a card's commits change."""
 
 from contextlib import suppress
-from typing import IO
+from typing import IO, Literal
 
 from kanban_docker.workspaces.git.repository import MergeConflict, Repository
 
+Form = Literal["patch", "stat", "binary"]  # The last is a patch that carries binary files too.
 # The operator's config must neither run a program on a worker's files nor change the format.
 _DIFF = ("-c", "core.quotePath=false", "diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--find-renames")
 
@@ -25,5 +26,5 @@ def files(source: Repository, since: str, head: str) -> list[str]:
     return listing.decode(errors="replace").split("\0")[:-1]
 
 
-def write_patch(source: Repository, since: str, head: str, target: IO[bytes], *, stat: bool = False) -> None:
-    source.run(*_DIFF, "--stat" if stat else "--patch", since, head, stdout=target)
+def write_patch(source: Repository, since: str, head: str, target: IO[bytes], *, form: Form = "patch") -> None:
+    source.run(*_DIFF, f"--{form}", since, head, stdout=target)

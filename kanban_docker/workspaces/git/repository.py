@@ -18,7 +18,7 @@ _KEPT_VARIABLES = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_AUTHOR", "GIT_COMMI
 
 
 class GitError(Invalid):
-    pass
+    exit_status = 1  # The arguments were not at fault.
 
 
 class MergeConflict(Conflict):
