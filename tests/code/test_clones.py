@@ -378,3 +378,38 @@ def test_a_repository_that_a_worker_could_have_made_needs_the_operators_word(kan
     kanban.drain()
 
     assert "workers have been able to write there" in kanban.json("why", card)["cause"]
+
+
+def test_a_raw_diff_applies_with_its_binary_files(kanban, repo, tmp_path):
+    kanban.configure(coder=repo.lane())
+    card = kanban.add(r"printf 'a\0b' > blob; echo two >> app.txt", "coder")
+    kanban.drain()
+    (tmp_path / "patch").write_text(kanban.run("diff", card, "--raw").stdout)
+    repo.git("apply", tmp_path / "patch")
+
+    assert [(repo.path / name).read_bytes() for name in ("blob", "app.txt")] == [b"a\0b", b"one\ntwo\n"]
+
+
+def test_a_branch_that_is_in_the_way_of_a_cards_own_is_named(kanban, repo):
+    repo.git("branch", "kanban")
+    kanban.configure(coder=repo.lane())
+    card = kanban.add("echo two >> app.txt", "coder")
+    kanban.drain()
+    assert "'refs/heads/kanban' exists" in kanban.json("why", card)["cause"]
+
+    repo.git("branch", "-m", "kanban", "other")
+    kanban.run("unblock", card)
+    kanban.drain()
+    assert repo.show(f"kanban/{card}", "app.txt") == "one\ntwo"
+
+
+def test_gc_goes_on_past_a_repository_that_is_broken(kanban, repo):
+    kanban.configure(coder=repo.lane())
+    card = kanban.add("echo two >> app.txt", "coder")
+    kanban.drain()
+    kanban.run("archive", card)
+    kanban.run("archive", "--rm", card)
+    (repo.path / ".git").rename(repo.path / "no-longer-git")
+    kanban.run("gc")
+
+    assert not kanban.workspace(card).exists()

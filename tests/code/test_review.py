@@ -291,3 +291,14 @@ def test_a_person_can_judge_a_card_whose_reviewer_cannot_start(kanban, repo):
 
     kanban.run("review", "approve", card)
     assert kanban.card(card).status == "done"
+
+
+def test_completing_a_card_during_its_check_keeps_the_workers_handoff(kanban, repo):
+    kanban.configure(coder=repo.lane(check="sleep 300"))
+    card = kanban.add(f"{ANOTHER_LINE}; echo the answer is 42", "coder")
+    kanban.serve()
+    wait_for(lambda: steps(kanban, card) == ["work completed", "check None"], lambda: kanban.describe(card))
+    kanban.run("complete", card)
+
+    assert steps(kanban, card) == ["work completed", "check reclaimed"]
+    assert "the answer is 42" in kanban.run("context", kanban.add(lane=None, parents=[card])).stdout

@@ -97,3 +97,11 @@ def test_only_a_workers_own_cards_can_be_linked(operator, claim):
     assert ask("links", parent=made, child=stranger).status_code == 403
     assert "cycle" in ask("links", parent=made, child=own).json()["error"]
     assert (operator.whole(stranger).parents, operator.whole(stranger).children) == ([], [])
+
+
+def test_a_workers_card_cannot_outlast_an_agent_lanes_default_time_limit(operator, claim):
+    operator.add(lane="planner")
+    ask = claim(planner={**PULL, "may_assign": ["coder"]}, coder={"agent": "codex"})()
+    made = ask("cards", title="x", assignee="coder", max_runtime_seconds=10**9).json()["id"]
+
+    assert operator.card(made).max_runtime_seconds == 3600

@@ -2,11 +2,13 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 
 import pytest
 
+from kanban_docker.board import claims
 from kanban_docker.runtimes.process.tree import Identity
 from tests.support.lanes import LANES, is_running, verdict, written
 from tests.support.operator import HOLD
@@ -143,3 +145,25 @@ def test_without_hermes_its_lane_waits_and_says_why(operator, tmp_path):
     assert "not on PATH" in operator.json("why", card)["cause"]
     assert "not on PATH" in operator.run("doctor", status=None).stdout
     assert operator.runs(card) == []
+
+
+def test_a_verdict_given_through_the_cli_is_checked_and_masked(operator):
+    operator.env["KEY"] = "hunter2-made-up"
+    operator.configure(local={**LANES["process"], "secrets": ["KEY"]})
+    complete = f"{shlex.join(operator.command('complete'))} $HERMES_KANBAN_TASK"
+    card = operator.add(f"""{complete} --metadata '{{"a": NaN}}' || {complete} --summary "said $KEY" """, "local")
+    operator.drain()
+
+    assert [(run.outcome, run.summary) for run in operator.runs(card)] == [("completed", "said ***")]
+    assert "not plain JSON" in operator.log(card)
+    assert "hunter2" not in claims.get(operator.board, 1).verdict
+
+
+def test_the_dispatcher_and_a_worker_get_by_in_a_folder_that_is_gone(operator, tmp_path):
+    leave = "mkdir gone; cd gone; rmdir ../gone;"
+    operator.configure(local=LANES["process"])
+    card = operator.add(f"{leave} kanban comment hello; kanban complete", "local")
+    operator.prefix = ["sh", "-c", f'cd "$0"; {leave} exec "$@"', tmp_path]
+    operator.drain()
+
+    assert (operator.outcomes(card), operator.whole(card).comments[0].body) == (["completed"], "hello")

@@ -160,3 +160,16 @@ def test_mistaken_addresses_and_lanes_are_explained(operator, token, tmp_path):
     assert "cannot load" in operator.refused("serve", "--listen", "127.0.0.1:0", "--tls-cert", tmp_path / "none.pem")
     assert "Did you mean 'remote'?" in operator.refused("token", "create", "remoet")
     assert "no token with that id" in operator.refused("token", "revoke", "nothing")
+
+
+def test_work_that_the_board_cannot_see_needs_a_new_review_after_each_run(operator, token, url):
+    operator.configure(remote={**PULL, "reviewer": "human"})
+    card = operator.add(lane="remote")
+    for summary in ("first", "something else"):
+        run_token = call(url, token, "claims?wait=30").json()["token"]
+        call(url, run_token, "verdict", {"outcome": "complete", "summary": summary})
+        wait_for(lambda: operator.card(card).status != "running")
+        assert operator.whole(card).awaiting_review
+        operator.run("review", "approve", card, *(["--follow-up", "go on"] if summary == "first" else []))
+
+    assert operator.card(card).status == "done"

@@ -58,3 +58,22 @@ def test_a_card_on_a_lane_with_no_hosts_can_be_granted_one_even_with_only_sh(kan
         kanban.drain()
 
     assert (kanban.outcomes(card), kanban.containers()) == (["crashed", "completed"], [])
+
+
+def test_a_host_that_setup_is_refused_is_put_down_to_setup_hosts(kanban):
+    with Index() as allowed, Index() as other:
+        lane = {**SCRIPT, "image": IMAGE, "setup": f"curl --fail {other.address}", "setup_hosts": [allowed.address]}
+        kanban.configure({"deferral_limit": 1}, py=lane)
+        card = kanban.add(lane="py")
+        kanban.drain()
+    assert f"refused {other.address}, which is not in setup_hosts" in kanban.json("why", card)["cause"]
+
+
+def test_a_proxy_setting_that_cannot_work_holds_only_the_lanes_that_need_it(kanban):
+    kanban.env |= dict.fromkeys(("https_proxy", "HTTPS_PROXY"), "socks5://127.0.0.1:1")
+    kanban.configure(online={**SH, "allow_hosts": []}, sh=SH)
+    waiting, other = kanban.add(lane="online"), kanban.add()
+    kanban.drain()
+
+    assert (kanban.outcomes(waiting), kanban.outcomes(other)) == ([], ["completed"])
+    assert "HTTPS_PROXY is not an HTTP proxy" in kanban.json("why", waiting)["cause"]

@@ -189,3 +189,9 @@ def test_a_body_file_saved_on_windows_or_piped_is_read_as_written(operator, tmp_
     assert operator.json("create", "x", "--body-file", "-", input="piped")["body"] == "piped"
     assert "'-' is empty" in operator.run("create", "x", "--body-file", "-", input="").stderr
     assert "Save it as UTF-8" in operator.refused("create", "x", "--body-file", tmp_path / "wide.md")
+
+
+def test_a_lanes_command_is_kept_word_for_word(operator):
+    operator.run("lanes", "add", "tool", "--", "program", "--ids", "1", "2")
+
+    assert {lane["name"]: lane["command"] for lane in operator.json("lanes")}["tool"] == ["program", "--ids", "1", "2"]

@@ -120,3 +120,10 @@ def test_the_list_can_be_narrowed(desk):
 
 def test_the_token_of_a_lane_gets_no_tools():
     assert post("tools/list", {}, claim=None).status_code == 403
+
+
+def test_cards_are_listed_by_tenant_and_by_a_lane_in_any_case(desk):
+    desk.role = "orchestrator"
+    desk.cards.return_value = {"tasks": [{"assignee": "a", "tenant": "acme"}, {"assignee": "a", "tenant": None}]}
+
+    assert len(json.loads(call("list", assignee="A", tenant="acme")[1])["tasks"]) == 1

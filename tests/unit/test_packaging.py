@@ -67,6 +67,8 @@ def test_an_installation_and_a_checkout_agree_on_the_built_in_images(site, tmp_p
     assert compileall.compile_dir(installed, quiet=1)  # As pip does.
 
     assert images._fingerprint(installed) == images._fingerprint(ROOT / "images" / "reviewer")
+    (installed / "review.py").chmod(0o755)  # An image keeps modes, so this is a change.
+    assert images._fingerprint(installed) != images._fingerprint(ROOT / "images" / "reviewer")
 
 
 def test_the_metadata_and_the_changelog_name_this_version(site):
