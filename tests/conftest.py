@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.engine import FaultyEngine, connect
+from tests.support.loopback import reserved_port
 from tests.support.operator import Operator
 from tests.support.repos import Repo
 
@@ -52,6 +53,13 @@ def faults(kanban):
     with FaultyEngine() as relay:
         kanban.env["DOCKER_HOST"] = relay.url
         yield relay
+
+
+@pytest.fixture
+def port():
+    """For a server that starts late or is restarted, while other tests take ports."""
+    with reserved_port() as port:
+        yield port
 
 
 @pytest.fixture

@@ -136,11 +136,11 @@ def test_a_card_is_stopped_reassigned_blocked_unblocked_and_given_a_host(page, k
     expect(page.locator("#toast")).to_have_text("The comment is empty. Give it some text.")
 
 
-def test_the_board_follows_changes_filters_and_outlives_a_restart(page, operator):
+def test_the_board_follows_changes_filters_and_outlives_a_restart(page, operator, port):
     operator.configure({"stranded_threshold": "1ms"}, idle=IDLE, other=IDLE)
     first = operator.add(lane="idle", title="Pay by card")
     second = operator.add(lane="other", title="Send 100% of receipts", parents=[first])
-    dispatcher, url = listen(operator)
+    dispatcher, url = listen(operator, port=port)
     sign_in(page, operator)
     expect(page.locator("#attention")).to_contain_text("No service has claimed it")
 
@@ -160,7 +160,7 @@ def test_the_board_follows_changes_filters_and_outlives_a_restart(page, operator
     operator.kill(dispatcher)
     expect(page.locator("#offline")).to_be_visible()
     operator.add(lane="idle", title="Made meanwhile")
-    listen(operator, port=url.rpartition(":")[2])
+    listen(operator, port=port)
     expect(page.locator("#column-ready")).to_contain_text("Made meanwhile")
     expect(page.locator("#offline")).to_be_hidden()
 

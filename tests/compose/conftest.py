@@ -1,6 +1,5 @@
 import fcntl
 import os
-import socket
 import subprocess
 import zlib
 from pathlib import Path
@@ -59,10 +58,8 @@ class Stack(DockerCompose):
 
 
 @pytest.fixture
-def stack(docker_command, base_image, engine, tmp_path, monkeypatch):
+def stack(docker_command, base_image, engine, tmp_path, monkeypatch, port):
     """Built, and not yet up. Its home does not exist."""
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
     # Under root, someone else: only then is there anything to get wrong about owners.
     user = (os.getuid(), os.getgid()) if os.getuid() else (4321, 4321)
     settings = {

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import socket
 import uuid
 from contextlib import suppress
 
@@ -22,9 +21,8 @@ USERS = "ci:$2b$05$abcdefghijklmnopqrstuuJgtjjEyKgAjLKfyMzQrXVWZG2QMxka."
 
 
 @pytest.fixture
-def registry(engine):
-    with socket.create_server(("127.0.0.1", 0)) as placeholder:
-        address = f"127.0.0.1:{placeholder.getsockname()[1]}"
+def registry(engine, port):
+    address = f"127.0.0.1:{port}"
     script = (
         f'echo "{REGISTRY_CONFIG % address}" > /tmp/config; echo "$USERS" > /tmp/users; exec registry serve /tmp/config'
     )

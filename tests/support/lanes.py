@@ -8,12 +8,13 @@ import signal
 import subprocess
 import sys
 import zipfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import httpx
 import psutil
 
+from tests.support.loopback import reserved_port
 from tests.support.operator import SCRIPT, SH_IMAGE
 from tests.support.waiting import wait_for
 
@@ -100,11 +101,12 @@ class LaneUnderTest:
     def __init__(self, operator, kind, keys):
         self.operator, self.kind, self._keys = operator, kind, keys
         self.lives_by_heartbeat = kind in ("pull", "plugin-without-pid")
-        self._service = None
+        self._service, self._held = None, ExitStack()
+        self._port = self._held.enter_context(reserved_port())
 
     def serve(self, dispatcher=None, **keys):
         self.operator.configure(dispatcher, work={**self._keys, **keys})
-        self._dispatcher, self.url = listen(self.operator)
+        self._dispatcher, self.url = listen(self.operator, port=self._port)
         if self.kind == "pull":
             token = self.operator.json("token", "create", "work")["token"]
             command = [sys.executable, "-I", PULL_WORKER, self.url, token, self.operator.paths.workspaces]
@@ -114,7 +116,7 @@ class LaneUnderTest:
         self.operator.kill(self._dispatcher)
 
     def restart_dispatcher(self):
-        self._dispatcher, _ = listen(self.operator, port=self.url.rpartition(":")[2])
+        self._dispatcher, _ = listen(self.operator, port=self._port)
 
     def add(self, body, **fields):
         return self.operator.add(body, "work", **fields)
@@ -127,3 +129,4 @@ class LaneUnderTest:
             with suppress(ProcessLookupError):
                 os.killpg(self._service.pid, signal.SIGKILL)
             self._service.wait()
+        self._held.close()

@@ -53,15 +53,24 @@ def dead_port():
 
 
 @contextmanager
+def reserved_port():
+    """A server that names this port can listen on it, but Linux gives it to nobody who asks for any port."""
+    with socket.socket() as reserved:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        yield reserved.getsockname()[1]
+
+
+@contextmanager
 def relaying(path):
-    with dead_port() as port:
+    with reserved_port() as port:
         command = [sys.executable, "-IS", relay.__file__, f"{port}={path.name}"]
-    with subprocess.Popen(command, cwd=path.parent, stdout=subprocess.PIPE) as process:
-        try:
-            assert process.stdout.readline() == b"ready\n"
-            yield SimpleNamespace(port=port, process=process)
-        finally:
-            process.terminate()
+        with subprocess.Popen(command, cwd=path.parent, stdout=subprocess.PIPE) as process:
+            try:
+                assert process.stdout.readline() == b"ready\n"
+                yield SimpleNamespace(port=port, process=process)
+            finally:
+                process.terminate()
 
 
 def make_certificate(folder: Path):
