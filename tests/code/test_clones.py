@@ -42,18 +42,22 @@ def test_commits_and_uncommitted_edits_reach_the_branch_and_the_checkout_is_unto
 
 
 @pytest.mark.parametrize(
-    ("ending", "outcome"), [("exit 1", "crashed"), ("sleep 600", "timed_out"), ("kanban block stuck", "blocked")]
+    ("ending", "outcome"), [("exit 1", "crashed"), (HOLD, "timed_out"), ("kanban block stuck", "blocked")]
 )
 def test_work_is_saved_however_the_run_ends_and_a_retry_carries_on(kanban, repo, ending, outcome):
-    kanban.configure({"failure_limit": 1}, coder=repo.lane(max_runtime="4s"))
+    kanban.configure({"failure_limit": 1}, coder=repo.lane(max_runtime="1h"))
     card = kanban.add(
         f"if [ -e cache.tmp ]; then echo b >> draft; exit; fi; touch cache.tmp; echo a > draft; {ending}", "coder"
     )
-    kanban.drain()
+    kanban.serve()
+    if outcome == "timed_out":
+        kanban.wait_holding(card)
+        kanban.backdate(card, "started_at", 3600)
+    kanban.wait_status(card, "blocked")
     assert repo.show(f"kanban/{card}", "draft") == "a"
 
     kanban.run("unblock", card)
-    kanban.drain()
+    kanban.wait_status(card, "done")
     assert kanban.outcomes(card) == [outcome, "completed"]
     assert repo.show(f"kanban/{card}", "draft") == "a\nb"
 

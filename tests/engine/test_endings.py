@@ -74,7 +74,7 @@ def test_failures_in_a_row_trip_the_breaker(kanban):
 
 
 def test_kills_are_told_apart(kanban):
-    kanban.configure({"failure_limit": 1}, sh={**SH, "memory": "32m", "max_runtime": "1h"})
+    kanban.configure({"failure_limit": 1, "stop_grace": "1s"}, sh={**SH, "memory": "32m", "max_runtime": "1h"})
     hog = "sh -c 'x=x; while :; do x=$x$x; done'"
     slow = kanban.add("trap '' TERM; sleep 600", max_runtime=1)
     plain, greedy = kanban.add("exit 137"), kanban.add(hog)
@@ -89,12 +89,17 @@ def test_kills_are_told_apart(kanban):
 
 
 def test_the_time_limit_is_per_run_and_a_late_verdict_does_not_count(kanban):
-    kanban.configure(sh={**SH, "max_runtime": "2s", "command": ["sh", "/kanban/in/body"]})
+    kanban.configure(sh={**SH, "max_runtime": "1h", "command": ["sh", "/kanban/in/body"]})
     card = kanban.add(
-        f"[ -e again ] && exit 0; touch again; late() {{ {result(outcome='complete')} exit 0; }}\ntrap late TERM; sleep 600 & wait"
+        f"[ -e holding ] && exit 0; late() {{ {result(outcome='complete')} exit 0; }}\ntrap late TERM; {HOLD}"
     )
-    kanban.drain()
+    kanban.serve()
+    kanban.wait_holding(card)
+    with kanban.board.write():
+        kanban.board.update("tasks", {"id": card}, started_at=kanban.card(card).started_at - 3600)
+    kanban.backdate(card, "started_at", 3600)
 
+    kanban.wait_status(card, "done")
     assert kanban.outcomes(card) == ["timed_out", "completed"]
     assert kanban.runs(card)[0].exit_code == 0
 
@@ -123,9 +128,10 @@ def test_an_expired_claim_with_no_worker_is_reclaimed(kanban):
 
 @pytest.mark.parametrize("verdict", ["kanban complete --summary early\n", result(outcome="complete", summary="early")])
 def test_a_worker_that_lingers_after_its_verdict_is_stopped_before_the_card_moves(kanban, verdict):
-    kanban.configure()
+    kanban.configure({"stop_grace": "1h"})
     card = kanban.add(verdict + "sleep 600", "py")
     kanban.serve()
+    kanban.backdate(card, "verdict_at", 3600)
 
     kanban.wait_status(card, "done")
     assert kanban.containers(running=True) == []

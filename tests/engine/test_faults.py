@@ -114,7 +114,7 @@ def test_a_hanging_call_holds_up_no_other_run(kanban, faults, call, image):
 
 def test_a_container_that_outlives_a_kill_keeps_its_claim_and_its_slot(kanban, faults):
     faults.rule("/kill", "swallow")
-    kanban.configure({"max_running": 1, "failure_limit": 1})
+    kanban.configure({"max_running": 1, "failure_limit": 1, "stop_grace": "1s"})
     stubborn, waiting = kanban.add("sleep 600", max_runtime=1), kanban.add()
     kanban.serve()
 
@@ -161,7 +161,7 @@ def test_a_superseded_worker_is_refused_and_never_overlaps_the_next(kanban, move
         assert len(kanban.runs(card)) == 1
 
         kanban.kill(server)
-        kanban.configure()
+        kanban.configure({"stop_grace": "1s"})
         kanban.drain()
 
     assert (kanban.workspace(card) / "refusals").read_text().count("no longer holds") == 4

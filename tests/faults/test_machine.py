@@ -61,7 +61,7 @@ def test_a_jump_of_the_clock_neither_kills_a_worker_nor_strands_a_card(kanban, j
     kanban.run("dispatch", "--max", 0)
 
     kanban.board.clock = lambda: time.time() + jump
-    wait_for(lambda: dispatch_once(kanban.board) and kanban.card(retrying).status == "done", timeout=20)
+    wait_for(lambda: dispatch_once(kanban.board) and kanban.card(retrying).status == "done")
     assert kanban.outcomes(working) == [None]
 
 

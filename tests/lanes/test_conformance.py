@@ -67,9 +67,8 @@ def test_a_dead_worker_gives_its_card_back(lane, operator):
 
 
 def test_a_run_is_stopped_at_its_time_limit(lane, operator):
-    card = lane.add(
-        f"trap '' TERM; if [ $HERMES_KANBAN_RUN_ID = 1 ]; then {TICK} fi\n" + verdict(), max_runtime=1, max_retries=9
-    )
+    # On a busy machine a run may be stopped before its first tick, and then the next one ticks.
+    card = lane.add(f"trap '' TERM; if [ ! -s ticks ]; then {TICK} fi\n" + verdict(), max_runtime=1, max_retries=9)
     lane.serve({"stop_grace": "200ms"})
     operator.wait_status(card, "done")
 

@@ -21,11 +21,15 @@ CHILDREN = """
 """
 
 
-@pytest.mark.parametrize(("ending", "outcome"), [("exit 0", "completed"), ("trap '' TERM; sleep 300", "timed_out")])
+@pytest.mark.parametrize(("ending", "outcome"), [("exit 0", "completed"), (f"trap '' TERM; {HOLD}", "timed_out")])
 def test_no_process_outlives_its_run(operator, ending, outcome):
     operator.configure({"stop_grace": "200ms"}, local=LOCAL)
-    card = operator.add(CHILDREN + ending, "local", max_runtime=2, max_retries=1)
-    operator.drain()
+    card = operator.add(CHILDREN + ending, "local", max_runtime=3600, max_retries=1)
+    operator.serve()
+    if outcome == "timed_out":
+        operator.wait_holding(card)
+        operator.backdate(card, "started_at", 3600)
+    wait_for(lambda: any(operator.outcomes(card)), lambda: operator.describe(card))
 
     pids = {name: int(written(operator.workspace(card) / name)) for name in ("child", "daemon", "bare")}
     survivors = [name for name, pid in pids.items() if is_running(pid)]

@@ -9,6 +9,7 @@ import httpx
 import pytest
 from testcontainers.core.container import DockerContainer
 
+from kanban_docker.board import claims
 from kanban_docker.errors import Invalid
 from kanban_docker.gateway.listening import parse_address
 from kanban_docker.runtimes.docker.images import shipped
@@ -30,17 +31,22 @@ def url(operator, token):
 
 
 def test_a_service_in_a_container_finishes_a_card_and_loses_one_when_it_dies(kanban, token):
-    kanban.configure({"claim_ttl": "2s"}, remote=PULL)
+    kanban.configure({"claim_ttl": "1h"}, remote=PULL)
     command = ["python3", "-c", PULL_WORKER.read_text(), listen(kanban)[1], token, "/tmp"]
     with DockerContainer(shipped("worker").tag, command=command).with_kwargs(network_mode="host") as service:
         finished = kanban.add(verdict(summary="from afar"), "remote")
         kanban.wait_status(finished, "done")
         lost = kanban.add("sleep 300", "remote")
-        wait_for(lambda: kanban.kinds(lost).count("heartbeat") >= 4, lambda: kanban.describe(lost))
-        assert kanban.outcomes(lost) == [None]  # Heartbeats have carried it past its TTL.
+        first = wait_for(lambda: claims.held_on(kanban.board, lost), lambda: kanban.describe(lost))
+        wait_for(lambda: claims.get(kanban.board, first.run_id).lease_expires > first.lease_expires)
+        assert kanban.outcomes(lost) == [None]
+
+        def is_lost_after_its_lease():  # A heartbeat that was under way may renew it once more.
+            claims.amend(kanban.board, first.run_id, lease_expires=first.lease_expires - 3600)
+            return kanban.card(lost).status == "ready"
 
         service.get_wrapped_container().kill()
-        kanban.wait_status(lost, "ready")
+        wait_for(is_lost_after_its_lease, lambda: kanban.describe(lost))
 
     assert kanban.runs(finished)[0].summary == "from afar"
     assert (kanban.outcomes(lost), kanban.card(lost).consecutive_failures) == (["reclaimed"], 0)

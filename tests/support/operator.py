@@ -51,7 +51,8 @@ class Operator:
         assert "Traceback" not in self.said(), self.said()
 
     def configure(self, dispatcher=None, **lanes):
-        settings = {"retry_delay": "50ms", "stop_grace": "1s", "max_running": 8, **(dispatcher or {})}
+        # The grace also starts at a verdict, and on a busy machine a worker may need seconds to exit after that.
+        settings = {"retry_delay": "50ms", "stop_grace": "15s", "max_running": 8, **(dispatcher or {})}
         self.write_lanes(tomlkit.dumps({"dispatcher": settings, "lanes": lanes or {"sh": SH, "py": SCRIPT}}))
 
     def write_lanes(self, text):
@@ -155,6 +156,16 @@ class Operator:
 
     def release(self, task_id):
         (self.live_workspace(task_id) / "go").touch()
+
+    def backdate(self, task_id, moment, seconds):
+        """Wait for a moment of the card's run, and move it back. A short limit would race the worker instead."""
+
+        def reached():
+            claim = claims.held_on(self.board, task_id)
+            return claim and getattr(claim, moment) and claim
+
+        claim = wait_for(reached, lambda: self.describe(task_id))
+        claims.amend(self.board, claim.run_id, **{moment: getattr(claim, moment) - seconds})
 
     @property
     def label(self):

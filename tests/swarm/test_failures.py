@@ -17,7 +17,7 @@ def test_a_lost_nodes_runs_are_retried_elsewhere_and_what_it_says_later_is_refus
     dispatcher = kanban.serve()
     for card in made:
         kanban.wait_holding(card)
-    kanban.configure({"failure_limit": 1}, py=SWARM_PY)
+    kanban.configure({"failure_limit": 1, "stop_grace": "5m"}, py=SWARM_PY)
 
     with swarm.node_cut_off():
         kanban.release(made[0])

@@ -105,7 +105,8 @@ def test_an_arrow_goes_round_a_card_that_is_in_its_way(operator, board):
     assert not 0 <= passing - drawing.nodes[1].y <= drawing.node_height
 
 
-def test_a_diff_shows_exactly_what_git_wrote(repo):
+def test_a_diff_shows_exactly_what_git_wrote(repo, monkeypatch):
+    monkeypatch.setattr(patches, "_COLOURING_SECONDS", 60)
     first = repo.commit({"old name.txt": "kept\n" * 5, "a.py": "x = 1\n-- a\n"})
     repo.git("mv", "old name.txt", "new name.txt")
     repo.commit({"a.py": "\ufeffx = 2\r\n++ b/forged\ndiff --git a/b b/b\n# \u202eevil", "b/ b/c.bin": "\0"})
