@@ -258,11 +258,16 @@ def test_single_passes_give_the_outcomes_that_serve_does(kanban):
 
 def test_rival_dispatchers_keep_to_the_cap(kanban):
     kanban.configure({"max_running": 3}, sh=SH, reviewed={**SH, "on_success": "review"})
-    made = [kanban.add("sleep 0.1", "sh" if n % 4 else "reviewed") for n in range(40)]
+    made = [
+        kanban.add(HOLD if n < 3 else "sleep 0.1", "sh" if n % 4 else "reviewed", priority=int(n < 3))
+        for n in range(40)
+    ]
     with peak_running(kanban) as peak:
-        for _ in range(3):
+        for turn in range(3):
             rivals = [kanban.start("dispatch", stdout=subprocess.DEVNULL) for _ in range(2)]
             assert [rival.wait(60) for rival in rivals] == [0, 0]
+            for card in made[:3] if turn == 0 else ():  # Short runs might never reach the cap together.
+                kanban.release(card)
         kanban.serve()
         assert "already running" in kanban.refused("serve")
         assert kanban.json("dispatch")["served"]

@@ -107,9 +107,13 @@ def test_priority_decides_the_order_across_lanes(kanban):
 
 def test_a_lane_keeps_to_its_cap(kanban):
     kanban.configure(sh={**SH, "max_running": 2})
-    made = [kanban.add("sleep 0.3") for _ in range(6)]
+    made = [kanban.add(HOLD if n < 2 else "sleep 0.3") for n in range(6)]
     with peak_running(kanban) as peak:
-        kanban.drain()
+        server = kanban.serve("--until-idle")
+        for step in (kanban.wait_holding, kanban.release):  # Short runs might never overlap.
+            for card in made[:2]:
+                step(card)
+        assert server.wait(150) == 0
 
     assert peak == [2]
     assert {kanban.card(card).status for card in made} == {"done"}
