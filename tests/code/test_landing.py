@@ -110,10 +110,11 @@ def test_a_kill_while_landing_lands_once(kanban, faults, repo, victim):
     card = kanban.add("touch new", "coder")
     kanban.drain()
     repo.commit({"meanwhile": "x\n"})
-    faults.rule("-3/logs", "hang", times=1)
+    collecting = "-3/logs.*follow=0"  # A slow run is also followed, and holding that call would not stop it.
+    faults.rule(collecting, "hang", times=1)
     server = kanban.serve() if victim == "serve" else None
     landing = kanban.start("land", card, stdout=subprocess.DEVNULL)
-    wait_for(lambda: faults.count("-3/logs"))
+    wait_for(lambda: faults.count(collecting))
     assert "new" not in repo.files("main")
     (server or landing).kill()
 

@@ -32,7 +32,7 @@ def test_a_full_disk_loses_nothing_and_work_goes_on_once_there_is_room(small_dis
         kanban.wait_holding(card)
         subprocess.run(["dd", "if=/dev/zero", f"of={small_disk}/ballast", "bs=4k"], capture_output=True)
         kanban.release(card)
-        wait_for(lambda: "No space left" in kanban.said() or "full" in kanban.said(), kanban.said)
+        wait_for(lambda: "No space left" in kanban.said() or "disk is full" in kanban.said(), kanban.said)
         assert "disk" in kanban.refused("create", "x", "--body-file", "-", input="x" * 2**20)
         assert (kanban.card(card).status, server.poll()) == ("running", None)
 

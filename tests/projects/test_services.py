@@ -46,11 +46,17 @@ def test_a_database_that_starts_as_root_is_ready_limited_and_cut_off(kanban):
         ),
     ],
 )
-def test_a_service_that_does_not_start_names_its_cause_and_uses_no_attempt(kanban, lane, cause):
+def test_a_service_that_does_not_start_names_its_cause_and_uses_no_attempt(kanban, faults, lane, cause):
     kanban.configure({"failure_limit": 1, "retry_delay": "1h"}, sh=lane)
     card = kanban.add()
-    kanban.run("dispatch")
+    faults.rule("-web/logs", "hang")  # A slow start can use up the timeout before the service has said anything.
+    dispatch = kanban.start("dispatch")
+    wait_for(lambda: faults.count("-web/logs"))
+    [web] = [item["Id"] for item in kanban.containers() if item["Names"][0].endswith("-web")]
+    wait_for(lambda: kanban.engine.api.logs(web))
+    faults.resume.set()
 
+    assert dispatch.wait(60) == 0
     assert cause in kanban.run("why", card).stdout
     assert (kanban.card(card).status, kanban.card(card).consecutive_failures, kanban.containers()) == ("ready", 0, [])
 

@@ -83,9 +83,10 @@ class FaultyEngine(socketserver.ThreadingUnixStreamServer):
                 client.shutdown(socket.SHUT_RDWR)
 
     def finish_request(self, client, _):
+        self._clients.add(client)  # Before the check, or `cut` could come between the two and miss it.
         if self.is_down:
+            self._clients.discard(client)
             return
-        self._clients.add(client)
         state = {"fault": None}
         with socket.socket(socket.AF_UNIX) as upstream, suppress(OSError):
             upstream.connect(self._real)

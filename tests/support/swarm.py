@@ -95,7 +95,8 @@ class Swarm:
     def clear(self, kanban):
         api, ours = self.manager.api, {"label": kanban.label}
         for service in api.services(ours):
-            api.remove_service(service["ID"])
+            with suppress(docker.errors.NotFound):  # The dispatcher may have asked for that just before it was killed.
+                api.remove_service(service["ID"])
         for network in api.networks(filters=ours):
             with suppress(docker.errors.APIError):
                 api.remove_network(network["Id"])
