@@ -28,8 +28,16 @@ kanban complete --summary 'made {MARKUP}' --metadata '{{"note": "{MARKUP}"}}'
 """
 
 
+def button(page, name):
+    """A new page shows its buttons before the script that sends their forms has loaded."""
+    found = page.get_by_role("button", name=name, exact=True)
+    found.wait_for()
+    page.wait_for_load_state()
+    return found
+
+
 def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
+    button(page, name).click()
 
 
 def assert_markup_is_text(page):
@@ -83,7 +91,7 @@ def test_a_card_is_made_watched_sent_back_approved_and_landed(page, kanban, repo
 
     page.get_by_role("link", name="See the work").click()
     expect(page.locator(".added").last).to_contain_text("return 2")
-    page.get_by_role("button", name="Approve").dblclick(delay=150)
+    button(page, "Approve").dblclick(delay=150)
     expect(page.locator("#state")).to_have_text("ready to land")
     assert repo.files("main") == [".gitignore", "app.txt"]
     repo.commit({"moved.txt": "so that landing must check the merge\n"})
