@@ -6,6 +6,7 @@ import re
 import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -21,7 +22,15 @@ README = Path(__file__).parents[2] / "README.md"
 COMPLETE = Tool("kanban_complete", {"summary": "all done"})
 
 
+@pytest.fixture
+def one_day():
+    """Tokens are counted by the day in UTC, so let a near midnight pass first."""
+    wait_for(lambda: time.time() % 86400 < 86400 - 180, timeout=190)
+
+
 @each_agent
+@pytest.mark.usefixtures("one_day")
+@pytest.mark.timeout(func_only=True)
 def test_an_agent_edits_a_repository_and_finishes_without_ever_holding_the_key(kanban, model, repo, agent):
     kanban.configure(coder=model.lane(agent, repo=str(repo.path), instructions="Prefer short names."))
     snoop = (
@@ -180,6 +189,8 @@ def test_prose_alone_is_a_crash_and_the_next_run_is_told(kanban, model, agent):
     assert (kanban.workspace(card) / "final").exists()
 
 
+@pytest.mark.usefixtures("one_day")
+@pytest.mark.timeout(func_only=True)
 def test_token_budgets_stop_a_card_and_a_lane(kanban, model):
     kanban.configure(coder=model.lane("codex", token_budget=200, daily_token_budget=300, max_running=1))
     model.script("", *[Shell("true")] * 5, COMPLETE)

@@ -243,7 +243,12 @@ def test_a_fault_of_the_providers_after_a_200_is_reported(rig, api, event, fault
     rig.use(api=api)
     rig.answer(body := f"data: {json.dumps(event)}\n\n".encode())
     assert rig.call().content == body
-    assert rig.reports[:-1] == [("answered",), *([("provider_down", f"the reply ended in {fault}")] if fault else [])]
+    wait_for(lambda: ("answered",) in rig.reports)  # With no fault, nothing waits for it or orders it.
+    assert [report[0] for report in rig.reports].count("spent") == 1
+    assert [report for report in rig.reports if report[0] != "spent"] == [
+        ("answered",),
+        *([("provider_down", f"the reply ended in {fault}")] if fault else []),
+    ]
 
 
 def test_bodies_are_limited_parsed_and_screened(rig, monkeypatch):

@@ -38,7 +38,9 @@ def site(tmp_path_factory):
 
 
 def files_in(folder):
-    return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"}
+    # Other tests may be writing bytecode, which has another suffix until it is whole.
+    found = (path for path in folder.rglob("*") if path.parent.name != "__pycache__")
+    return {str(path.relative_to(folder)) for path in found if path.is_file()}
 
 
 def test_the_wheel_has_every_file_of_the_package_and_the_images(site):
