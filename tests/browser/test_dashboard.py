@@ -28,8 +28,16 @@ kanban complete --summary 'made {MARKUP}' --metadata '{{"note": "{MARKUP}"}}'
 """
 
 
+def button(page, name):
+    """A new page shows its buttons before the script that sends their forms has loaded."""
+    found = page.get_by_role("button", name=name, exact=True)
+    found.wait_for()
+    page.wait_for_load_state()
+    return found
+
+
 def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
+    button(page, name).click()
 
 
 def assert_markup_is_text(page):
@@ -83,7 +91,7 @@ def test_a_card_is_made_watched_sent_back_approved_and_landed(page, kanban, repo
 
     page.get_by_role("link", name="See the work").click()
     expect(page.locator(".added").last).to_contain_text("return 2")
-    page.get_by_role("button", name="Approve").dblclick(delay=150)
+    button(page, "Approve").dblclick(delay=150)
     expect(page.locator("#state")).to_have_text("ready to land")
     assert repo.files("main") == [".gitignore", "app.txt"]
     repo.commit({"moved.txt": "so that landing must check the merge\n"})
@@ -136,11 +144,11 @@ def test_a_card_is_stopped_reassigned_blocked_unblocked_and_given_a_host(page, k
     expect(page.locator("#toast")).to_have_text("The comment is empty. Give it some text.")
 
 
-def test_the_board_follows_changes_filters_and_outlives_a_restart(page, operator):
+def test_the_board_follows_changes_filters_and_outlives_a_restart(page, operator, port):
     operator.configure({"stranded_threshold": "1ms"}, idle=IDLE, other=IDLE)
     first = operator.add(lane="idle", title="Pay by card")
     second = operator.add(lane="other", title="Send 100% of receipts", parents=[first])
-    dispatcher, url = listen(operator)
+    dispatcher, url = listen(operator, port=port)
     sign_in(page, operator)
     expect(page.locator("#attention")).to_contain_text("No service has claimed it")
 
@@ -160,7 +168,7 @@ def test_the_board_follows_changes_filters_and_outlives_a_restart(page, operator
     operator.kill(dispatcher)
     expect(page.locator("#offline")).to_be_visible()
     operator.add(lane="idle", title="Made meanwhile")
-    listen(operator, port=url.rpartition(":")[2])
+    listen(operator, port=port)
     expect(page.locator("#column-ready")).to_contain_text("Made meanwhile")
     expect(page.locator("#offline")).to_be_hidden()
 

@@ -114,7 +114,7 @@ def test_a_hanging_call_holds_up_no_other_run(kanban, faults, call, image):
 
 def test_a_container_that_outlives_a_kill_keeps_its_claim_and_its_slot(kanban, faults):
     faults.rule("/kill", "swallow")
-    kanban.configure({"max_running": 1, "failure_limit": 1})
+    kanban.configure({"max_running": 1, "failure_limit": 1, "stop_grace": "1s"})
     stubborn, waiting = kanban.add("sleep 600", max_runtime=1), kanban.add()
     kanban.serve()
 
@@ -161,7 +161,7 @@ def test_a_superseded_worker_is_refused_and_never_overlaps_the_next(kanban, move
         assert len(kanban.runs(card)) == 1
 
         kanban.kill(server)
-        kanban.configure()
+        kanban.configure({"stop_grace": "1s"})
         kanban.drain()
 
     assert (kanban.workspace(card) / "refusals").read_text().count("no longer holds") == 4
@@ -258,11 +258,16 @@ def test_single_passes_give_the_outcomes_that_serve_does(kanban):
 
 def test_rival_dispatchers_keep_to_the_cap(kanban):
     kanban.configure({"max_running": 3}, sh=SH, reviewed={**SH, "on_success": "review"})
-    made = [kanban.add("sleep 0.1", "sh" if n % 4 else "reviewed") for n in range(40)]
+    made = [
+        kanban.add(HOLD if n < 3 else "sleep 0.1", "sh" if n % 4 else "reviewed", priority=int(n < 3))
+        for n in range(40)
+    ]
     with peak_running(kanban) as peak:
-        for _ in range(3):
+        for turn in range(3):
             rivals = [kanban.start("dispatch", stdout=subprocess.DEVNULL) for _ in range(2)]
             assert [rival.wait(60) for rival in rivals] == [0, 0]
+            for card in made[:3] if turn == 0 else ():  # Short runs might never reach the cap together.
+                kanban.release(card)
         kanban.serve()
         assert "already running" in kanban.refused("serve")
         assert kanban.json("dispatch")["served"]

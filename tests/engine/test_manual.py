@@ -10,7 +10,6 @@ import pytest
 
 from kanban_docker.board.store import Board
 from kanban_docker.runtimes.docker.images import shipped
-from tests.support.loopback import dead_port
 from tests.support.manual import examples, follow, following
 from tests.support.repos import steps
 
@@ -45,9 +44,8 @@ def test_the_python_examples(kanban, number, printed):
     assert follow(kanban, sys.executable, "-c", examples("python.md", "python")[number]) == printed
 
 
-def test_curl_claims_and_ends_a_pull_card(operator):
-    with dead_port() as port:
-        script = examples("lanes.md", "sh")[0].replace(":8080", f":{port}")
+def test_curl_claims_and_ends_a_pull_card(operator, port):
+    script = examples("lanes.md", "sh")[0].replace(":8080", f":{port}")
     with following(operator, script) as shell:
         assert shell.wait(120) == 0, operator.said()
         [card] = operator.json("list")
