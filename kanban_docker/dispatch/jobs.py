@@ -17,6 +17,7 @@ class Jobs:
 
     def __init__(self, finished: Callable[[], object]) -> None:
         self.errors: list[str] = []
+        self.begun = 0
         self._finished = finished
         self._threads: dict[Hashable, threading.Thread] = {}
         self._abandoned = threading.Event()
@@ -26,6 +27,7 @@ class Jobs:
 
     def start(self, key: Hashable, work: Callable[[], object]) -> None:
         if key not in self._threads:
+            self.begun += 1
             self._threads[key] = thread = threading.Thread(target=self._run, args=(key, work), daemon=True)
             thread.start()
 

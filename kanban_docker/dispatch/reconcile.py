@@ -74,19 +74,21 @@ class Dispatcher:
 
     def reconcile(self) -> float | None:
         """One pass. Return the seconds until the next is due, or None if there is nothing left to wait for."""
-        was_busy = bool(self.jobs.busy())
+        jobs_before, was_busy = self.jobs.begun, bool(self.jobs.busy())
         self.readiness.resumes_at = 0
         self.tidy_board()
         held = self.tend_runs()
-        started = self.start_cards()
+        retry = queue.next_retry(self.board, self._own_lanes())  # First, or one that comes due meanwhile is missed.
+        self.start_cards()
         self.publish()
         self.passes += 1
-        now = self.board.clock()
-        retry = queue.next_retry(self.board, self._own_lanes()) or self.readiness.resumes_at
-        looks = [self.supervisor.next_look(claim) for claim in held]
-        if not (was_busy or started or retry or self.jobs.busy() or any(claim.runtime != "manual" for claim in held)):
+        now, retry = self.board.clock(), retry or self.readiness.resumes_at
+        if not (
+            was_busy or self.jobs.begun != jobs_before or retry or any(claim.runtime != "manual" for claim in held)
+        ):
             return None
-        return min([BUSY_TICK, *(due - now for due in (retry or 0, *looks) if due > now)])
+        looks = (due - now for due in map(self.supervisor.next_look, held) if due > now)
+        return min(BUSY_TICK, max(retry - now, 0) if retry else BUSY_TICK, *looks)
 
     def tidy_board(self) -> int:
         """Catch up with what other programs wrote. Return how many cards that promoted."""

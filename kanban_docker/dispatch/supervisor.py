@@ -181,12 +181,12 @@ class Supervisor:
         return "timed_out" if now >= claim.deadline else None
 
     def _stop(self, claim: Claim, reason: StopReason) -> Worker | None:
-        runtime = self._runtimes[claim.runtime]
+        runtime, grace_left = self._runtimes[claim.runtime], self._lanes.current.dispatcher.stop_grace
         if claim.stop_at is None:
             log.info("%s run %d is being stopped: %s", claim.task_id, claim.run_id, reason.replace("_", " "))
-            claim = claims.amend(self._board, claim.run_id, stop_reason=reason, stop_at=self._board.clock())
-        grace = self._lanes.current.dispatcher.stop_grace
-        grace_left = min(grace, (claim.stop_at or 0) + grace - self._board.clock())
+            claims.amend(self._board, claim.run_id, stop_reason=reason, stop_at=self._board.clock())
+        else:
+            grace_left -= max(self._board.clock() - claim.stop_at, 0)
         for force, patience in ((False, grace_left), (True, _WAIT_AFTER_KILL)):
             if patience <= 0:
                 continue

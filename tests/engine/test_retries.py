@@ -2,6 +2,7 @@
 
 import itertools
 
+from kanban_docker.board import cards
 from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.lanes.loader import LiveConfig
 from tests.support.engine import peak_running
@@ -128,3 +129,15 @@ def test_a_card_that_keeps_making_itself_parents_is_bounded(kanban):
 
     assert kanban.outcomes(card) == ["blocked"] * 2  # Whether or not a parent was done before the card began to wait.
     assert "gave up after 2 tries" in kanban.json("why", card)["cause"]
+
+
+def test_a_backoff_that_ends_during_a_pass_calls_for_another_at_once(operator, board):
+    operator.configure(local={"runtime": "process", "command": "true"})
+    card, due = operator.add(lane="local"), board.clock() + 3600
+    with board.write():
+        cards.set_extras(board, card, not_before=due)
+    dispatcher = Dispatcher(board, LiveConfig(operator.home), serving=True)
+    dispatcher.publish = lambda: setattr(board, "clock", lambda: due + 1)
+
+    assert dispatcher.reconcile() == 0
+    dispatcher.close(1)

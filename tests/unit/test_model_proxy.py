@@ -208,6 +208,24 @@ def test_hanging_up_early_dodges_neither_the_budget_nor_the_limit(rig, release, 
     wait_for(lambda: ("spent", Tokens(3, 4)) in rig.reports)
 
 
+def test_usage_is_recorded_before_the_agent_sees_it_and_what_follows_is_added(rig):
+    def script(handler):
+        handler.start()
+        handler.chunk(b"data: " + USAGE + b"\n\n")
+        seen.wait(60)
+        handler.chunk(b"data: " + USAGE.replace(b"4", b"9") + b"\n\n")
+        handler.chunk(b"")
+
+    rig.provider.script, seen = script, threading.Event()
+    with rig.client.stream("POST", PATHS["messages"], json={}) as reply:
+        chunks = reply.iter_raw()
+        assert b"usage" in next(chunks)
+        assert ("spent", Tokens(3, 4)) in rig.reports
+        seen.set()
+        list(chunks)
+    assert [report[1] for report in rig.reports if report[0] == "spent"] == [Tokens(3, 4), Tokens(0, 5)]
+
+
 def test_closing_records_what_open_calls_cost(rig, release):
     with rig.client.stream("POST", PATHS["messages"], json={}):
         wait_for(lambda: rig.reports)
@@ -242,7 +260,7 @@ def test_a_broken_stream_is_broken_for_the_agent_too(rig):
 def test_a_fault_of_the_providers_after_a_200_is_reported(rig, api, event, fault):
     rig.use(api=api)
     rig.answer(body := f"data: {json.dumps(event)}\n\n".encode())
-    assert rig.call().content == body
+    assert rig.call(body={"model": "any"}).content == body
     wait_for(lambda: ("answered",) in rig.reports)  # With no fault, nothing waits for it or orders it.
     assert [report[0] for report in rig.reports].count("spent") == 1
     assert [report for report in rig.reports if report[0] != "spent"] == [

@@ -15,12 +15,13 @@ IDLE = {"runtime": "pull"}
 @pytest.fixture
 def chat(operator):
     def answer(handler):
-        status = server.status
+        status = 503 if handler.path in server.down else server.status
         server.calls.append((status, json.loads(server.requests[-1].body)))
         handler.reply(status=status)
 
     with web_server() as server:
         server.calls, server.status, server.script = [], 200, answer
+        server.down = set()
         server.accepted = lambda: [message["kanban"]["task_id"] for status, message in server.calls if status == 200]
         operator.env["KANBAN_WEBHOOK_URL"] = f"{server.url}/made-up-secret"
         operator.configure(idle=IDLE)
@@ -49,12 +50,13 @@ def test_only_new_needs_are_told_and_a_workers_words_stay_text(operator, chat):
 def test_notices_outlive_an_outage_and_a_kill_and_are_not_repeated(operator, chat):
     dispatcher, told = operator.serve(), blocked(operator)
     wait_for(chat.accepted, operator.said)
-    chat.status = 503
+    chat.down.add("/made-up-secret")  # For good, since a call may outlive the dispatcher that made it.
     pending = blocked(operator)
     wait_for(lambda: len(chat.calls) >= 3, operator.said)
     operator.kill(dispatcher)
     lifecycle.unblock(operator.board, blocked(operator, "answered before anyone could be told"))
-    meanwhile, chat.status = blocked(operator), 200
+    meanwhile = blocked(operator)
+    operator.env["KANBAN_WEBHOOK_URL"] += "-mended"
     operator.serve()
 
     wait_for(lambda: meanwhile in chat.accepted(), operator.said)

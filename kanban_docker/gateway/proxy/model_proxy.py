@@ -129,6 +129,7 @@ class ModelProxy:
         """Reads to the end even if the agent has hung up, because the usage comes last."""
         head = [(name.encode(), value.encode()) for name, value in _safe_headers(reply, route).items()]
         answered: Awaitable[None] | None = None
+        recorded = Tokens()
         try:
             async with asyncio.timeout(LONGEST_STREAM):
                 await send({"type": "http.response.start", "status": reply.status_code, "headers": head})
@@ -137,6 +138,8 @@ class ModelProxy:
                     if meter and (fault := meter.feed(chunk)):
                         await answered
                         await self._provider_down(token, route, f"the reply ended in {fault}")
+                    if meter and meter.has_usage and not any(recorded):  # Before the agent can make its next call
+                        await self._reports.send(self._policy.spent, token, recorded := meter.so_far())
                     with suppress(OSError):
                         await send({"type": "http.response.body", "body": chunk, "more_body": True})
         except (httpx.HTTPError, OSError) as error:
@@ -145,8 +148,8 @@ class ModelProxy:
             await self._provider_down(token, route, f"the reply broke off ({_cause(error)})")
             return  # Left unfinished, so that the agent cannot take half a reply for a whole one.
         finally:
-            if meter:
-                await self._reports.send(self._policy.spent, token, meter.finish())
+            if meter and any(rest := meter.finish().beyond(recorded)):
+                await self._reports.send(self._policy.spent, token, rest)
         await send({"type": "http.response.body"})
 
     async def _failure(self, token: str, route: ModelRoute, reply: httpx.Response) -> Response:

@@ -20,6 +20,9 @@ class Tokens(NamedTuple):
     output: int = 0
     cached: int = 0
 
+    def beyond(self, earlier: "Tokens") -> "Tokens":
+        return Tokens(*(max(0, now - before) for now, before in zip(self, earlier, strict=True)))
+
 
 class Meter:
     """Takes one reply, streamed or plain, cut anywhere."""
@@ -29,7 +32,7 @@ class Meter:
         self._pending = bytearray()
         self._is_plain: bool | None = None
         self._counts: dict[str, int] = {}
-        self._is_final = False
+        self.has_usage = False
         self._written = 0
         self._fault: str | None = None
 
@@ -48,12 +51,15 @@ class Meter:
     def finish(self) -> Tokens:
         """A reply that broke off, or that names no usage, is estimated from its size: it must not be free."""
         self._read_pending()
+        return self.so_far()
+
+    def so_far(self) -> Tokens:
         fresh, output, cached = (self._counts.get(name, 0) for name in ("input", "output", "cached"))
         if self._api == "messages":
             fresh += self._counts.get("cache_writes", 0)
         else:
             fresh = max(0, fresh - cached)
-        if self._is_final:
+        if self.has_usage:
             return Tokens(fresh, output, cached)
         fresh = fresh if fresh or cached else self._request_size // _BYTES_PER_TOKEN
         return Tokens(fresh, max(output, self._written // _BYTES_PER_TOKEN), cached)
@@ -76,7 +82,7 @@ class Meter:
         counts = _counts(self._api, usage)
         for name, count in counts.items():  # Each report is a running total, and may leave fields out.
             self._counts[name] = max(count, self._counts.get(name, 0))
-        self._is_final |= any(counts.values()) and _at(event, "type") != "message_start"
+        self.has_usage |= any(counts.values()) and _at(event, "type") != "message_start"
 
 
 def _fault(event: Any) -> str | None:

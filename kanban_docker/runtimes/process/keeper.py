@@ -127,6 +127,8 @@ def main() -> None:
         if (result := Path(os.environ["KANBAN_RESULT"])).is_file() and not result.is_symlink():
             result.write_bytes(masker.data(result.read_bytes()))
         records.write("exit", **ending)
+    else:
+        records.write("spooled")
 
 
 if __name__ == "__main__":

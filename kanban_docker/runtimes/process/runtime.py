@@ -156,7 +156,8 @@ class ProcessRuntime:
             return "exited"
         if (records.read("worker") or {}).get("unseen"):
             # With no PID, what is found here can still be held to its limits. Finding nothing proves nothing.
-            return "alive" if self._working(records) else "unseen"
+            is_spooling = is_kept and records.read("spooled") is None
+            return "alive" if is_spooling or self._working(records) else "unseen"
         return "alive" if is_kept or self._members(records) else "exited"
 
     def _members(self, records: Records) -> set[psutil.Process]:
