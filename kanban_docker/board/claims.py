@@ -120,6 +120,7 @@ def take_step(board: Board, task_id: str, terms: Terms) -> Claim:
 def between_steps(board: Board, task_id: str) -> None:
     """The card's run has ended, but the card is not let go."""
     board.update("tasks", {"id": task_id}, current_run_id=None, consecutive_failures=0, last_failure_error=None)
+    board.update("kd_cards", {"task_id": task_id}, deferrals=0)
 
 
 def _open_run(board: Board, task_id: str, terms: Terms) -> Claim:

@@ -159,7 +159,7 @@ def _end_run(
 ) -> int | None:
     """End the open run. With none open, a run of no length keeps the handoff where readers look for it."""
     run_id = card.current_run_id
-    if run_id is not None and runs.is_step(board, run_id):
+    if run_id is not None and outcome == "completed" and runs.is_step(board, run_id):
         run_id = None  # A check or a review does not speak for the card. The move cancels it.
     if run_id is None and (summary or metadata):
         run_id = runs.begin(board, card.id, card.assignee)

@@ -67,7 +67,7 @@ def serve(
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 2**16) if most > 0 else 2**13, most))
     if webhook_url := os.environ.get("KANBAN_WEBHOOK_URL", "").strip():
         from kanban_docker.gateway.webhook import notifying  # Before the gateway's threads load the same packages
-    board = common.open_board(ctx, make_home=True)
+    board = common.open_board(ctx, make_home=not until_idle)
     with serving(board) as server, ExitStack() as stack:
         front = hosting.front(server.dispatcher, address and address.host, public_url)
         url = stack.enter_context(listening(server.dispatcher, address, front))

@@ -101,6 +101,6 @@ def run(
     print_reason(explain(board, task_id))
     if not any(each.outcome in ("approved", "changes_requested", "blocked") for each in reviews):
         raise KanbanError(
-            "no reviewer gave a verdict. One must run `kanban approve` or `kanban request-changes REASON`, or write "
-            f"$KANBAN_RESULT. See `kanban-docker log {task_id}`."
+            "no reviewer gave a verdict. One must run `kanban approve` or `kanban request-changes REASON`, which "
+            f"need python3 in its image, or write $KANBAN_RESULT. See `kanban-docker log {task_id}`."
         )

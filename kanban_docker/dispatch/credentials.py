@@ -6,7 +6,7 @@ import os
 import re
 from typing import Literal
 
-from kanban_docker.board import claims
+from kanban_docker.board import claims, deliveries
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.errors import NotFound
@@ -57,7 +57,10 @@ class Credentials:
         # An adopted worker has the values of the dispatcher that started it, which may not be ours.
         worker = self._runtimes[claim.runtime].inspect(claim.run_id) if lane.secrets else None
         sources = (os.environ, worker.environment if worker else {})
-        values = [source.get(name, "") for name in lane.secrets for source in sources]
+        # A check or a reviewer may print what the worker left in its files.
+        delivery = deliveries.find(self._board, claim.task_id) if claim.step else None
+        names = [*lane.secrets, *(Lane.model_validate_json(delivery.terms).secrets if delivery else ())]
+        values = [source.get(name, "") for name in names for source in sources]
         masker = Masker([self.token(claim), self.token(claim, "egress"), *values])
         if claim.held:
             self._maskers[claim.run_id] = masker

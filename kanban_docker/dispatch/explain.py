@@ -59,11 +59,9 @@ def explain(board: Board, task_id: str) -> Explanation:
         )
     if card.status in ("done", "archived"):
         return Explanation(card.status, f"It is {card.status}.")
-    return Explanation(
-        "hermes_status",
-        f"It is in Hermes's '{card.status}' column, where only Hermes moves it on.",
-        f"hermes kanban show {card.id}",
-    )
+    cures = {"scheduled": "kanban-docker unblock", "triage": "hermes kanban specify"}
+    cure = f"{cures.get(card.status, 'hermes kanban show')} {card.id}"
+    return Explanation("hermes_status", f"Hermes has put it in its '{card.status}' column, which no lane takes.", cure)
 
 
 def assignee_problem(board: Board, card: Card) -> Explanation | None:
@@ -136,10 +134,15 @@ def _cannot_land(commits: work.Work) -> Explanation:
 def _between_steps(board: Board, delivery: Delivery) -> Explanation:
     name = delivery.reviewer or delivery.lane
     step = f"review by lane '{name}'" if delivery.step == "review" else "check"
+    lane = status.read(board).lanes.get(name)
+    if lane and (problem := lane.problem if delivery.step == "review" else lane.check_problem):
+        cause = f"Its {step} cannot start: {problem}"
+        if delivery.step == "check":
+            again = f"kanban-docker reclaim {delivery.task_id}"
+            cause += f" A change to lanes.toml does not reach this check; to run the card again with it: {again}"
+        return Explanation("lane_problem", cause, "kanban-docker doctor")
     if not doorbell.is_served(board.paths):
         return Explanation("no_dispatcher", f"Its {step} is due, but no dispatcher is running.", _SERVE)
-    if (lane := status.read(board).lanes.get(name)) and lane.problem:
-        return Explanation("lane_problem", f"Its {step} cannot start: {lane.problem}", "kanban-docker doctor")
     return _backoff(board, delivery.task_id) or Explanation(
         "queued", f"Its {step} is waiting for its turn.", "kanban-docker ps"
     )
@@ -153,6 +156,8 @@ def _blocked(board: Board, card: Card) -> Explanation:
         cause = f"It is awaiting review: {request or 'the work is ready'}"
         return Explanation("awaiting_review", cause, f"{look}; kanban-docker review approve {card.id}")
     for run in runs.of_card(board, card.id)[-1:]:
+        if run.outcome == "timed_out" and card.max_runtime_seconds:
+            reason += ". That is the card's own --max-runtime, which wins over its lane's: for longer, make a new card."
         if run.hosts_refused:
             cause = f"It is blocked: {reason.rstrip('.')}. It was refused {', '.join(run.hosts_refused[:5])}."
             return Explanation(
@@ -193,7 +198,7 @@ def _ready(board: Board, card: Card) -> Explanation:
         )
     if [first.id for first in queue.startable(board, name, 1)] != [card.id]:
         return Explanation("queued", "Other cards are ahead of it.", f"kanban-docker list --assignee {name}")
-    return Explanation("next", "It is about to start.")
+    return Explanation("next", "It is about to start, unless `serve` is suspended, as by Ctrl-Z.")
 
 
 def _backoff(board: Board, task_id: str) -> Explanation | None:
@@ -211,6 +216,8 @@ def _crowded(board: Board, card: Card, lane: LaneStatus, known: Status) -> Expla
     if folder and (other := folders.user_of(board, policy.real(folder), card.id)):
         cause = f"{other} is working in the same folder, and cards take turns there."
         return Explanation("folder_busy", cause, f"kanban-docker why {other}")
+    if lane.max_running == 0:
+        return Explanation("lane_full", f"Lane '{card.assignee}' is paused. Raise its max_running in {where}.")
     if lane.max_running is not None and sum(claim.lane == card.assignee for claim in held) >= lane.max_running:
         cause = f"Lane '{card.assignee}' is at its max_running of {lane.max_running}, set in {where}."
         return Explanation("lane_full", cause, "kanban-docker ps")

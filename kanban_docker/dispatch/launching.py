@@ -27,6 +27,8 @@ def missing_secrets(lane: Lane) -> str | None:
         missing.append(" or ".join(lane.key_names))
     if missing:
         return f"the dispatcher's environment has no {', '.join(missing)}. Export it and restart the dispatcher."
+    if lane.agent and not ((access := agents.model_access(lane)).key.isascii() and access.key.isprintable()):
+        return f"{access.variable} has a character that no key has, such as a curly quote. Mend it and restart `serve`."
     return None
 
 

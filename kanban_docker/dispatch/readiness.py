@@ -11,6 +11,7 @@ from kanban_docker.board import receipts
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch.jobs import Jobs
 from kanban_docker.dispatch.launching import missing_secrets
+from kanban_docker.dispatch.status import check_of
 from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.lanes import hermes
 from kanban_docker.lanes.loader import LiveConfig
@@ -57,6 +58,7 @@ class Readiness:
 
     def check(self, name: str, lane: Lane, *, for_check: bool = False, may_prepare: bool = True) -> bool:
         """Starts preparing the lane if that is all that it lacks. Raises Unreachable."""
+        name = check_of(name) if for_check else name
         try:
             self._require_sandbox(name, lane)
             if not for_check and (problem := missing_secrets(lane) or self._model_problem(name, lane)):

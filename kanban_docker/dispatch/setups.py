@@ -81,7 +81,7 @@ class Setups:
                     entry.copy_home(home)
                     entry.copy_into(
                         launch.workspace,
-                        self._record(launch),
+                        setup_cache.record_of(self._board.paths, launch.workspace),
                         is_clone=basis.is_clone,
                         may_remove=launch.workspace.is_relative_to(self._board.paths.root),
                     )
@@ -89,12 +89,6 @@ class Setups:
             with entry.locked(shared=False):  # Runs that need the same setup wait here for the first.
                 if not entry.exists():
                     self._run(claim, launch, lane, basis, entry)
-
-    def _record(self, launch: Launch) -> Path:
-        """Beside a folder of ours, so that it goes when that does."""
-        if launch.workspace.is_relative_to(self._board.paths.root):
-            return clone.sources_of(launch.workspace) / "setup.json"
-        return self._board.paths.setups / f"{hashlib.sha256(bytes(launch.workspace)).hexdigest()[:32]}.json"
 
     def _basis(self, claim: Claim, lane: Lane, *, from_base: bool = False) -> Basis:
         """A result that other cards may get is never made from what a worker wrote. Nor is one that needs secrets."""

@@ -73,9 +73,9 @@ def _taken_by_spawn_fn(config: Config, assignees: Iterable[str] | None) -> dict[
         raise Invalid("spawn_fn has no lane to start. Name some, as in assignees=['local'].")
     base = Lane(runtime="process", command=["spawn_fn"])
     changes = {"runtime": base.runtime, "command": base.command, "profile": None}
-    kept = ("on_success", "role", "may_assign", "max_running", "max_runtime", "max_log", "env", "secrets")
+    kept = set(Lane.model_fields) - base.kind.unused_keys  # The gates too
     return {
-        name: Lane.model_validate({**config.lanes.get(name, base).model_dump(include=set(kept)), **changes})
+        name: Lane.model_validate({**config.lanes.get(name, base).model_dump(include=kept), **changes})
         for name in names
     }
 

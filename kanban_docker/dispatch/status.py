@@ -13,6 +13,7 @@ class LaneStatus(NamedTuple):
     runtime: str
     max_running: int | None
     problem: str | None
+    check_problem: str | None = None  # A check needs no secret, key or budget, and has the settings of its card's run.
 
 
 class Status(NamedTuple):
@@ -23,10 +24,19 @@ class Status(NamedTuple):
     config_error: str | None = None
 
 
+def check_of(lane: str) -> str:
+    """The name under which a problem with the lane's check is kept."""
+    return f"{lane}'s check"
+
+
 def publish(board: Board, lanes: "LiveConfig", problems: Mapping[str, str], outages: Mapping[str, str]) -> None:
     settings = lanes.current.dispatcher
     each = {
-        name: LaneStatus(lane.runtime, lane.max_running, outages.get(lane.runtime) or problems.get(name))
+        name: LaneStatus(
+            lane.runtime,
+            lane.max_running,
+            *(outages.get(lane.runtime) or problems.get(key) for key in (name, check_of(name))),
+        )
         for name, lane in lanes.current.lanes.items()
     }
     if (status := Status(each, dict(outages), settings.max_running, settings.stop_grace, lanes.error)) != read(board):

@@ -235,7 +235,7 @@ class Supervisor:
             return
         if claim.current and (card := cards.find(self._board, claim.task_id)):
             outcome = runs.outcome(self._board, claim.run_id)
-            cause = f": {ending.error.splitlines()[0]}" if isinstance(ending, Failed) else ""
+            cause = f": {ending.error.splitlines()[0].rstrip('.')}" if isinstance(ending, Failed) else ""
             log.info(
                 "%s %s %d %s%s; the card is %s", card.id, claim.step or "run", claim.run_id, outcome, cause, card.status
             )

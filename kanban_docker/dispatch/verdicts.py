@@ -58,9 +58,9 @@ class Verdict(BaseModel):
 
     def require_fit(self, claim: Claim) -> None:
         if claim.step == "review" and self.outcome not in ("approve", "request_changes", "block"):
-            raise Forbidden("a reviewer ends with approve, request_changes, or block to hand over to a person.")
+            raise Forbidden("a reviewer must approve, request changes, or block to hand over to a person.")
         if claim.step != "review" and self.outcome in ("approve", "request_changes"):
-            raise Forbidden("only a reviewer may judge a card, and never its own. End with complete or request_review.")
+            raise Forbidden("only a reviewer may judge a card, and never its own. Complete it, or request review.")
 
     def masked(self, masker: Masker) -> "Verdict":
         return self.model_copy(

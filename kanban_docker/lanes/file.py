@@ -35,6 +35,8 @@ def parse(home: Path, text: str) -> dict[str, Any]:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         cure = 'Text needs straight quotes, as in max_runtime = "30m", and each key may appear once.'
+        if "twice" in str(error):
+            cure = "Put its keys under the first heading of that name."
         if "\u00a0" in text:
             line = text.count("\n", 0, text.index("\u00a0")) + 1
             cure = f"Line {line} has a no-break space, as text from a web page may. Type a plain one. {cure}"

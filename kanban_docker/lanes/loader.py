@@ -49,6 +49,8 @@ def _describe(error: Mapping[str, Any]) -> str:
     place = [part for part in error["loc"] if isinstance(part, str) and part != "[key]"]
     if error["type"] == "extra_forbidden":
         known = list((Config, Settings, Lane, Lane, Service)[len(place) - 1].model_fields)
+        if len(place) != 2 and place[-1] in Settings.model_fields:
+            return f"{'.'.join(place)}: that key belongs under [dispatcher]. Move it there."
         hint = did_you_mean(place[-1], known) or f" The keys here are: {', '.join(known)}."
         return f"{'.'.join(place)}: unknown key.{hint}"
     message = error["msg"].removeprefix("Value error, ").replace("Input should", "must").rstrip(".") + "."

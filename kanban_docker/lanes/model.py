@@ -181,8 +181,14 @@ class Lane(Table):
         for first, second in _RIVAL_KEYS:
             if getattr(self, first) and getattr(self, second) and second in given:
                 raise ValueError(f"{first} and {second} are both set. Keep one.")
+        return self
+
+    @model_validator(mode="after")
+    def _runtime_can_do_the_job(self) -> Self:
         if self.role == "orchestrator" and not (self.in_container or self.kind.is_outside):
             raise ValueError("only a container can give an orchestrator a read-only workspace. Remove runtime.")
+        if self.runs_hermes and (self.check or self.reviewer):
+            raise ValueError('Hermes on the host ends its own cards, past any check or reviewer. Use agent = "hermes".')
         if self.in_container and self.profile and self.agent != "hermes":
             raise ValueError('profile needs agent = "hermes", or runtime = "process".')
         if self.in_container and not (self.image or self.build or self.command or self.entrypoint or self.agent):

@@ -13,6 +13,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainSerializer,
     PlainValidator,
     ValidationInfo,
     model_validator,
@@ -134,7 +135,7 @@ LaneNames = Annotated[list[LaneName], BeforeValidator(_one_or_many)]
 Hosts = list[Annotated[str, _parsed_with(lambda text: str(parse_rule(str(text))))]]
 Url = Annotated[Word, AfterValidator(_url)]
 Constraint = Annotated[str, AfterValidator(_constraint)]
-Mount = Annotated[tuple[Path, str], PlainValidator(_mount)]
+Mount = Annotated[tuple[Path, str], PlainValidator(_mount), PlainSerializer(lambda mount: [str(mount[0]), mount[1]])]
 Memory = Annotated[Size, AfterValidator(_enough_to_start)]
 Cpus = Annotated[float, Field(strict=True, ge=0.01)]
 Budget = Annotated[int, Field(strict=True, ge=1, lt=2**62)]

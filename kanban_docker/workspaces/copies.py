@@ -3,16 +3,19 @@
 import hashlib
 import os
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 from kanban_docker.workspaces import owner
 from kanban_docker.workspaces.untrusted import remove_tree, walk
 
 
-def fingerprint(folder: Path, if_empty: object) -> str:
+def fingerprint(folder: Path, not_work: Iterable[str], if_empty: object) -> str:
     """Uses ctime, which a worker cannot set back."""
     facts = sorted((path, status.st_size, status.st_ctime_ns) for path, status in walk(folder))
-    return "files-" + hashlib.sha256(repr(facts or if_empty).encode()).hexdigest()[:12]
+    prefixes = tuple(f"{folder / path}/" for path in not_work)
+    is_empty = all(f"{path}/".startswith(prefixes) for path, _, _ in facts)
+    return "files-" + hashlib.sha256(repr([*facts, if_empty] if is_empty else facts).encode()).hexdigest()[:12]
 
 
 def copy(folder: Path, target: Path) -> None:

@@ -54,7 +54,8 @@ def locate(paths: BoardPaths, card: Card, lane_repo: Path | None, bounds: policy
         return Place(own_folder)
     named = os.path.expanduser(card.workspace_path or (card.workspace_kind != "dir" and lane_repo) or "")
     if card.workspace_kind not in ("scratch", "dir", "worktree") or not os.path.isabs(named) or "\0" in named:
-        raise Invalid("its workspace must be scratch, or a dir or worktree with an absolute path. Make the card again.")
+        cure = "Give its lane a repo" if card.workspace_kind == "worktree" and not named else "Make the card again"
+        raise Invalid(f"its workspace must be scratch, or a dir or worktree with an absolute path. {cure}.")
     folder = policy.real(named)
     if card.workspace_kind == "dir":
         policy.refuse_exposure(folder, paths.home, bounds)

@@ -1,6 +1,7 @@
 """What `setup` left behind, kept by key. Runs only ever get copies, so none can change it for another."""
 
 import base64
+import hashlib
 import json
 import os
 import re
@@ -14,6 +15,7 @@ from kanban_docker import files, locks
 from kanban_docker.home import BoardPaths
 from kanban_docker.masking import Masker
 from kanban_docker.workspaces import copies, untrusted
+from kanban_docker.workspaces.git.clone import sources_of
 
 _SHORTEST_ENCODED = 12
 
@@ -54,12 +56,14 @@ class Entry:
         copies.copy(self.folder / "home", target)
 
     def copy_into(self, workspace: Path, record: Path, *, is_clone: bool, may_remove: bool) -> None:
-        """Add what setup made, in the place of an earlier setup's folders. `record` is out of workers' reach."""
+        """Add what setup made, in the place of an earlier setup's. `record` is out of workers' reach."""
         earlier = json.loads(record.read_bytes()) if record.exists() else {"key": None, "paths": []}
         kept = earlier["paths"] if earlier["key"] == self.folder.name else []
         for path in set(earlier["paths"]) - set(kept):
             if may_remove and untrusted.is_real_folder(workspace, PurePosixPath(path)):
                 untrusted.remove_tree(workspace / path)
+            elif may_remove and untrusted.is_real_folder(workspace, PurePosixPath(path).parent):
+                (workspace / path).unlink(missing_ok=True)
         made: list[str] = json.loads(self._manifest.read_bytes())
         missing = {
             path: self.folder / "made" / str(number)
@@ -75,6 +79,17 @@ class Entry:
         for path, source in missing.items():
             copies.copy_as(source, workspace / path)
         files.replace(record, json.dumps({"key": self.folder.name, "paths": [*kept, *missing]}).encode())
+
+
+def record_of(paths: BoardPaths, workspace: Path) -> Path:
+    """Lists what was copied into a workspace. Beside a folder of ours, so that it goes when that does."""
+    if workspace.is_relative_to(paths.root):
+        return sources_of(workspace) / "setup.json"
+    return paths.setups / f"{hashlib.sha256(bytes(workspace)).hexdigest()[:32]}.json"
+
+
+def copied(record: Path) -> list[str]:
+    return list(json.loads(record.read_bytes())["paths"]) if record.exists() else []
 
 
 def entries(paths: BoardPaths) -> list[Entry]:

@@ -231,6 +231,9 @@ def test_an_agent_lane_needs_its_key_and_serve(kanban, model):
     assert f"only `kanban-docker --home {kanban.home} serve` runs" in kanban.refused("dispatch")
     kanban.drain()
     assert "has no ANTHROPIC_API_KEY or CLAUDE_CODE_OAUTH_TOKEN" in kanban.run("why", card).stdout
+    kanban.env["ANTHROPIC_API_KEY"] = "\u201cmade-up\u201d"
+    kanban.drain()
+    assert "curly quote" in kanban.run("why", card).stdout
     assert claims.held(kanban.board) == kanban.runs(card) == []
 
 

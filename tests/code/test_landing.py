@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from kanban_docker.board import work
+from tests.support.operator import HOLD, SH
 from tests.support.repos import Repo, reviewer, steps, thread
 from tests.support.waiting import wait_for
 
@@ -229,3 +230,86 @@ def test_the_base_is_the_branch_that_the_card_was_made_on(kanban, repo):
     kanban.drain()
 
     assert "has landed on main" in kanban.run("land", card).stdout
+
+
+def test_a_commit_that_the_base_has_lost_does_not_come_back_with_a_card(kanban, repo):
+    kept, leak = repo.tip("main"), repo.commit({"leaked.key": "made up\n"})
+    kanban.configure(coder=repo.lane())
+    card = kanban.add(f"if [ -e new ]; then git rebase -q --onto {kept} {leak}; else touch new; fi", "coder")
+    kanban.drain()
+    repo.git("reset", "-q", "--hard", kept)
+    assert f"would bring in {leak[:12]}" in kanban.refused("land", card)
+
+    kanban.run("review", "request-changes", card, "Drop it")
+    kanban.drain()
+    kanban.run("land", card)
+    assert repo.files("main") == [".gitignore", "app.txt", "new"]
+
+
+def test_a_base_that_was_only_rebased_still_takes_a_card(kanban, repo):
+    first, second = repo.tip("main"), repo.commit({"second": "x\n"})
+    kanban.configure(coder=repo.lane())
+    card = kanban.add("touch new", "coder")
+    kanban.drain()
+    repo.git("reset", "-q", "--hard", first)
+    repo.commit({"upstream": "x\n"})
+    repo.git("cherry-pick", second)
+    kanban.run("land", card)
+
+    assert {"new", "second", "upstream"} < set(repo.files("main"))
+
+
+def test_a_parent_that_changed_nothing_does_not_pass_on_its_own_base(kanban, repo):
+    repo.git("switch", "-qc", "wip")
+    repo.commit({"wip": "x\n"})
+    kanban.configure(coder=repo.lane())
+    parent = kanban.add("true", "coder")
+    kanban.drain()
+    repo.git("switch", "-q", "main")
+    child = kanban.add("touch new", "coder", parents=[parent])
+    kanban.drain()
+    kanban.run("land", child)
+
+    assert repo.files("main") == [".gitignore", "app.txt", "new"]
+
+
+def test_a_parent_whose_repository_is_gone_holds_up_no_child_elsewhere(kanban, repo, tmp_path):
+    other = Repo(tmp_path / "other", {"file": "x\n"})
+    kanban.configure(coder=repo.lane(), other=other.lane())
+    parent = kanban.add("touch new", "other")
+    kanban.drain()
+    other.path.rename(tmp_path / "moved")
+    child = kanban.add("touch new", "coder", parents=[parent])
+    kanban.drain()
+
+    assert kanban.outcomes(child) == ["completed"]
+
+
+def test_a_secret_that_only_workers_need_does_not_stop_a_landing(kanban, repo):
+    kanban.env["KEY"] = "hunter2-made-up"
+    lanes = {"coder": repo.lane(check="true", secrets=["KEY"]), "sh": SH}
+    kanban.configure({"max_running": 1}, **lanes)
+    card = kanban.add("touch new", "coder")
+    kanban.drain()
+    repo.commit({"meanwhile": "x\n"})
+    del kanban.env["KEY"]
+    kanban.serve()
+    kanban.wait_why(kanban.add(lane="coder"), "lane_problem")
+    kanban.wait_holding(slot := kanban.add(HOLD))
+    landing = kanban.start("land", card, stdout=subprocess.DEVNULL)
+    kanban.wait_why(card, "queued")
+    kanban.release(slot)
+
+    assert landing.wait(60) == 0
+
+
+def test_a_card_follows_its_lanes_base_once_its_own_is_renamed(kanban, repo):
+    kanban.configure(coder=repo.lane())
+    card = kanban.add("touch new", "coder")
+    kanban.drain()
+    repo.git("branch", "-m", "main", "trunk")
+    assert "set the lane's base" in kanban.refused("land", card)
+
+    kanban.configure(coder=repo.lane(base="trunk"))
+    kanban.run("land", card)
+    assert "new" in repo.files("trunk")

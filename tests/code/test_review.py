@@ -302,3 +302,50 @@ def test_completing_a_card_during_its_check_keeps_the_workers_handoff(kanban, re
 
     assert steps(kanban, card) == ["work completed", "check reclaimed"]
     assert "the answer is 42" in kanban.run("context", kanban.add(lane=None, parents=[card])).stdout
+
+
+def test_a_workers_secret_is_masked_in_what_its_check_and_reviewer_print(kanban, repo):
+    kanban.env["KEY"] = "hunter2-made-up"
+    lane = repo.lane(secrets=["KEY"], check="cat settings", reviewer="critic")
+    kanban.configure(coder=lane, critic=reviewer(f"cat settings; {APPROVE}"))
+    card = kanban.add("echo token=$KEY > settings", "coder")
+    kanban.drain()
+
+    assert kanban.log(card).count("token=***") == 2
+    assert "hunter2" not in kanban.log(card) + kanban.run("show", card, "--json").stdout
+
+
+def test_a_persons_commit_goes_past_the_reviewers_even_if_they_approve_it(kanban, repo):
+    kanban.configure(coder=repo.lane(reviewer=["critic", "human"]), critic=reviewer())
+    card = kanban.add(ANOTHER_LINE, "coder")
+    kanban.drain()
+    repo.git("switch", "-q", f"kanban/{card}")
+    added = repo.commit({"late": "x\n"})
+    repo.git("switch", "-q", "main")
+    kanban.run("review", "approve", card)
+    kanban.drain()
+
+    assert [run.commit for run in kanban.runs(card) if run.step_key == "review"][1:] == [added]
+    assert kanban.card(card).status == "done"
+
+
+def test_deferrals_count_only_while_they_come_in_a_row(kanban, repo):
+    kanban.configure({"deferral_limit": 2}, coder=repo.lane(check="[ $(wc -l < tries) = 4 ]"))
+    card = kanban.add("echo >> tries; [ $(($(wc -l < tries) % 2)) = 0 ] || exit 75", "coder")
+    kanban.drain()
+
+    assert (kanban.outcomes(card).count("rate_limited"), kanban.card(card).status) == (2, "done")
+
+
+def test_a_reviewer_that_is_added_while_a_card_waits_judges_it_too(kanban, repo):
+    kanban.configure(coder=repo.lane(reviewer="human"))
+    card = kanban.add(ANOTHER_LINE, "coder")
+    kanban.drain()
+    kanban.configure(coder=repo.lane(reviewer=["critic", "human"]), critic={**reviewer(), "secrets": ["KEY"]})
+    kanban.run("review", "approve", card)
+    kanban.drain()
+    assert "has no KEY" in kanban.json("why", card)["cause"]
+
+    kanban.env["KEY"] = "made-up"
+    kanban.drain()
+    assert (steps(kanban, card), kanban.card(card).status) == (["work completed", "review approved"], "done")

@@ -132,3 +132,22 @@ def test_the_api_moves_cards_as_the_cli_does(operator, api):
     assert api.list(assignee="local") == operator.json("list")
     assert [card["id"] for card in api.list(status="ready")] == [second]
     assert api.show(first).items() <= operator.json("show", first).items()
+
+
+def test_spawn_fn_takes_a_lanes_workers_and_leaves_it_its_check_and_reviewer(operator, repo):
+    gates = {"repo": str(repo.path), "check": "test -e new", "reviewer": "human"}
+    operator.configure(local={"runtime": "process", "command": "false", **gates})
+    card, spawned = operator.add(lane="local"), []
+
+    def work(task, workspace, board):
+        spawned.append(task.id)
+        subprocess.run(["sh", "-c", f"touch new; {verdict()}"], cwd=workspace, env=task.env, check=True)
+
+    with Kanban(operator.home) as kanban:
+        wait_for(lambda: kanban.dispatch_once(work) and operator.whole(card).awaiting_review)
+    assert (spawned, operator.outcomes(card)) == ([card], ["completed", "passed"])
+
+
+def test_the_api_makes_no_board_in_a_mistyped_home(tmp_path):
+    with pytest.raises(KanbanError, match="there is no board"):
+        Kanban(tmp_path / "hoem")

@@ -5,6 +5,7 @@ import os
 import shlex
 import signal
 import subprocess
+import sys
 
 import pytest
 
@@ -166,7 +167,8 @@ def test_a_verdict_given_through_the_cli_is_checked_and_masked(operator):
 def test_the_dispatcher_and_a_worker_get_by_in_a_folder_that_is_gone(operator, tmp_path):
     leave = "mkdir gone; cd gone; rmdir ../gone;"
     operator.configure(local=LANES["process"])
-    card = operator.add(f"{leave} kanban comment hello; kanban complete", "local")
+    kanban = f"{sys.executable} $(command -v kanban)"  # The python3 on PATH may be a shim that needs its folder.
+    card = operator.add(f"{leave} {kanban} comment hello; {kanban} complete", "local")
     operator.prefix = ["sh", "-c", f'cd "$0"; {leave} exec "$@"', tmp_path]
     operator.drain()
 

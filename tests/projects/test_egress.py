@@ -20,7 +20,7 @@ def test_pip_installs_from_an_allowed_index_and_is_refused_another_until_it_is_a
             ([], [other.address]),
         ]
         assert other.paths == []
-        assert kanban.json("why", refused)["cure"] == f"kanban-docker allow {refused} {other.address}"
+        assert kanban.json("why", refused)["cure"].endswith(f" allow {refused} {other.address}")
 
         kanban.run("allow", refused, other.address)
         kanban.run("unblock", still_refused)

@@ -3,7 +3,7 @@
 import subprocess
 
 from tests.support.index import Index
-from tests.support.operator import HOLD, SCRIPT
+from tests.support.operator import HOLD, SCRIPT, SH
 from tests.support.repos import APPROVE, reviewer, steps
 from tests.support.shop import TOKEN, shop
 
@@ -140,3 +140,19 @@ def test_setup_removes_nothing_from_an_operators_folder(kanban, tmp_path):
     kanban.drain()
 
     assert [(folder / name).read_text() for name in ("uv.lock", "deps/notes", "deps/a")] == ["mine\n", "mine\n", ""]
+
+
+def test_the_files_of_a_setup_are_replaced_with_it_and_are_not_taken_for_work(kanban):
+    def lane(version):
+        return {**SH, "setup": f"echo {version} > made", "reviewer": "human"}
+
+    kanban.configure(sh=lane("one"))
+    card = kanban.add("cat made")
+    for version in ("one", "two"):
+        kanban.drain()
+        assert kanban.whole(card).awaiting_review
+        kanban.run("review", "approve", card, "--follow-up", "again")
+        kanban.configure(sh=lane(version))
+    kanban.drain()
+
+    assert [run.summary for run in kanban.runs(card)] == ["one", "one", "two"]

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -48,7 +49,7 @@ class Operator:
         for run_id in on_host.survey():
             on_host.stop(run_id, force=True)
         self.board.close()
-        assert "Traceback" not in self.said(), self.said()
+        assert not re.search(r"Traceback|\wWarning: ", self.said()), self.said()
 
     def configure(self, dispatcher=None, **lanes):
         # The grace also starts at a verdict, and on a busy machine a worker may need seconds to exit after that.

@@ -26,6 +26,8 @@ MISTAKES = [
         "lanes.a",
         "a Swarm cannot put one container",
     ),
+    ("[lanes.a]\nruntime = 'process'\ncheck = 'make test'", "lanes.a", 'Use agent = "hermes"'),
+    (LANE + "workspace_roots = []", "lanes.a.workspace_roots", "belongs under [dispatcher]"),
     (LANE + "runtime = 'swarm'\nconstraints = ['disk = ssd']", "lanes.a.constraints", "node.labels.disk == ssd"),
     (LANE + "constraints = ['node.role == worker']", "lanes.a", "constraints has no effect"),
     (LANE + "may_assign = ['aa']", "lanes.a.may_assign", "Did you mean 'a'?"),

@@ -17,6 +17,7 @@ from kanban_docker.workspaces.git import clone
 def make_for_worker(board: Board, claim: Claim, lane: Lane) -> None:
     """A retry gets the clone that the last run left, unless the work has moved on without it."""
     commits = code.take_in_edits(board, work.find(board, claim.task_id) or code.begin(board, claim.task_id, lane))
+    commits = code.follow_base(board, commits, lane)
     folder, on_host = Path(claim.workspace), not kind_of(claim.runtime).in_container
     is_intact = commits.clone_at and folder.is_dir() and clone.sources_of(folder).is_dir()
     # What a container has written to must never be used on the host.

@@ -10,7 +10,7 @@ from kanban_docker.board.store import Board
 from kanban_docker.board.work import Work
 from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.lanes.model import Lane
-from kanban_docker.workspaces import copies
+from kanban_docker.workspaces import copies, setup_cache
 from kanban_docker.workspaces.git import changes
 from kanban_docker.workspaces.git.repository import GitError, MergeConflict, Repository, branch_name
 
@@ -53,6 +53,15 @@ def with_edits(commits: Work, tip: str, head: str) -> str:
         ) from conflict
 
 
+def follow_base(board: Board, commits: Work, lane: Lane | None) -> Work:
+    """A card whose base is gone, as after a renaming, takes its lane's."""
+    source = source_of(commits)
+    if lane and lane.base and lane.repo in (None, source.root) and not source.tip(commits.base):
+        source.require_tip(lane.base)
+        return work.amend(board, commits, base=lane.base) if lane.base != commits.branch else commits
+    return commits
+
+
 def require(board: Board, task_id: str) -> Work:
     if commits := current(board, task_id):
         return commits
@@ -90,11 +99,12 @@ def plain_folder(board: Board, card: Card) -> Path:
 
 
 def revision(board: Board, card: Card) -> str:
-    """Names the work as it now is. With no file to show that it is unchanged, each run's work is new."""
-    commits = current(board, card.id)
-    return (
-        commits.head if commits else copies.fingerprint(plain_folder(board, card), runs.last_of_worker(board, card.id))
-    )
+    """Names the work as it now is. With no file of its own to show that it is unchanged, each run's work is new."""
+    if commits := current(board, card.id):
+        return commits.head
+    folder = plain_folder(board, card)
+    from_setup = setup_cache.copied(setup_cache.record_of(board.paths, folder))
+    return copies.fingerprint(folder, from_setup, if_empty=runs.last_of_worker(board, card.id))
 
 
 def write_diff(commits: Work, target: IO[bytes], *, form: changes.Form = "patch") -> None:
@@ -131,9 +141,10 @@ def _from_parents(board: Board, card: Card, source: Repository, base_tip: str) -
     for parent in work.of_parents(board, card.id):
         delivery = deliveries.find(board, parent.task_id)
         is_wanted = cards.get(board, parent.task_id).status == "done" or (delivery and delivery.accepted)
-        if not is_wanted or source_of(parent).common_dir != source.common_dir:
+        if not (is_wanted and source.kept(parent.task_id)):  # With no refs here, it worked on another repository.
             continue
-        if source.contains(base_tip, parent.landed or parent.head):
+        adds_nothing = parent.head == parent.start and not json.loads(parent.inherited)
+        if adds_nothing or source.contains(base_tip, parent.landed or parent.head):
             heads.append(base_tip)
             continue
         heads.append(parent.head)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from kanban_docker.board import deliveries
+from kanban_docker.board import cards, deliveries
 from kanban_docker.board.store import Board
 from kanban_docker.board.work import Work
 from kanban_docker.dispatch.delivery import code, landing, pull_requests
@@ -14,7 +14,8 @@ from kanban_docker.lanes.model import Config
 
 def land(board: Board, config: Config, task_id: str, see_through: Callable[[str], None]) -> Work:
     """Its pull request may have been merged already."""
-    pull_requests.refresh(board, code.require(board, task_id))
+    lane = config.lanes.get(cards.get(board, task_id).assignee or "")
+    pull_requests.refresh(board, code.follow_base(board, code.require(board, task_id), lane))
     return landing.land(board, config, task_id, see_through)
 
 

@@ -37,7 +37,24 @@ def require_accepted(board: Board, commits: Work, verb: str) -> tuple[Delivery, 
                 f"{commits.base}. Land that card first, or request changes so that this one drops them."
             )
         carried += [theirs] * (not theirs.landed)
+    for each in (commits, *carried):
+        if unseen := _dropped_from_base(source, each, base):
+            raise Conflict(
+                f"cannot {verb} {task_id}: it would bring in {unseen[:12]}, which is not on {commits.base} and is in "
+                "no card's diff. Put that commit on the branch, or request changes so that this card drops it."
+            )
     return delivery, carried
+
+
+def _dropped_from_base(source: Repository, commits: Work, base: str) -> str | None:
+    """A commit that the work was built on, if the base has been rewound or rewritten without it."""
+    parents = [f"^{commit}" for commit in json.loads(commits.inherited)]
+    for point in {commits.start, commits.since}:
+        if (shared := source.shared(point, commits.head)) and not source.contains(base, shared):
+            options = ("--no-merges", "--cherry-pick", "--right-only")
+            if found := source.git("rev-list", *options, f"{base}...{shared}", *parents):
+                return found.split()[0]
+    return None
 
 
 def land(board: Board, config: Config, task_id: str, see_through: Callable[[str], None]) -> Work:

@@ -25,13 +25,14 @@ def approve(
     if commit and not revision.startswith(commit.strip().lower()):
         raise Conflict(f"the work is at {revision[:12]}, not {commit}. Look again: `kanban-docker diff {task_id}`.")
     with board.write():
-        delivery = _delivery(board, config, task_id, revision, "approve")
+        known, delivery = deliveries.find(board, task_id), _delivery(board, config, task_id, revision, "approve")
+        has_moved_on = known and (known.revision, known.terms) != (revision, delivery.terms)
         if author.lower() in runs.workers(board, task_id):
             raise Forbidden(f"lane '{author}' worked on {task_id}, so it cannot approve it. Someone else must.")
         gates, is_done = flow.open_gates(board, delivery), cards.get(board, task_id).status == "done"
         flow.approve(board, delivery, HUMAN, author, note)
-        # A person stands in for a reviewer that handed over, and has the last word on a finished card.
-        for gate in set(gates if is_done else gates[:1]) - {HUMAN}:
+        # A person stands in for a reviewer that handed this work over, and has the last word on a finished card.
+        for gate in set(gates if is_done else [] if has_moved_on else gates[:1]) - {HUMAN}:
             deliveries.judge(board, task_id, revision, gate, "approved", author, note)
         if follow_up is None:
             flow.go_on(board, config, delivery)
@@ -79,8 +80,16 @@ def _delivery(board: Board, config: Config, task_id: str, revision: str, verb: s
     if claims.held_on(board, task_id):
         raise Conflict(f"cannot {verb} {task_id}: its last run has not been collected. Run `kanban-docker dispatch`.")
     if known := deliveries.find(board, task_id):
-        return known._replace(revision=revision, accepted=known.accepted and known.revision == revision)
+        terms = _with_new_reviewers(known.terms, config.lanes.get(known.lane))
+        return known._replace(revision=revision, terms=terms, accepted=known.accepted and known.revision == revision)
     # A person or Hermes blocked or finished it, so nothing was handed in to us.
     terms = config.lanes.get(card.assignee or "", Lane(runtime="pull")).frozen()
     summary = lifecycle.review_request(lifecycle.block_reason(board, card))
     return Delivery(task_id, card.assignee or "", terms, revision, summary, asked=True)
+
+
+def _with_new_reviewers(terms: str, lane: Lane | None) -> str:
+    """One that the lane has gained while the card waited judges it too."""
+    then = Lane.model_validate_json(terms)
+    added = [name for name in (lane.reviewer if lane else ()) if name not in then.reviewer]
+    return then.model_copy(update={"reviewer": [*added, *then.reviewer]}).frozen() if added else terms

@@ -190,7 +190,7 @@ class ProcessRuntime:
 
     def _way_to_start(self, launch: Launch, environment: dict[str, str]) -> dict[str, Any]:
         lane, card, name = launch.lane, launch.card, environment["HERMES_PROFILE"]
-        if spawn_fn := self._spawn_fns.get(name):
+        if environment["KANBAN_ROLE"] != "check" and (spawn_fn := self._spawn_fns.get(name)):
             try:
                 task = SimpleNamespace(**card.to_json(), env=environment)
                 return {"pid": int(spawn_fn(task, str(launch.workspace), board=self._paths.slug) or 0)}
