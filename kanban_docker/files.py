@@ -1,12 +1,8 @@
-"""Files that no reader finds half of, and sockets in deep folders."""
+"""Writing a file so that no reader finds half of it."""
 
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-
-_LONGEST_SOCKET_PATH = 100
 
 
 def replace(path: Path, content: bytes, mode: int = 0o644, *, synced: bool = False) -> None:
@@ -18,16 +14,3 @@ def replace(path: Path, content: bytes, mode: int = 0o644, *, synced: bool = Fal
             file.flush()
             os.fsync(file.fileno())
     partial.replace(path)
-
-
-@contextmanager
-def socket_address(path: Path) -> Iterator[str]:
-    """A name for the path that is short enough to bind or connect to."""
-    if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
-        yield str(path)
-        return
-    import tempfile
-
-    with tempfile.TemporaryDirectory(dir="/tmp") as short:  # Changing folder would affect every thread.
-        os.symlink(path.parent, f"{short}/link")
-        yield f"{short}/link/{path.name}"

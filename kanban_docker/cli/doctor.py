@@ -68,8 +68,8 @@ def _board(board: Board) -> Iterator[Check]:
         return
     yield Check("dispatcher", "ok", "`serve` is running.")
     for name, lane in status.read(board).lanes.items():
-        if lane.problem:
-            yield Check(f"lane {name}", "warning", lane.problem)
+        if problem := lane.problem or lane.check_problem:
+            yield Check(f"lane {name}", "warning", problem)
 
 
 def _engine(engine: Engine, config: Config, board: Board | None) -> Iterator[Check]:

@@ -21,10 +21,14 @@ Reason = Annotated[str | None, typer.Option(help="Why.")]
 MoreIds = Annotated[list[str] | None, typer.Option(metavar="ID...", help="More cards to do the same to.")]
 
 
-def _move_each(board: Board, typed_ids: list[str], move: Callable[[str], Card]) -> None:
+def _move_each(board: Board, typed_ids: list[str], move: Callable[[str], Card], **verdict: Any) -> None:
+    """`verdict` is what the move means if the card's own worker asks for it."""
+
     def report(task_id: str) -> None:
-        with board.write():
-            card = move(task_id)
+        # Not inside the write: what a verdict needs is slow to load.
+        if (card := _as_verdict(board, task_id, verdict) if verdict else None) is None:
+            with board.write():
+                card = move(task_id)
         is_deferred = card.status == "running"
         output.say(f"{card.id} moves when its worker exits" if is_deferred else f"{card.id} is {card.status}")
         claim = claims.held_on(board, card.id)
@@ -34,7 +38,7 @@ def _move_each(board: Board, typed_ids: list[str], move: Callable[[str], Card]) 
     common.for_each(board, typed_ids, report)
 
 
-def _as_verdict(board: Board, task_id: str, **verdict: Any) -> Card | None:
+def _as_verdict(board: Board, task_id: str, verdict: dict[str, Any]) -> Card | None:
     """A host worker's own ending is a verdict like any other, so that it cannot skip a check or a review."""
     claim = claims.held_on(board, task_id)
     if not claim or claim.run_id != own_run(task_id):
@@ -81,12 +85,11 @@ def complete(
     board, facts = common.open_board(ctx), _json_object(metadata)
 
     def move(task_id: str) -> Card:
-        verdict = _as_verdict(board, task_id, outcome="complete", summary=summary or result, metadata=facts)
-        return verdict or lifecycle.complete(
+        return lifecycle.complete(
             board, task_id, summary=summary, metadata=facts, result=result, expected_run_id=own_run(task_id)
         )
 
-    _move_each(board, task_ids, move)
+    _move_each(board, task_ids, move, outcome="complete", summary=summary or result, metadata=facts)
 
 
 def _json_object(text: str | None) -> dict[str, Any] | None:
@@ -109,11 +112,9 @@ def block(
     board, text = common.open_board(ctx), " ".join(reason or ()).strip() or None
 
     def move(task_id: str) -> Card:
-        if verdict := _as_verdict(board, task_id, outcome="block", reason=text or "no reason was given", kind=kind):
-            return verdict
         return interventions.block(board, task_id, common.author(), text, kind=kind, expected_run_id=own_run(task_id))
 
-    _move_each(board, [task_id, *(ids or ())], move)
+    _move_each(board, [task_id, *(ids or ())], move, outcome="block", reason=text or "no reason was given", kind=kind)
 
 
 def unblock(

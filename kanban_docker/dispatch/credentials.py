@@ -20,9 +20,13 @@ _KEY_BYTES = 32
 Purpose = Literal["run", "egress", "setup"]
 
 
+def _prefix(purpose: Purpose) -> str:
+    return f"kd{purpose[0]}_"
+
+
 def is_for(token: str, purpose: Purpose) -> bool:
     """By its look alone."""
-    return token.startswith(f"kd{purpose[0]}_")
+    return token.startswith(_prefix(purpose))
 
 
 class Credentials:
@@ -39,7 +43,7 @@ class Credentials:
 
     def token(self, claim: Claim, purpose: Purpose = "run") -> str:
         proof = hmac.new(self._key, f"{purpose} {claim.lock}".encode(), hashlib.sha256).hexdigest()[:40]
-        return f"kd{purpose[0]}_{claim.run_id}_{proof}"
+        return f"{_prefix(purpose)}{claim.run_id}_{proof}"
 
     def claim_for(self, token: str, purpose: Purpose = "run") -> Claim | None:
         if not (match := re.fullmatch(r"kd[a-z]_([0-9]{1,18})_[0-9a-f]+", token)):

@@ -1,10 +1,10 @@
 """Where the gateway may listen on TCP."""
 
-import ipaddress
 from pathlib import Path
 from typing import NamedTuple
 
 from kanban_docker.errors import Invalid
+from kanban_docker.lanes.hosts import as_address
 
 
 class Address(NamedTuple):
@@ -37,7 +37,5 @@ def parse_address(text: str, certificate: Path | None, key: Path | None) -> Addr
 
 
 def is_loopback(host: str) -> bool:
-    try:
-        return host.lower() == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
+    address = as_address(host)
+    return address.is_loopback if address else host.lower() == "localhost"

@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kanban_docker import files
 from kanban_docker.errors import KanbanError
 from kanban_docker.gateway import servers
 from kanban_docker.gateway.addresses import Address
+from kanban_docker.sockets import socket_address
 
 if TYPE_CHECKING:
     from kanban_docker.dispatch.reconcile import Dispatcher
@@ -24,7 +24,7 @@ _QUIET_MOMENT = 1.0
 def _bind_unix(path: Path) -> socket.socket:
     path.unlink(missing_ok=True)
     listener = socket.socket(socket.AF_UNIX)
-    with files.socket_address(path) as address:
+    with socket_address(path) as address:
         listener.bind(address)
     path.chmod(0o666)  # Its folder keeps other users of the host out.
     listener.listen(_BACKLOG)

@@ -52,7 +52,8 @@ def _edit(home: Path, change: Callable[[str], str]) -> None:
         text = change(file.read_text(home))
         loader.from_text(home, text)
         target = lanes_file(home).resolve()
-        open(target, "ab").close()  # A new one gets the umask's mode.
+        if not target.exists():
+            target.touch()  # With the umask's mode
         before = target.read_bytes()
         text = text.replace("\n", "\r\n") if b"\r\n" in before else text
         content = text.encode("utf-8-sig" if before.startswith(codecs.BOM_UTF8) else "utf-8")

@@ -13,7 +13,6 @@ from typing import Any
 
 from docker.utils.socket import STDOUT, SocketError, frames_iter
 
-from kanban_docker import files
 from kanban_docker.errors import KanbanError
 from kanban_docker.guest.tunnel import READY, Tunnel
 from kanban_docker.home import BoardPaths
@@ -21,6 +20,7 @@ from kanban_docker.runtimes.docker import sandbox
 from kanban_docker.runtimes.docker.containers import Containers
 from kanban_docker.runtimes.docker.engine import QUICK, SLOW, Engine, Refused
 from kanban_docker.runtimes.protocol import NotTheCardsFault, Unreachable
+from kanban_docker.sockets import socket_address
 
 log = logging.getLogger(__name__)
 _PAUSE = 1.0
@@ -111,7 +111,7 @@ class SocketVolume:
             raise ConnectionRefusedError(name)
         connection, path = socket.socket(socket.AF_UNIX), self._paths.shared / name
         try:
-            with files.socket_address(path) as address:
+            with socket_address(path) as address:
                 connection.connect(address)
         except OSError:
             connection.close()
