@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from kanban_docker.board import cards, catalog, claims, comments, creation, dossier, lifecycle, links
+from kanban_docker.board import cards, catalog, claims, comments, creation, details, lifecycle, links
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import single_pass
 from kanban_docker.dispatch.single_pass import DispatchResult
@@ -53,10 +53,10 @@ class Kanban:
         ).to_json()
 
     def show(self, task_id: str) -> dict[str, Any]:
-        return dossier.read(self._board, task_id).to_json()
+        return details.read(self._board, task_id).to_json()
 
     def list(self, *, assignee: str | None = None, status: str | None = None) -> Sequence[dict[str, Any]]:
-        return dossier.listed(self._board, cards.search(self._board, assignee=assignee, status=status))
+        return details.listed(self._board, cards.search(self._board, assignee=assignee, status=status))
 
     def link(self, parent_id: str, child_id: str) -> None:
         links.link(self._board, parent_id, child_id)

@@ -65,11 +65,11 @@ _SELECT = f"""
 """
 
 
-def held(board: Board) -> list[Claim]:
+def active(board: Board) -> list[Claim]:
     return list(map(Claim._make, board.rows(_SELECT + "WHERE held")))
 
 
-def held_on(board: Board, task_id: str) -> Claim | None:
+def active_on(board: Board, task_id: str) -> Claim | None:
     return next(map(Claim._make, board.rows(_SELECT + "WHERE held AND task_id = ?", task_id)), None)
 
 
@@ -124,7 +124,7 @@ def between_steps(board: Board, task_id: str) -> None:
 
 
 def _open_run(board: Board, task_id: str, terms: Terms) -> Claim:
-    if held_on(board, task_id):
+    if active_on(board, task_id):
         raise Conflict(f"cannot claim {task_id}: its last worker has not stopped yet. Try again shortly.")
     lock = new_lock()
     run_id = runs.begin(
@@ -179,7 +179,7 @@ def heartbeat(board: Board, task_id: str, note: str | None = None, expected_run_
         card = lifecycle.current(board, task_id, expected_run_id)
         if card.status != "running":
             raise Conflict(f"cannot record a heartbeat for {task_id}: it is {card.status}, not running.")
-        if claim := held_on(board, task_id):
+        if claim := active_on(board, task_id):
             _renew(board, claim)
         show_alive(board, [task_id])
         payload = {"note": limits.text("note", note, limits.TITLE)} if note else None

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from kanban_docker.board.attachments import Attachment
-from kanban_docker.board.dossier import Dossier, Handoff
+from kanban_docker.board.details import CardDetails, Handoff
 
 _ATTEMPTS_SHOWN = 10
 
@@ -17,11 +17,11 @@ def attachment_place(task_id: str, attachment: Attachment) -> PurePosixPath:
     return PurePosixPath("attachments", task_id, PurePosixPath(attachment.stored_path).name)
 
 
-def render(dossier: Dossier, handoffs: list[Handoff]) -> str:
+def render(dossier: CardDetails, handoffs: list[Handoff]) -> str:
     return "\n\n".join(filter(None, _sections(dossier, handoffs))) + "\n"
 
 
-def _sections(dossier: Dossier, handoffs: list[Handoff]) -> Iterator[str | None]:
+def _sections(dossier: CardDetails, handoffs: list[Handoff]) -> Iterator[str | None]:
     card = dossier.card
     yield f"# {card.id}: {card.title_line}"
     facts = {"Lane": card.assignee, "Tenant": card.tenant, "Priority": card.priority}

@@ -29,7 +29,7 @@ class Blocked(NamedTuple):
 class Failed(NamedTuple):
     outcome: Literal["crashed", "timed_out", "spawn_failed", "rate_limited", "reclaimed"]
     error: str
-    charged: bool = True  # False when the card is not at fault
+    counts_as_failure: bool = True  # False when the card is not at fault
 
 
 Ending = Completed | Blocked | Failed
@@ -95,19 +95,19 @@ def _block(board: Board, claim: Claim, ending: Blocked, policy: RetryPolicy) -> 
 
 def _fail(board: Board, claim: Claim, ending: Failed, policy: RetryPolicy) -> Card:
     card = cards.get(board, claim.task_id)
-    failures = card.consecutive_failures + ending.charged
+    failures = card.consecutive_failures + ending.counts_as_failure
     cause = headline(ending.error)
     runs.close(board, claim.run_id, ending.outcome, error=ending.error)
     card = move(
         board,
         card,
         ending.outcome,
-        {"error": cause, "failures": failures, "counted": ending.charged},
+        {"error": cause, "failures": failures, "counted": ending.counts_as_failure},
         run_id=claim.run_id,
         consecutive_failures=failures,
-        last_failure_error=ending.error[:500] if ending.charged else card.last_failure_error,
+        last_failure_error=ending.error[:500] if ending.counts_as_failure else card.last_failure_error,
     )
-    if not ending.charged:
+    if not ending.counts_as_failure:
         return _defer(board, card, claim, ending.outcome, cause, policy)
     limit = card.max_retries or policy.failure_limit
     return _retry(board, card, claim, ending.outcome, cause, failures, limit, policy)

@@ -11,7 +11,7 @@ from typing import Any, Self
 import apsw
 
 from kanban_docker import locks
-from kanban_docker.board import doorbell
+from kanban_docker.board import wakeup
 from kanban_docker.errors import Invalid, KanbanError, Unavailable
 from kanban_docker.home import BoardPaths
 
@@ -101,7 +101,7 @@ class Board:
             with self._transaction("BEGIN IMMEDIATE"):
                 yield
             if outermost and self._db.total_changes() != before:
-                doorbell.ring(self.paths)
+                wakeup.ring(self.paths)
 
     @contextmanager
     def read(self) -> Iterator[None]:

@@ -49,5 +49,5 @@ def revoke(board: Board, token_id: str) -> list[str]:
         sql = "UPDATE kd_tokens SET revoked_at = coalesce(revoked_at, ?) WHERE id = ?"
         if not board.execute(sql, board.now(), token_id):
             raise NotFound("there is no token with that id. See `kanban-docker token list`.")
-        taken = [claim for claim in claims.held(board) if claim.token_id == token_id and claim.current]
+        taken = [claim for claim in claims.active(board) if claim.token_id == token_id and claim.current]
         return [lifecycle.reclaim(board, claim.task_id, "its lane token was revoked").id for claim in taken]

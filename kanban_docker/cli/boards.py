@@ -6,7 +6,7 @@ from kanban_docker.board import cards, catalog, removal
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson
-from kanban_docker.cli.listing import describe_counts
+from kanban_docker.cli.list import describe_counts
 from kanban_docker.home import BoardPaths, board_slug
 from kanban_docker.workspaces.policy import real
 from kanban_docker.workspaces.untrusted import remove_tree

@@ -8,12 +8,12 @@ from typing import Annotated
 
 import typer
 
-from kanban_docker.board import doorbell, passes
+from kanban_docker.board import sessions, wakeup
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson
 from kanban_docker.errors import Forbidden, Unavailable
+from kanban_docker.server.dashboard import hosting
 from kanban_docker.units import format_duration
-from kanban_docker.web import hosting
 
 dashboard = typer.Typer()
 
@@ -32,13 +32,13 @@ def link(
     if ctx.invoked_subcommand:
         return
     board = common.open_board(ctx)
-    if not (doorbell.is_served(board.paths) and (url := hosting.announced(board))):
+    if not (wakeup.is_served(board.paths) and (url := hosting.announced(board))):
         raise Unavailable("no dashboard is being served. Start one: `kanban-docker serve --listen 127.0.0.1:8080`.")
     name = _login_name() if name is None else name
     # After the #, the secret stays out of proxies' logs, and a chat's link preview cannot spend it.
-    address = f"{url}/sign-in#{passes.issue(board, 'link', name)}"
+    address = f"{url}/sign-in#{sessions.issue(board, 'link', name)}"
     output.say(address)
-    output.hint(f"It signs one browser in as '{name}', and is good for {format_duration(passes.LIFETIMES['link'])}.")
+    output.hint(f"It signs one browser in as '{name}', and is good for {format_duration(sessions.LIFETIMES['link'])}.")
     if open_it and sys.stdout.isatty() and _has_desktop():
         webbrowser.open(address)
 
@@ -58,7 +58,7 @@ def _has_desktop() -> bool:
 @dashboard.command("list")
 def list_(ctx: typer.Context, as_json: AsJson = False) -> None:
     """List signed-in browsers, unused links and metrics tokens."""
-    found = passes.every(common.open_board(ctx))
+    found = sessions.every(common.open_board(ctx))
     if as_json:
         return output.as_json([item._asdict() for item in found])
     rows = (
@@ -71,12 +71,12 @@ def list_(ctx: typer.Context, as_json: AsJson = False) -> None:
 @dashboard.command()
 def revoke(ctx: typer.Context, who: Annotated[str, typer.Argument(help="An id or a name, from `list`.")]) -> None:
     """Withdraw one sign-in, or all that have a name."""
-    for item in passes.revoke(common.open_board(ctx), who):
+    for item in sessions.revoke(common.open_board(ctx), who):
         output.say(f"Revoked {item.id} ({item.kind} of {item.name})")
 
 
 @dashboard.command()
 def metrics_token(ctx: typer.Context, name: Annotated[str, typer.Argument(help="What it is for.")] = "metrics") -> None:
     """Make a token that can read /metrics and nothing else, and print it, once."""
-    output.say(passes.issue(common.open_board(ctx), "metrics", name))
+    output.say(sessions.issue(common.open_board(ctx), "metrics", name))
     output.hint("Send it as `Authorization: Bearer TOKEN`. It cannot be shown again.")

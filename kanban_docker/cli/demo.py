@@ -18,9 +18,9 @@ from kanban_docker.board.store import Board
 from kanban_docker.cli import output
 from kanban_docker.cli.seeing_through import see_through
 from kanban_docker.cli.throwaway import run_until_idle, throwaway_board
-from kanban_docker.dispatch.delivery import landing
 from kanban_docker.errors import KanbanError
 from kanban_docker.lanes import loader
+from kanban_docker.pipeline import landing
 from kanban_docker.runtimes.docker import images
 from kanban_docker.runtimes.docker.engine import Engine
 from kanban_docker.workspaces.git.repository import Repository

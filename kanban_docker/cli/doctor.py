@@ -6,17 +6,17 @@ from contextlib import closing
 
 import typer
 
-from kanban_docker.board import doorbell
+from kanban_docker.board import wakeup
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output, probing
 from kanban_docker.cli.common import AsJson
 from kanban_docker.cli.probing import Check
 from kanban_docker.dispatch import status
-from kanban_docker.dispatch.launching import missing_secrets
+from kanban_docker.dispatch.inputs import missing_secrets
 from kanban_docker.errors import KanbanError
 from kanban_docker.lanes import hermes, loader
 from kanban_docker.lanes.model import Config
-from kanban_docker.runtimes.docker import images, traits
+from kanban_docker.runtimes.docker import capabilities, images
 from kanban_docker.runtimes.docker.engine import Engine
 
 
@@ -45,7 +45,7 @@ def _checks(ctx: typer.Context) -> Iterator[Check]:
     except KanbanError as error:
         yield from (Check("lanes", "failed", mistake) for mistake in str(error).splitlines())
     for name, lane in config.lanes.items():
-        if missing_secrets(lane) and not (board and doorbell.is_served(board.paths)):
+        if missing_secrets(lane) and not (board and wakeup.is_served(board.paths)):
             yield Check(f"lane {name}", "warning", f"If started from this shell, {missing_secrets(lane)}")
         if lane.runs_hermes and not shutil.which("hermes", path=lane.env.get("PATH")):
             yield Check(f"lane {name}", "warning", "It has no command, so it runs `hermes`, which is not on PATH.")
@@ -63,7 +63,7 @@ def _checks(ctx: typer.Context) -> Iterator[Check]:
 def _board(board: Board) -> Iterator[Check]:
     damage = board.damage()
     yield Check("board", "failed" if damage else "ok", damage or str(board.paths.database))
-    if not doorbell.is_served(board.paths):
+    if not wakeup.is_served(board.paths):
         yield Check("dispatcher", "warning", "None is running, so no card will start. Run `kanban-docker serve`.")
         return
     yield Check("dispatcher", "ok", "`serve` is running.")
@@ -76,10 +76,10 @@ def _engine(engine: Engine, config: Config, board: Board | None) -> Iterator[Che
     yield Check(
         "engine", "ok", f"Docker {engine.info['ServerVersion']} at {engine.endpoint} (context: {engine.context})"
     )
-    for trait in traits.describe(engine.info, engine.endpoint):
+    for trait in capabilities.describe(engine.info, engine.endpoint):
         yield Check("engine", "ok" if trait.is_handled else "warning", trait.text)
     used = [source for lane in config.lanes.values() if lane.in_container for source in images.needed_by(lane)]
-    used += [images.shipped("worker")] * traits.uses_socket_volume(engine.info)  # The relay runs in it.
+    used += [images.shipped("worker")] * capabilities.uses_socket_volume(engine.info)  # The relay runs in it.
     present = []
     for source in dict.fromkeys([images.shipped("worker"), *used]):
         try:
@@ -93,6 +93,6 @@ def _engine(engine: Engine, config: Config, board: Board | None) -> Iterator[Che
     if not present:
         yield Check("probe", "warning", "There is no image to try the sandbox with. Run `kanban-docker images build`.")
     elif board:
-        yield from probing.local(board, present[0], traits.has_security_option(engine.info, "rootless"))
+        yield from probing.local(board, present[0], capabilities.has_security_option(engine.info, "rootless"))
     if board and any(lane.runtime == "swarm" for lane in config.lanes.values()):
         yield from probing.nodes(board)

@@ -10,11 +10,11 @@ from kanban_docker.board import cards, claims
 from kanban_docker.board.claims import Claim
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson
-from kanban_docker.cli.showing import aimed
-from kanban_docker.dispatch.diagnostics import Severity, find
+from kanban_docker.cli.show import aimed
 from kanban_docker.lanes import loader
 from kanban_docker.lanes.file import LanesError
 from kanban_docker.lanes.model import Config
+from kanban_docker.operations.diagnostics import Severity, find
 from kanban_docker.runtimes.protocol import Unreachable, Usage
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.units import format_duration, format_size
@@ -78,7 +78,7 @@ def ps(ctx: typer.Context, as_json: AsJson = False) -> None:
         }
 
     with ThreadPoolExecutor(64) as pool:  # The engine takes a second or two over each measurement.
-        workers = list(pool.map(describe, claims.held(board)))
+        workers = list(pool.map(describe, claims.active(board)))
     for outage in outages:
         output.warn(outage)
     if as_json:

@@ -3,11 +3,11 @@ from typing import Annotated
 
 import typer
 
+from kanban_docker.agents import PRESETS
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson
 from kanban_docker.errors import NotFound, did_you_mean
 from kanban_docker.lanes import loader
-from kanban_docker.lanes.agents import PRESETS
 from kanban_docker.runtimes.docker.engine import Engine
 from kanban_docker.runtimes.docker.images import (
     NETWORK_VARIABLE,

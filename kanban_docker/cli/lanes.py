@@ -6,7 +6,7 @@ import typer
 from kanban_docker.board import cards
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson
-from kanban_docker.cli.listing import describe_counts
+from kanban_docker.cli.list import describe_counts
 from kanban_docker.dispatch import status
 from kanban_docker.errors import Invalid
 from kanban_docker.home import lanes_file

@@ -18,25 +18,25 @@ from kanban_docker.home import find_home
 
 # Help panel -> module -> verbs. A verb is the function or Typer named like it, with `_` if Python has the name.
 _PANELS = {
-    "Getting started": {"setup": "init", "demo": "demo", "doctor": "doctor"},
+    "Getting started": {"init": "init", "demo": "demo", "doctor": "doctor"},
     "Cards": {
-        "writing": "create link unlink comment attach",
-        "moving": "assign reassign complete block unblock promote reclaim archive claim heartbeat",
+        "create": "create link unlink comment attach",
+        "move": "assign reassign complete block unblock promote reclaim archive claim heartbeat",
     },
     "Looking": {
-        "listing": "list stats assignees",
-        "showing": "show why runs context attachments",
-        "following": "log tail watch",
+        "list": "list stats assignees",
+        "show": "show why runs context attachments",
+        "logs": "log tail watch",
         "health": "diagnostics ps",
     },
-    "Code and review": {"review": "review", "landing": "diff land pr"},
+    "Code and review": {"review": "review", "land": "diff land pr"},
     "Running": {
-        "dispatching": "serve dispatch",
+        "serve": "serve dispatch",
         "dashboard": "dashboard",
         "lanes": "lanes",
         "images": "images",
         "tokens": "token",
-        "allowing": "allow",
+        "allow": "allow",
     },
     "Upkeep": {"boards": "boards", "upkeep": "shell backup gc"},
 }

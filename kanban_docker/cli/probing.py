@@ -8,7 +8,7 @@ from kanban_docker.board import creation, events, runs
 from kanban_docker.board.store import Board
 from kanban_docker.cli.throwaway import run_until_idle, throwaway_board
 from kanban_docker.runtimes import shared_folder
-from kanban_docker.runtimes.docker import traits
+from kanban_docker.runtimes.docker import capabilities
 from kanban_docker.runtimes.registry import Runtimes
 
 _SCRIPT = r"""
@@ -83,7 +83,7 @@ def _findings(board: Board, task_id: str, image: str, is_rootless: bool) -> Iter
     if events.latest(board, task_id, "heartbeat"):
         yield Check("socket", "ok", "The container reached the board's API.")
     elif "python" in seen:
-        cure = f"If the engine is in a virtual machine, set {traits.ROUTE_VARIABLE}=volume."
+        cure = f"If the engine is in a virtual machine, set {capabilities.ROUTE_VARIABLE}=volume."
         yield Check("socket", "warning", f"The container could not reach the API; only $KANBAN_RESULT works. {cure}")
     else:
         yield Check("socket", "warning", f"Not tried: {image} has no python3. Run `kanban-docker images build`.")

@@ -5,12 +5,12 @@ import typer
 from kanban_docker.board import cards, deliveries, lifecycle, overview, runs, work
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, Author, CardId, own_run
-from kanban_docker.cli.showing import print_reason
-from kanban_docker.dispatch.delivery import flow, pull_requests
-from kanban_docker.dispatch.delivery import review as reviewing
-from kanban_docker.dispatch.explain import explain
+from kanban_docker.cli.show import print_reason
 from kanban_docker.errors import Forbidden, KanbanError
 from kanban_docker.lanes import loader
+from kanban_docker.operations.explain import explain
+from kanban_docker.pipeline import flow, pull_requests
+from kanban_docker.pipeline import review as reviewing
 
 review = typer.Typer(no_args_is_help=True, help="Judge the work on cards that await review.")
 

@@ -1,11 +1,11 @@
 """For verbs that wait for a card's checks and reviews."""
 
-from kanban_docker.board import deliveries, doorbell
+from kanban_docker.board import deliveries, wakeup
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch.delivery.finishing import wait_for_steps
 from kanban_docker.dispatch.lock import AlreadyServed
-from kanban_docker.dispatch.serving import serving
-from kanban_docker.gateway.listening import listening
+from kanban_docker.dispatch.loop import serving
+from kanban_docker.pipeline.finishing import wait_for_steps
+from kanban_docker.server.listening import listening
 
 
 def see_through(board: Board, task_id: str) -> None:
@@ -15,4 +15,4 @@ def see_through(board: Board, task_id: str) -> None:
             with serving(board) as server, listening(server.dispatcher):
                 server.run_steps_of(task_id)
         except AlreadyServed:
-            wait_for_steps(board, task_id, lambda: doorbell.is_served(board.paths))
+            wait_for_steps(board, task_id, lambda: wakeup.is_served(board.paths))

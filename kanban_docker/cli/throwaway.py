@@ -11,12 +11,12 @@ from typing import Any
 import tomlkit
 
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch.serving import serving
+from kanban_docker.dispatch.loop import serving
 from kanban_docker.errors import KanbanError
-from kanban_docker.gateway.listening import listening
 from kanban_docker.home import BoardPaths, lanes_file
 from kanban_docker.runtimes.protocol import Unreachable
 from kanban_docker.runtimes.registry import Runtimes
+from kanban_docker.server.listening import listening
 from kanban_docker.workspaces.untrusted import remove_tree
 
 
@@ -31,7 +31,7 @@ def throwaway_board(config: dict[str, Any], inside: Path | None = None) -> Itera
             finally:
                 for name in {lane.get("runtime", "docker") for lane in config["lanes"].values()}:
                     with suppress(Unreachable):
-                        for run_id in runtimes[name].survey():
+                        for run_id in runtimes[name].list_workers():
                             runtimes[name].remove(run_id)
                         if name == "swarm":
                             runtimes.swarm.links.close_if_unused()

@@ -24,7 +24,7 @@ def shell(
     command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="Instead of a shell.")] = None,
 ) -> None:
     """Open a card's workspace in its lane's sandbox, without the lane's secrets."""
-    from kanban_docker.dispatch.visit import visit
+    from kanban_docker.operations.shell import visit
 
     board, task_id = common.open_card(ctx, task_id)
     runtimes = ctx.with_resource(closing(Runtimes(board)))

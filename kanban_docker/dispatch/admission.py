@@ -14,9 +14,9 @@ from kanban_docker.board.claims import Claim
 from kanban_docker.board.deliveries import Delivery
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import logs
-from kanban_docker.dispatch.delivery import flow
 from kanban_docker.errors import Conflict, Forbidden, Invalid
 from kanban_docker.lanes.model import Config, Lane
+from kanban_docker.pipeline import flow
 from kanban_docker.runtimes.protocol import RunFolder
 from kanban_docker.workspaces import folders, policy
 from kanban_docker.workspaces.folders import Place
@@ -60,7 +60,7 @@ class Turns:
 
 def place_of(board: Board, config: Config, card: Card, sockets: list[str]) -> Place:
     """Raises Conflict if another worker is using the folder, or may still add to a parent's work."""
-    lane, held = config.lanes.get(card.assignee or ""), claims.held(board)
+    lane, held = config.lanes.get(card.assignee or ""), claims.active(board)
     known = work.find(board, card.id)  # Its repository was allowed when its work began.
     bounds = policy.Bounds(
         trusted_path=known.repo if known else cards.extras(board, card.id).trusted_path,

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, cast
 
+from kanban_docker.agents import PRESETS, guidance
+from kanban_docker.agents.hermes import profile_files
+from kanban_docker.agents.preset import AgentJob, Provider, Role
 from kanban_docker.dispatch.logs import Sieve
 from kanban_docker.errors import Invalid
 from kanban_docker.lanes import hermes
-from kanban_docker.lanes.agents import PRESETS, guidance
-from kanban_docker.lanes.agents.hermes import profile_files
-from kanban_docker.lanes.agents.preset import AgentJob, Provider, Role
 from kanban_docker.lanes.model import API_PORT, MODEL_PORT, Lane
 from kanban_docker.masking import Masker
 from kanban_docker.runtimes.protocol import CannotStart, Launch

@@ -41,7 +41,7 @@ def on_disk(board: Board, keep: Retention) -> Iterator[Garbage]:
             yield from _refs(board, commits) if commits and card.status == "deleted" else ()
     # Listed before the held runs are read, so that a run that starts in between is not mistaken for an old one.
     run_folders = [folder for folder in paths.runs.glob("*") if folder.name.isdecimal()]
-    held = {str(claim.run_id) for claim in claims.held(board)}
+    held = {str(claim.run_id) for claim in claims.active(board)}
     for folder in run_folders:
         if folder.name not in held:
             yield from _tree("run files", folder)
@@ -59,8 +59,8 @@ def setups(board: Board, room: int) -> Iterator[Garbage]:
 
 
 def containers(board: Board, runtime: Runtime) -> Iterator[Garbage]:
-    workers = runtime.survey()
-    for run_id in sorted(set(workers) - {claim.run_id for claim in claims.held(board)}):
+    workers = runtime.list_workers()
+    for run_id in sorted(set(workers) - {claim.run_id for claim in claims.active(board)}):
         yield Garbage("container", f"of run {run_id}", None, partial(runtime.remove, run_id))
 
 

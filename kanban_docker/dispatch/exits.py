@@ -21,7 +21,7 @@ def meaning(
     is_check = claim.step in ("check", "land")
     if worker and worker.is_lost:
         if status is None:
-            return Failed("reclaimed", f"{worker.problem}{output}", charged=False)
+            return Failed("reclaimed", f"{worker.problem}{output}", counts_as_failure=False)
         return Blocked(f"its workspace could not be brought back from its node: {worker.problem}", "capability")
     if claim.stop_reason == "timed_out":
         cause = f"stopped at its time limit of {format_duration(claim.time_limit or 0)}{output}"
@@ -29,12 +29,14 @@ def meaning(
     if claim.stop_reason == "over_budget":
         return Blocked(claim.trouble or "it is over its token budget", "capability")
     if claim.trouble:  # Agents exit with any status, 0 included, when their model fails them.
-        return Failed("rate_limited", claim.trouble, charged=False)
+        return Failed("rate_limited", claim.trouble, counts_as_failure=False)
     if status is None and now >= claim.lease_expires:
         cause = f"no heartbeat for {format_duration(claim.lease)}, and no live worker"
-        return Failed("reclaimed", cause + output, charged=False)
+        return Failed("reclaimed", cause + output, counts_as_failure=False)
     if status == TRY_LATER:
-        return Failed("rate_limited", f"asked to be tried later (exit status {TRY_LATER}){output}", charged=False)
+        return Failed(
+            "rate_limited", f"asked to be tried later (exit status {TRY_LATER}){output}", counts_as_failure=False
+        )
     if is_check and status is not None and (watched or status not in _ENGINE_STOPS):
         return Judged(status == 0, _cause(lane, worker) + output if status else tail)
     if status == 0 and lane.on_success != "crash" and claim.step is None:
@@ -45,7 +47,7 @@ def meaning(
         return verdicts.ending(verdict, [])
     excuse = "" if watched else ", while the dispatcher or the engine was down"
     advice = ' (to accept that, set on_success = "complete")' if status == 0 and not (claim.step or lane.agent) else ""
-    return Failed("crashed", _cause(lane, worker) + advice + excuse + output, charged=watched)
+    return Failed("crashed", _cause(lane, worker) + advice + excuse + output, counts_as_failure=watched)
 
 
 def _cause(lane: Lane, worker: Worker | None) -> str:

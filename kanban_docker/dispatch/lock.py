@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from kanban_docker.board import doorbell
+from kanban_docker.board import wakeup
 from kanban_docker.errors import Conflict
 from kanban_docker.home import BoardPaths
 
@@ -24,7 +24,7 @@ def dispatch_lock(paths: BoardPaths) -> Iterator[None]:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 break
             except BlockingIOError:
-                if doorbell.ring(paths):
+                if wakeup.ring(paths):
                     raise AlreadyServed(
                         f"`serve` is already running on board '{paths.slug}'. Use that one, or stop it first."
                     ) from None

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from kanban_docker.board import receipts
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch.jobs import Jobs
-from kanban_docker.dispatch.launching import missing_secrets
+from kanban_docker.dispatch.background import Background
+from kanban_docker.dispatch.inputs import missing_secrets
 from kanban_docker.dispatch.status import check_of
 from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.lanes import hermes
@@ -41,7 +41,7 @@ class _Pause(NamedTuple):
 
 
 class Readiness:
-    def __init__(self, board: Board, lanes: LiveConfig, runtimes: Runtimes, jobs: Jobs, *, serving: bool) -> None:
+    def __init__(self, board: Board, lanes: LiveConfig, runtimes: Runtimes, jobs: Background, *, serving: bool) -> None:
         self.problems: dict[str, str] = {}
         self.resumes_at = 0.0  # When a lane that has just had to refuse a card comes out of a timed pause
         self.require_way_out: Callable[[], object] = lambda: None  # The gateway's test of the proxy settings

@@ -12,11 +12,11 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
-from kanban_docker.board import cards, claims, clock, deliveries, doorbell, events, queue
+from kanban_docker.board import cards, claims, clock, deliveries, events, queue, wakeup
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import admission, status
-from kanban_docker.dispatch.jobs import Jobs
+from kanban_docker.dispatch.background import Background
 from kanban_docker.dispatch.readiness import Readiness
 from kanban_docker.dispatch.supervisor import Supervisor
 from kanban_docker.errors import Conflict, Forbidden, Invalid
@@ -46,7 +46,7 @@ class Dispatcher:
         shared_folder.install(board.paths)
         self.board, self.lanes, self.serving = board, lanes, serving
         self.runtimes = runtimes or Runtimes(board)
-        self.jobs = Jobs(self.wake)
+        self.jobs = Background(self.wake)
         self.supervisor = Supervisor(board, lanes, self.runtimes, serving=serving)
         self.readiness = Readiness(board, lanes, self.runtimes, self.jobs, serving=serving)
         self.outages: dict[str, str] = {}
@@ -60,7 +60,7 @@ class Dispatcher:
         self._surveyed_at = self._heartbeat_at = -math.inf
 
     def wake(self) -> None:
-        doorbell.ring(self.board.paths)
+        wakeup.ring(self.board.paths)
 
     def hint(self, run_id: int) -> None:
         self._hints.add(run_id)
@@ -105,7 +105,7 @@ class Dispatcher:
     def tend_runs(self) -> list[Claim]:
         clock.absorb_jump(self.board)
         # In this order, a job that ends meanwhile can only make us too careful.
-        busy, held = self.jobs.busy(), claims.held(self.board)
+        busy, held = self.jobs.busy(), claims.active(self.board)
         hints = self._hints - busy
         self._hints -= hints
         if time.monotonic() - self._surveyed_at >= (BUSY_TICK if held or self.outages or self._strays else IDLE_TICK):
@@ -119,7 +119,7 @@ class Dispatcher:
 
     def start_cards(self, *, dry_run: bool = False) -> list[Started]:
         """Checks and reviews go first: they finish cards that are nearly done."""
-        config, held = self.lanes.current, claims.held(self.board)
+        config, held = self.lanes.current, claims.active(self.board)
         # A run whose container is still being removed has a job, and keeps its slot until then.
         leaving = {key for key in self.jobs.busy() if isinstance(key, int)} | self._strays
         outside = {claim.run_id for claim in held if kind_of(claim.runtime).is_outside}
@@ -145,7 +145,7 @@ class Dispatcher:
         alive, strays = set[int](), set[int]()
         for name in in_use:
             with self._reaching(name, held):
-                workers = self.runtimes[name].survey()
+                workers = self.runtimes[name].list_workers()
                 self._reached(name)
                 alive |= {run_id for run_id, lives in workers.items() if lives}
                 for run_id in set(workers) - busy - {claim.run_id for claim in held}:
@@ -166,7 +166,7 @@ class Dispatcher:
         for delivery in deliveries.under_way(self.board, self.only):
             name, lane = admission.step_lane(config, delivery)
             is_due = cards.extras(self.board, delivery.task_id).not_before <= self.board.clock()
-            if not is_due or claims.held_on(self.board, delivery.task_id) or not turns.has_room(name):
+            if not is_due or claims.active_on(self.board, delivery.task_id) or not turns.has_room(name):
                 continue
             if lane and not self._can_start(name, lane, for_check=delivery.step != "review"):
                 continue

@@ -12,10 +12,10 @@ from kanban_docker.board import cards, deliveries, work
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch.credentials import Credentials
-from kanban_docker.dispatch.delivery import clones, code
 from kanban_docker.errors import KanbanError
 from kanban_docker.lanes.model import Lane
 from kanban_docker.masking import Masker
+from kanban_docker.pipeline import clones, code
 from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, RunFolder, proxy_variables
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.runtimes.shared_folder import make_readable_folder

@@ -108,7 +108,7 @@ def _one_pass(dispatcher: Dispatcher, dry_run: bool) -> DispatchResult:
 
 def _list_skipped(dispatcher: Dispatcher, result: DispatchResult) -> None:
     board, lanes = dispatcher.board, dispatcher.lanes.current.lanes
-    held, profiles = claims.held(board), hermes.profiles(board.paths.home)
+    held, profiles = claims.active(board), hermes.profiles(board.paths.home)
     running, wanted = Counter(claim.lane for claim in held), {family(claim.runtime) for claim in held}
     for name in sorted(queue.ready_assignees(board) - profiles):
         if not (lane := lanes.get(name)):

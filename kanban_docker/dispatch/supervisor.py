@@ -13,9 +13,8 @@ from kanban_docker.board import cards, claims, runs
 from kanban_docker.board.claims import Claim, StopReason
 from kanban_docker.board.endings import Blocked, Ending, Failed
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch import agents, conclusion, exits, launching, verdicts
+from kanban_docker.dispatch import agents, collect, exits, inputs, verdicts
 from kanban_docker.dispatch.credentials import Credentials
-from kanban_docker.dispatch.delivery.flow import Evidence
 from kanban_docker.dispatch.logs import RunLog
 from kanban_docker.dispatch.setups import BrokenByTheWork, Setups
 from kanban_docker.dispatch.verdicts import Judged
@@ -23,6 +22,7 @@ from kanban_docker.errors import Forbidden, Invalid, KanbanError, Unavailable
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.model import Lane
 from kanban_docker.lanes.runtime_kinds import kind_of
+from kanban_docker.pipeline.flow import Evidence
 from kanban_docker.runtimes.protocol import CannotStart, NotTheCardsFault, RunFolder, Unreachable, Worker
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.workspaces.untrusted import remove_tree
@@ -44,7 +44,7 @@ class Supervisor:
         self.setups = Setups(board, runtimes, self.credentials)
         self.finished: list[Finished] = []  # Kept only for the report of a single pass.
         # A worker that was promised an API, and fails before we have seen it alive, may have failed for lack of it.
-        self.unwatched = {claim.run_id for claim in claims.held(board) if claim.served}
+        self.unwatched = {claim.run_id for claim in claims.active(board) if claim.served}
         self._board, self._lanes, self._runtimes, self._serving = board, lanes, runtimes, serving
         self._mishaps: Counter[int] = Counter()
         self._logs: dict[int, RunLog] = {}
@@ -67,7 +67,7 @@ class Supervisor:
         lane = Lane.model_validate_json(claim.terms)
         self.unwatched.discard(claim.run_id)
         try:
-            launch = launching.prepare(self._board, claim, lane, self.credentials)
+            launch = inputs.prepare(self._board, claim, lane, self.credentials)
             if kind_of(claim.runtime).in_container and (launch.borrowed or launch.needs_relay):
                 self._runtimes.docker.require_own_image(log.info)  # The card may need it where its lane did not.
             launch = dataclasses.replace(launch, set_up=partial(self.setups.apply, claim))
@@ -211,7 +211,7 @@ class Supervisor:
         masker, watched = self.credentials.masker(claim), claim.run_id not in self.unwatched
         tail = self._log(claim).finish() if claim.handle else ""
         lane, now = Lane.model_validate_json(claim.terms), self._board.clock()
-        ending = None if worker and worker.is_lost else conclusion.from_verdict(self._board, claim, masker)
+        ending = None if worker and worker.is_lost else collect.from_verdict(self._board, claim, masker)
         ending = ending or exits.meaning(claim, lane, worker, now=now, watched=watched, tail=tail)
         went_badly = isinstance(ending, Failed) or (isinstance(ending, Judged) and not ending.passed)
         if (
@@ -220,18 +220,18 @@ class Supervisor:
             and lane.services
             and (cause := self._runtimes.docker.failed_service(claim.run_id, lane))
         ):
-            ending = Failed("crashed", masker.text(cause), charged=False)
-        ending, evidence = conclusion.examine(self._board, self._runtimes, claim, ending, masker)
+            ending = Failed("crashed", masker.text(cause), counts_as_failure=False)
+        ending, evidence = collect.examine(self._board, self._runtimes, claim, ending, masker)
         try:
             self._end(claim, ending, worker, evidence)
         except Invalid as error:
-            self._end(claim, conclusion.refused(error, masker), worker)
+            self._end(claim, collect.refused(error, masker), worker)
 
     def _end(
         self, claim: Claim, ending: Ending | Judged, worker: Worker | None, evidence: Evidence | None = None
     ) -> None:
         exit_code = worker.exit_code if worker else None
-        if not conclusion.record(self._board, self._lanes.current, claim, ending, evidence, exit_code):
+        if not collect.record(self._board, self._lanes.current, claim, ending, evidence, exit_code):
             return
         if claim.current and (card := cards.find(self._board, claim.task_id)):
             outcome = runs.outcome(self._board, claim.run_id)

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from kanban_docker.agents import PRESETS
 from kanban_docker.errors import did_you_mean
-from kanban_docker.lanes.agents import PRESETS
 from kanban_docker.lanes.hosts import covers, parse_rule
 from kanban_docker.lanes.runtime_kinds import AGENT_KEYS, SETUP_KEYS, RuntimeKind, kind_of
 from kanban_docker.lanes.settings import DEFAULT_MEMORY, Settings

@@ -132,7 +132,7 @@ class Runtime(Protocol):
     def start(self, launch: Launch) -> Worker:
         """Start the run's worker unless it has been started. Raises CannotStart."""
 
-    def survey(self) -> dict[int, bool]:
+    def list_workers(self) -> dict[int, bool]:
         """Every worker of this board that has not been removed: whether each may be alive, by run."""
 
     def inspect(self, run_id: int) -> Worker | None:

@@ -17,7 +17,7 @@ class PullRuntime:
     def start(self, launch: Launch) -> Worker:
         return Worker("unseen")
 
-    def survey(self) -> dict[int, bool]:
+    def list_workers(self) -> dict[int, bool]:
         return {}
 
     def inspect(self, run_id: int) -> Worker | None:

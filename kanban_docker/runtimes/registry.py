@@ -8,7 +8,7 @@ from kanban_docker.board import identity
 from kanban_docker.board.store import Board
 from kanban_docker.lanes.model import Lane
 from kanban_docker.lanes.runtime_kinds import family
-from kanban_docker.runtimes.docker.traits import forced_route
+from kanban_docker.runtimes.docker.capabilities import forced_route
 from kanban_docker.runtimes.protocol import Runtime
 from kanban_docker.runtimes.pull import PullRuntime
 

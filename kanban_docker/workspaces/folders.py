@@ -78,7 +78,7 @@ def _repository_root(paths: BoardPaths, folder: Path) -> Path:
 
 def user_of(board: Board, folder: Path, other_than: str) -> str | None:
     """Cards whose folders overlap take turns, and a card's turn lasts through its check and reviews."""
-    in_use = {claim.task_id: claim.workspace for claim in claims.held(board)}
+    in_use = {claim.task_id: claim.workspace for claim in claims.active(board)}
     in_use |= {due.task_id: cards.last_workspace(board, due.task_id) or "" for due in deliveries.under_way(board)}
     in_use.pop(other_than, None)
     return next((task_id for task_id, path in in_use.items() if path and policy.overlap(folder, Path(path))), None)

@@ -234,7 +234,7 @@ def test_an_agent_lane_needs_its_key_and_serve(kanban, model):
     kanban.env["ANTHROPIC_API_KEY"] = "\u201cmade-up\u201d"
     kanban.drain()
     assert "curly quote" in kanban.run("why", card).stdout
-    assert claims.held(kanban.board) == kanban.runs(card) == []
+    assert claims.active(kanban.board) == kanban.runs(card) == []
 
 
 def test_a_subscription_token_goes_upstream_as_a_bearer(kanban, model):

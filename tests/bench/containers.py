@@ -75,7 +75,7 @@ def deaths(kanban):
     stream, delays = kanban.engine.api.events(filters={"label": kanban.label, "event": "die"}, decode=True), []
     for _ in range(20):
         card = kanban.add(lane="sleeper", max_retries=1)
-        container = wait_for(lambda card=card: (claim := claims.held_on(kanban.board, card)) and claim.handle)
+        container = wait_for(lambda card=card: (claim := claims.active_on(kanban.board, card)) and claim.handle)
         kanban.engine.api.kill(container, "TERM")
         while kanban.card(card).status == "running":
             time.sleep(0.001)

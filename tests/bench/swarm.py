@@ -92,7 +92,7 @@ async def load(kanban, tokens):
             ("Answer to a report, 99th percentile", statistics.quantiles(delays, n=100)[-1]),
             ("An empty card beside them, stored to done", await asyncio.to_thread(one_card, kanban)),
         ]
-        assert len(claims.held(kanban.board)) == RUNS, kanban.said()
+        assert len(claims.active(kanban.board)) == RUNS, kanban.said()
         for task in tasks:
             task.cancel()
     return [(*row, None, "") for row in rows]

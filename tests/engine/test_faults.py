@@ -245,7 +245,7 @@ def test_single_passes_give_the_outcomes_that_serve_does(kanban):
     spoken, slow = kanban.add("kanban block no api; exit 1", "py"), kanban.add("sleep 600", max_runtime=1)
     assert len(kanban.json("dispatch")["spawned"]) == 5
     wait_for(lambda: len(kanban.containers(running=True)) == 1)
-    wait_for(lambda: kanban.board.clock() > claims.held_on(kanban.board, slow).deadline)
+    wait_for(lambda: kanban.board.clock() > claims.active_on(kanban.board, slow).deadline)
 
     report = kanban.json("dispatch")
 

@@ -53,7 +53,7 @@ class Campaign:
 
     def kill_when(self, moment, has_reached):
         def reached():
-            if not (held := claims.held(self.kanban.board)):
+            if not (held := claims.active(self.kanban.board)):
                 self.add_cards(1)
             return any(map(has_reached, held))
 
@@ -66,7 +66,7 @@ class Campaign:
 
     def attack_container(self, how):
         self.add_cards(1)
-        claim = wait_for(lambda: next((claim for claim in claims.held(self.kanban.board) if claim.handle), None))
+        claim = wait_for(lambda: next((claim for claim in claims.active(self.kanban.board) if claim.handle), None))
         self.victims.add(claim.run_id)
         api = self.kanban.engine.api
         with suppress(docker.errors.APIError):
@@ -80,7 +80,7 @@ class Campaign:
         self.tally["engine paused"] += 1
 
     def restart_engine(self):
-        wait_for(lambda: any(claim.handle for claim in claims.held(self.kanban.board)))
+        wait_for(lambda: any(claim.handle for claim in claims.active(self.kanban.board)))
         self.own_engine.restart()
         self.tally["engine restarted"] += 1
 

@@ -11,8 +11,8 @@ from testcontainers.core.container import DockerContainer
 
 from kanban_docker.board import claims
 from kanban_docker.errors import Invalid
-from kanban_docker.gateway.addresses import parse_address
 from kanban_docker.runtimes.docker.images import shipped
+from kanban_docker.server.addresses import parse_address
 from tests.support.lanes import PULL_WORKER, call, listen, verdict
 from tests.support.waiting import wait_for
 
@@ -37,7 +37,7 @@ def test_a_service_in_a_container_finishes_a_card_and_loses_one_when_it_dies(kan
         finished = kanban.add(verdict(summary="from afar"), "remote")
         kanban.wait_status(finished, "done")
         lost = kanban.add("sleep 300", "remote")
-        first = wait_for(lambda: claims.held_on(kanban.board, lost), lambda: kanban.describe(lost))
+        first = wait_for(lambda: claims.active_on(kanban.board, lost), lambda: kanban.describe(lost))
         wait_for(lambda: claims.get(kanban.board, first.run_id).lease_expires > first.lease_expires)
         assert kanban.outcomes(lost) == [None]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import httpx
 
-from kanban_docker.board import passes
+from kanban_docker.board import sessions
 
 FIND_CHROMIUM = Path(__file__).parents[2] / "scripts" / "find-chromium"
 # The browser must call nothing but the dashboard.
@@ -35,5 +35,5 @@ def stranger(url):
 @contextmanager
 def signed_in(operator, url, name="maintainer"):
     with stranger(url) as client:
-        client.post("/sign-in", json={"secret": passes.issue(operator.board, "link", name)}).raise_for_status()
+        client.post("/sign-in", json={"secret": sessions.issue(operator.board, "link", name)}).raise_for_status()
         yield client

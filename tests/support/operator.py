@@ -9,7 +9,7 @@ from contextlib import suppress
 import docker
 import tomlkit
 
-from kanban_docker.board import cards, claims, creation, doorbell, dossier, identity
+from kanban_docker.board import cards, claims, creation, details, identity, wakeup
 from kanban_docker.board.store import Board
 from kanban_docker.home import BoardPaths
 from kanban_docker.runtimes.registry import Runtimes
@@ -46,7 +46,7 @@ class Operator:
             with suppress(docker.errors.APIError):
                 self.engine.api.remove_container(container["Id"], force=True, v=True)
         on_host = Runtimes(self.board)["process"]
-        for run_id in on_host.survey():
+        for run_id in on_host.list_workers():
             on_host.stop(run_id, force=True)
         self.board.close()
         assert not re.search(r"Traceback|\wWarning: ", self.said()), self.said()
@@ -101,7 +101,7 @@ class Operator:
     def kill(self, process, number=signal.SIGKILL):
         process.send_signal(number)
         process.wait(30)
-        wait_for(lambda: not doorbell.is_served(self.paths))
+        wait_for(lambda: not wakeup.is_served(self.paths))
 
     def drain(self):
         assert self.serve("--until-idle").wait(150) == 0, self.said()
@@ -117,7 +117,7 @@ class Operator:
         return cards.get(self.board, task_id)
 
     def whole(self, task_id):
-        return dossier.read(self.board, task_id)
+        return details.read(self.board, task_id)
 
     def runs(self, task_id):
         return self.whole(task_id).runs
@@ -150,7 +150,7 @@ class Operator:
         """Wait for a worker to reach HOLD, and return its claim."""
 
         def started():
-            claim = claims.held_on(self.board, task_id)
+            claim = claims.active_on(self.board, task_id)
             return claim and claim.handle and (self.live_workspace(task_id) / "holding").exists() and claim
 
         return wait_for(started, lambda: self.describe(task_id))
@@ -162,7 +162,7 @@ class Operator:
         """Wait for a moment of the card's run, and move it back. A short limit would race the worker instead."""
 
         def reached():
-            claim = claims.held_on(self.board, task_id)
+            claim = claims.active_on(self.board, task_id)
             return claim and getattr(claim, moment) and claim
 
         claim = wait_for(reached, lambda: self.describe(task_id))

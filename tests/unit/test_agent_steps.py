@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kanban_docker.lanes.agents import PRESETS, hermes
+from kanban_docker.agents import PRESETS, hermes
 
 RECORDED = {
     "claude-code": {

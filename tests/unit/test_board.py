@@ -8,23 +8,23 @@ import apsw
 import pytest
 
 from kanban_docker.api import Kanban
-from kanban_docker.board import attachments, cards, comments, creation, dossier, events, lifecycle, limits, links, store
+from kanban_docker.board import attachments, cards, comments, creation, details, events, lifecycle, limits, links, store
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch import diagnostics
-from kanban_docker.dispatch.claiming import claim_by_hand, pull_next
-from kanban_docker.dispatch.explain import explain
 from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.errors import Conflict, Invalid, KanbanError, NotFound
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.model import Config
+from kanban_docker.operations import diagnostics
+from kanban_docker.operations.claim import claim_by_hand, pull_next
+from kanban_docker.operations.explain import explain
 
 RIVAL = """
 import sys
 from contextlib import suppress
 from kanban_docker.board import creation
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch.claiming import claim_by_hand, pull_next
+from kanban_docker.operations.claim import claim_by_hand, pull_next
 from kanban_docker.errors import Conflict
 from kanban_docker.home import BoardPaths, find_home
 from kanban_docker.lanes.model import Config
@@ -193,7 +193,7 @@ def test_everyday_operations_do_not_grow_with_the_board(operator, board):
             "claim": cost(lambda: pull_next(board, dispatcher.lanes.current, "remote")),
             "claim by hand": cost(lambda: claim_by_hand(board, Config(), card, 900)),
             "complete": cost(lambda: lifecycle.complete(board, card, summary="done")),
-            "show": cost(lambda: (dossier.read(board, cards.resolve(board, card[:9])), explain(board, card))),
+            "show": cost(lambda: (details.read(board, cards.resolve(board, card[:9])), explain(board, card))),
             "stats": cost(lambda: cards.stats(board)),
             "pass": cost(lambda: (dispatcher.reconcile(), dispatcher.jobs.wait())),
             "idle pass": cost(dispatcher.reconcile),

@@ -12,10 +12,10 @@ from hypothesis.stateful import Bundle, RuleBasedStateMachine, invariant, multip
 
 from kanban_docker.board import cards, claims, creation, endings, lifecycle, links, overview, runs
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch.claiming import claim_by_hand
 from kanban_docker.errors import Conflict, NotFound
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.model import Config
+from kanban_docker.operations.claim import claim_by_hand
 
 LANES = st.sampled_from([None, "a", "b"])
 ENDINGS = [
@@ -24,7 +24,7 @@ ENDINGS = [
     endings.Blocked("review-required: look"),
     endings.Blocked("waits", "dependency"),
     endings.Failed("crashed", "boom"),
-    endings.Failed("rate_limited", "later", charged=False),
+    endings.Failed("rate_limited", "later", counts_as_failure=False),
 ]
 MOVES = {
     "archive": lifecycle.archive,

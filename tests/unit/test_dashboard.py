@@ -9,12 +9,12 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from kanban_docker.board import attachments, lifecycle, passes
+from kanban_docker.board import attachments, lifecycle, sessions
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Invalid
-from kanban_docker.web import monitoring
-from kanban_docker.web.hosting import parse_public_url
-from kanban_docker.web.site import Site
+from kanban_docker.server.dashboard import monitoring
+from kanban_docker.server.dashboard.hosting import parse_public_url
+from kanban_docker.server.dashboard.site import Site
 from tests.support.dashboard import signed_in, stranger
 from tests.support.lanes import call, listen
 from tests.support.loopback import make_certificate
@@ -81,8 +81,8 @@ def test_links_and_sign_ins_expire(served, client, nobody):
     [name] = client.cookies
 
     def aged(kind):
-        with Board(served.paths, lambda: time.time() - passes.LIFETIMES[kind]) as earlier:
-            return passes.issue(earlier, kind, "late")
+        with Board(served.paths, lambda: time.time() - sessions.LIFETIMES[kind]) as earlier:
+            return sessions.issue(earlier, kind, "late")
 
     assert "has expired" in nobody.post("/sign-in", json={"secret": aged("link")}).json()["error"]
     assert nobody.get("/", headers={"Cookie": f"{name}={aged('browser')}"}).status_code == 401
@@ -124,7 +124,7 @@ def test_a_request_from_another_page_changes_nothing(served, client, card):
 def test_only_known_host_names_are_served(served, client, nobody):
     names = {"other.example.com": 421, "localhost.example.com:80": 421, "board.example.com": 200, "[::1]:80": 200}
     assert {name: client.get("/sign-in", headers={"Host": name}).status_code for name in names} == names
-    secret = passes.issue(served.board, "link", "afar")
+    secret = sessions.issue(served.board, "link", "afar")
     assert (
         "Secure" in nobody.post("/sign-in", json={"secret": secret}, headers={"Origin": PUBLIC}).headers["set-cookie"]
     )

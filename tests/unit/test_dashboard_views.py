@@ -7,7 +7,7 @@ import sys
 from kanban_docker.board import deliveries, graph, lifecycle, overview, work
 from kanban_docker.board.overview import Filter
 from kanban_docker.board.store import Board
-from kanban_docker.web import layout, patches
+from kanban_docker.server.dashboard import layout, patches
 
 
 def test_columns_are_cut_short_but_counted_in_full(operator, board):

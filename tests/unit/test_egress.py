@@ -15,9 +15,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from kanban_docker.errors import Invalid
-from kanban_docker.gateway.proxy import dialing, egress
-from kanban_docker.gateway.proxy.upstream import Upstream
 from kanban_docker.lanes.hosts import parse_rule, parse_target
+from kanban_docker.proxy import dialing, egress
+from kanban_docker.proxy.upstream import Upstream
 from tests.support.loopback import background_loop, dead_port, make_certificate, relaying, unix_listener, web_server
 from tests.support.waiting import wait_for
 

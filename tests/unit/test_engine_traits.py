@@ -3,8 +3,8 @@
 import pytest
 
 from kanban_docker.errors import Invalid
+from kanban_docker.runtimes.docker.capabilities import describe
 from kanban_docker.runtimes.docker.sandbox import Host
-from kanban_docker.runtimes.docker.traits import describe
 
 PLAIN = {
     "NCPU": 2,

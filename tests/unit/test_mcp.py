@@ -9,8 +9,8 @@ import pytest
 
 from kanban_docker.dispatch.verdicts import Verdict
 from kanban_docker.errors import Conflict
-from kanban_docker.gateway import mcp
-from kanban_docker.gateway.delegation import CardRequest
+from kanban_docker.operations.delegation import CardRequest
+from kanban_docker.server import mcp
 
 EVERYONE = {"show", "comment", "heartbeat", "block"}
 ROLES = {
@@ -24,7 +24,7 @@ ROLES = {
 def desk(monkeypatch):
     methods = ("show", "comment", "heartbeat", "attach", "end", "create", "link")
     desk = Mock(role="worker", task_id="t_own", **{f"{name}.return_value": {"id": "t_new"} for name in methods})
-    monkeypatch.setattr(mcp, "Desk", lambda *_: desk)
+    monkeypatch.setattr(mcp, "WorkerOperations", lambda *_: desk)
     return desk
 
 

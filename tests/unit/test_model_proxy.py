@@ -14,12 +14,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kanban_docker.errors import Forbidden, Invalid
-from kanban_docker.gateway.proxy import model_proxy
-from kanban_docker.gateway.proxy.model_apis import ModelRoute, provider_url, retry_after
-from kanban_docker.gateway.proxy.model_proxy import ModelProxy
-from kanban_docker.gateway.proxy.screening import screen
-from kanban_docker.gateway.proxy.upstream import Upstream
-from kanban_docker.gateway.proxy.usage import Tokens
+from kanban_docker.proxy import model_proxy
+from kanban_docker.proxy.model_apis import ModelRoute, provider_url, retry_after
+from kanban_docker.proxy.model_proxy import ModelProxy
+from kanban_docker.proxy.screening import screen
+from kanban_docker.proxy.upstream import Upstream
+from kanban_docker.proxy.usage import Tokens
 from tests.support.loopback import background_loop, dead_port, make_certificate, web_server
 from tests.support.waiting import wait_for
 

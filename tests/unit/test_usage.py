@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kanban_docker.gateway.proxy.usage import Meter, Tokens
+from kanban_docker.proxy.usage import Meter, Tokens
 
 MESSAGES = {"input_tokens": 7, "cache_creation_input_tokens": 3, "cache_read_input_tokens": 90, "output_tokens": 5}
 RESPONSES = {"input_tokens": 100, "input_tokens_details": {"cached_tokens": 90}, "output_tokens": 5}

@@ -9,11 +9,11 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal
 
-from kanban_docker.board import doorbell
+from kanban_docker.board import wakeup
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.model import Lane
 from kanban_docker.runtimes import shared_folder
-from kanban_docker.runtimes.docker import companions, images, sandbox, traits
+from kanban_docker.runtimes.docker import capabilities, images, sandbox, sidecars
 from kanban_docker.runtimes.docker.containers import Containers, unknown_if_refused, unless_gone
 from kanban_docker.runtimes.docker.engine import SLOW, STALLED, Engine
 from kanban_docker.runtimes.docker.sandbox import LABEL
@@ -96,9 +96,9 @@ class DockerRuntime:
         return status, output
 
     def failed_service(self, run_id: int, lane: Lane) -> str | None:
-        return companions.failed_service(self._containers, self.name(run_id), lane.services, [])
+        return sidecars.failed_service(self._containers, self.name(run_id), lane.services, [])
 
-    def survey(self) -> dict[int, bool]:
+    def list_workers(self) -> dict[int, bool]:
         alive: dict[int, bool] = {}
         for run_id, name, state in self._list():
             alive[run_id] = alive.get(run_id, False) or (name == self.name(run_id) and state in _ALIVE)
@@ -155,7 +155,7 @@ class DockerRuntime:
 
     def _uses_volume(self) -> bool:
         with unknown_if_refused():
-            self._has_volume = traits.uses_socket_volume(self.engine.info)
+            self._has_volume = capabilities.uses_socket_volume(self.engine.info)
         return self._has_volume
 
     def _images_for(self, lane: Lane) -> list[images.Source]:
@@ -164,7 +164,7 @@ class DockerRuntime:
 
     def _open_sockets(self) -> None:
         """After a single pass there would be nothing at the other end."""
-        if self._uses_volume() and doorbell.is_served(self._paths):
+        if self._uses_volume() and wakeup.is_served(self._paths):
             self._volume.require_open()
 
     def _socket_relay_config(self) -> dict[str, Any]:
@@ -174,7 +174,7 @@ class DockerRuntime:
         if not launch.needs_relay:
             return None
         self._accompanied.add(launch.run_id)
-        return companions.start(self._containers, name, launch, self._paths, self._know_host(), self.image)
+        return sidecars.start(self._containers, name, launch, self._paths, self._know_host(), self.image)
 
     def _list(self, *labels: str) -> list[tuple[int, str, str]]:
         """The run, name and state of each of this board's containers."""

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from kanban_docker.guest.tunnel import MOST_CONNECTIONS
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.model import API_PORT, EGRESS_PORT, MODEL_PORT, Lane, Service
+from kanban_docker.runtimes.docker.capabilities import has_security_option, uses_socket_volume
 from kanban_docker.runtimes.docker.images import Image
-from kanban_docker.runtimes.docker.traits import has_security_option, uses_socket_volume
 from kanban_docker.runtimes.protocol import Launch, path_variables
 from kanban_docker.workspaces.owner import worker_ids
 

@@ -79,7 +79,7 @@ class ProcessRuntime:
             return worker
         raise CannotStart(f"the process did not start: {records.output.read_text(errors='replace')[-500:]}")
 
-    def survey(self) -> dict[int, bool]:
+    def list_workers(self) -> dict[int, bool]:
         run_ids = (int(path.parents[1].name) for path in self._paths.runs.glob("*/process/keeper.json"))
         return {run_id: self._state(self._records(run_id)) == "alive" for run_id in run_ids}
 

@@ -76,7 +76,7 @@ class SwarmRuntime:
                 failures.append(failure)
         return worker
 
-    def survey(self) -> dict[int, bool]:
+    def list_workers(self) -> dict[int, bool]:
         if time.monotonic() > self._listed_at + _LIST_EVERY:  # Only to find what an earlier dispatcher left.
             parts = [
                 name.rpartition("-")[2] for name in self.cluster.listed("services") | self.cluster.listed("secrets")

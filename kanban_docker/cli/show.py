@@ -1,0 +1,193 @@
+"""Verbs that look at one card."""
+
+import json
+from typing import Annotated, Literal
+
+import typer
+
+from kanban_docker.board import attachments as stored_attachments
+from kanban_docker.board import details, overview
+from kanban_docker.board import runs as stored_runs
+from kanban_docker.board.context import render
+from kanban_docker.board.details import CardDetails
+from kanban_docker.board.events import Event
+from kanban_docker.board.runs import Run
+from kanban_docker.cli import common, output
+from kanban_docker.cli.common import AsJson, CardId
+from kanban_docker.errors import Invalid
+from kanban_docker.operations.explain import Explanation, explain
+from kanban_docker.units import format_duration, format_size
+
+_EVENTS_SHOWN = 20
+StateType = Annotated[Literal["status", "outcome"] | None, typer.Option(help="With --state-name: filter runs by this.")]
+StateName = Annotated[str | None, typer.Option(help="The value to keep, such as crashed.")]
+
+
+def _filtered(found: list[Run], field: str | None, value: str | None) -> list[Run]:
+    if (field is None) != (value is None):
+        raise Invalid("--state-type and --state-name go together. Give both, or neither.")
+    return [run for run in found if field is None or getattr(run, field) == value]
+
+
+def show(
+    ctx: typer.Context,
+    task_id: CardId,
+    as_json: AsJson = False,
+    state_type: StateType = None,
+    state_name: StateName = None,
+) -> None:
+    """Show a card with its thread, runs and events."""
+    board, task_id = common.open_card(ctx, task_id)
+    with board.read():
+        whole, reason = details.read(board, task_id), explain(board, task_id)
+    shown_runs = _filtered(whole.runs, state_type, state_name)
+    if as_json:
+        listed = [run._asdict() for run in shown_runs]
+        return output.as_json({**whole.to_json(), "runs": listed, "why": aimed(reason)._asdict()})
+    _print_facts(whole, reason)
+    for title, text in (("Body", whole.card.body), ("Result", whole.card.result)):
+        if text:
+            _section(title)
+            output.say(text.rstrip(), indent="  ")
+    if whole.comments:
+        _section("Comments")
+    for comment in whole.comments:
+        output.say(f"  {output.line(comment.author)}, {output.when(comment.created_at)}")
+        output.say(comment.body, indent="    ")
+    if shown_runs:
+        _section("Runs")
+    for run in shown_runs:
+        _print_run(run, board.now())
+    _section("Events" if len(whole.events) <= _EVENTS_SHOWN else f"Events (the last {_EVENTS_SHOWN}; --json has all)")
+    for event in whole.events[-_EVENTS_SHOWN:]:
+        print_event(event)
+    return None
+
+
+def _section(title: str) -> None:
+    output.say()
+    output.heading(title)
+
+
+def _print_facts(whole: CardDetails, reason: Explanation) -> None:
+    card = whole.card
+    output.heading(f"{card.id}  {card.title}")
+    print(f"  status     {output.status(overview.label(card.status, whole.awaiting_review, whole.awaiting_landing))}")
+    facts = {
+        "why": reason.cure is not None and reason.cause,
+        "next": aimed(reason).cure,
+        "lane": card.assignee,
+        "tenant": card.tenant,
+        "priority": card.priority,
+        "workspace": f"{card.workspace_kind} {card.workspace_path or ''}".strip(),
+        "commit": whole.work and f"{whole.work.head[:12]} on {whole.work.branch}, for {whole.work.base}",
+        "landed": whole.work and (whole.work.landed or "")[:12],
+        "pr": whole.work and whole.work.pr_url,
+        "created": f"{output.when(card.created_at)} by {card.created_by or 'someone'}",
+        "completed": output.when(card.completed_at),
+        "parents": " ".join(whole.parents),
+        "children": " ".join(whole.children),
+        "files": ", ".join(attachment.filename for attachment in whole.attachments),
+    }
+    for name, value in facts.items():
+        if value:
+            output.say(f"  {name:10} {output.line(value)}")
+
+
+def _print_run(run: Run, now: int) -> None:
+    details = [f"{run.step_key or ''} on {run.profile}".strip() if run.profile else "by hand", _elapsed(run, now)]
+    details += [f"exit {run.exit_code}"] * (run.exit_code is not None)
+    print(f"  {run.id}  {output.status(run.outcome or run.status)}  {output.line(', '.join(details))}")
+    for text in (run.summary, run.error, run.metadata and json.dumps(run.metadata, ensure_ascii=False), _receipt(run)):
+        if text:
+            output.say(text, indent="    ")
+
+
+def _receipt(run: Run) -> str:
+    formats = {"memory": format_size, "seconds": format_duration}
+    names = {"seconds": "time", "token_budget": "tokens"}
+    limits = [
+        f"{names.get(key, key)} {formats.get(key, str)(value)}" for key, value in (run.limits or {}).items() if value
+    ]
+    facts = {
+        "image": (run.image_id or "").removeprefix("sha256:")[:12],
+        "limits": ", ".join(limits),
+        "commit": (run.commit or "")[:12],
+        "tokens": run.tokens and "{total:,} ({input:,} in, {output:,} out, {cached:,} cached)".format(**run.tokens),
+        "reached": ", ".join(run.hosts_reached),
+        "refused": ", ".join(run.hosts_refused),
+    }
+    return "\n".join(f"{name:8}{value}" for name, value in facts.items() if value)
+
+
+def print_event(event: Event, prefix: str = "") -> None:
+    payload = event.payload if isinstance(event.payload, dict) else {"payload": event.payload}
+    facts = {"run": event.run_id, **payload}
+    hidden = ("lock", "expires", "run_id", "result_len", "id")
+    shown = (f"{name}={str(value)[:200]}" for name, value in facts.items() if value and name not in hidden)
+    output.entry(event.created_at, event.kind, " ".join([prefix, *shown]).strip())
+
+
+def _elapsed(run: Run, now: int) -> str:
+    return format_duration((run.ended_at or now) - run.started_at)
+
+
+def why(ctx: typer.Context, task_id: CardId, as_json: AsJson = False) -> None:
+    """Say why a card is where it is, and give the command that moves it."""
+    reason = explain(*common.open_card(ctx, task_id))
+    if as_json:
+        output.as_json(aimed(reason)._asdict())
+    else:
+        print_reason(reason)
+
+
+def aimed(reason: Explanation) -> Explanation:
+    return reason._replace(cure=reason.cure and output.aimed(reason.cure))
+
+
+def print_reason(reason: Explanation) -> None:
+    output.say(output.aimed(f"{reason.cause}\n  {reason.cure}" if reason.cure else reason.cause))
+
+
+def runs(
+    ctx: typer.Context,
+    task_id: CardId,
+    as_json: AsJson = False,
+    state_type: StateType = None,
+    state_name: StateName = None,
+) -> None:
+    """List a card's attempts."""
+    board, task_id = common.open_card(ctx, task_id)
+    found = _filtered(stored_runs.of_card(board, task_id), state_type, state_name)
+    if as_json:
+        return output.as_json([run._asdict() for run in found])
+    rows = (
+        (
+            run.id,
+            run.outcome or run.status,
+            f"{run.profile} ({run.step_key})" if run.step_key else run.profile,
+            output.when(run.started_at),
+            _elapsed(run, board.now()),
+            "-" if run.exit_code is None else run.exit_code,
+            f"{run.tokens['total']:,}" if run.tokens else "-",
+            (run.summary or run.error or "").partition("\n")[0],
+        )
+        for run in found
+    )
+    headers = ("RUN", "OUTCOME", "LANE", "STARTED", "TOOK", "EXIT", "TOKENS", "SUMMARY")
+    return output.table(headers, rows, empty=f"No runs yet. To see why: kanban-docker why {task_id}")
+
+
+def context(ctx: typer.Context, task_id: CardId) -> None:
+    """Print what the card's next worker would read."""
+    board, task_id = common.open_card(ctx, task_id)
+    output.say(render(details.read(board, task_id), details.handoffs(board, task_id)), end="")
+
+
+def attachments(ctx: typer.Context, task_id: CardId, as_json: AsJson = False) -> None:
+    """List the files kept on a card."""
+    found = stored_attachments.of_card(*common.open_card(ctx, task_id))
+    if as_json:
+        return output.as_json([item._asdict() for item in found])
+    rows = ((item.id, item.filename, format_size(item.size), item.uploaded_by, item.stored_path) for item in found)
+    return output.table(("ID", "NAME", "SIZE", "BY", "PATH"), rows, empty="No attachments.", cut=False)

@@ -1,0 +1,79 @@
+"""Once a worker is gone: save its work, decide how its run ended, and record that."""
+
+from kanban_docker.board import cards, claims, comments, endings, work
+from kanban_docker.board.claims import Claim
+from kanban_docker.board.endings import Blocked, Completed, Ending, Failed
+from kanban_docker.board.store import Board
+from kanban_docker.dispatch import verdicts
+from kanban_docker.dispatch.verdicts import Judged, Verdict
+from kanban_docker.errors import Forbidden, Invalid, NotFound
+from kanban_docker.lanes.model import Config, Lane
+from kanban_docker.masking import Masker
+from kanban_docker.pipeline import code, flow, saving
+from kanban_docker.pipeline.flow import Evidence
+from kanban_docker.runtimes.protocol import CannotStart, RunFolder
+from kanban_docker.runtimes.registry import Runtimes
+
+
+def from_verdict(board: Board, claim: Claim, masker: Masker) -> Ending | Judged | None:
+    """None if the worker gave no verdict that counts."""
+    try:
+        if claim.verdict:
+            verdict: Verdict | None = Verdict.model_validate_json(claim.verdict)
+        elif claim.stop_reason == "timed_out" or claim.step in ("check", "land"):
+            return None  # It wrote too late, or is a check, whose result file the code under test could write.
+        else:
+            verdict = verdicts.read_result_file(RunFolder.of(board.paths, claim.run_id))
+        if not verdict:
+            return None
+        verdict.require_fit(claim)
+        return verdicts.ending(verdict.masked(masker), verdicts.read_artifacts(verdict, claim, masker))
+    except (Forbidden, Invalid, NotFound, ValueError) as error:
+        return refused(error, masker)
+
+
+def refused(error: Exception, masker: Masker) -> Failed:
+    return Failed("crashed", masker.text(f"its verdict was refused: {error}"))
+
+
+def examine(
+    board: Board, runtimes: Runtimes, claim: Claim, ending: Ending | Judged, masker: Masker
+) -> tuple[Ending | Judged, Evidence | None]:
+    """The slow part, done outside any transaction. There is evidence if the run hands in work for the gates."""
+    try:
+        flaws = saving.save(board, runtimes, claim)
+        lane, commits = Lane.model_validate_json(claim.terms), work.find(board, claim.task_id)
+        if claim.step or not claim.current or not flow.is_delivery(ending, lane, commits is not None):
+            return ending, None
+        facts = saving.describe(board, commits, masker) if commits else {}
+        revision = commits.head if commits else code.revision(board, cards.get(board, claim.task_id))
+        return ending, Evidence(revision, facts, masker.value(flaws))
+    except (CannotStart, Forbidden, Invalid, NotFound, OSError) as error:
+        reason = masker.text(f"its work could not be saved, and is still in {claim.workspace}: {error}")
+        if not claim.current and cards.find(board, claim.task_id):
+            comments.add(board, claim.task_id, flow.BOARD, f"Run {claim.run_id}: {reason}")
+        said = ending.summary if isinstance(ending, Completed) else None
+        return Blocked(reason, "capability", comment=said, files=getattr(ending, "files", ())), None
+
+
+def record(
+    board: Board,
+    config: Config,
+    claim: Claim,
+    ending: Ending | Judged,
+    evidence: Evidence | None,
+    exit_code: int | None,
+) -> bool:
+    """Return False, having changed nothing, if a verdict has arrived since `claim` was read."""
+    with board.write():
+        if claims.get(board, claim.run_id).verdict != claim.verdict:
+            return False
+        if claim.step or isinstance(ending, Judged):
+            if endings.let_go(board, claim.run_id, exit_code):
+                flow.end_step(board, config, claim, ending)
+        elif evidence and not isinstance(ending, Failed):
+            if endings.let_go(board, claim.run_id, exit_code):
+                flow.deliver(board, config, claim, ending, evidence)
+        else:
+            endings.finish(board, claim.run_id, ending, exit_code, config.dispatcher.retry_policy)
+        return True

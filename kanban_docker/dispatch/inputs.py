@@ -1,0 +1,141 @@
+"""Gathers what a worker is given: its workspace, its files and its variables."""
+
+import dataclasses
+import os
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from kanban_docker.board import cards, claims, context, deliveries, details, events, limits, receipts, snapshot, work
+from kanban_docker.board.attachments import Attachment
+from kanban_docker.board.claims import Claim
+from kanban_docker.board.store import Board
+from kanban_docker.dispatch import agents
+from kanban_docker.dispatch.credentials import Credentials
+from kanban_docker.errors import KanbanError
+from kanban_docker.lanes.model import Lane
+from kanban_docker.pipeline import clones, code
+from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, RunFolder, proxy_variables
+from kanban_docker.runtimes.shared_folder import make_readable_folder, publish, publish_inside
+from kanban_docker.workspaces import folders, owner, untrusted
+from kanban_docker.workspaces.git import changes, clone
+
+
+def missing_secrets(lane: Lane) -> str | None:
+    missing = [name for name in lane.secrets if not os.environ.get(name)]
+    if lane.agent and not any(os.environ.get(name, "").strip() for name in lane.key_names):
+        missing.append(" or ".join(lane.key_names))
+    if missing:
+        return f"the dispatcher's environment has no {', '.join(missing)}. Export it and restart the dispatcher."
+    if lane.agent and not ((access := agents.model_access(lane)).key.isascii() and access.key.isprintable()):
+        return f"{access.variable} has a character that no key has, such as a curly quote. Mend it and restart `serve`."
+    return None
+
+
+def role_of(claim: Claim) -> str:
+    if claim.step:
+        return "reviewer" if claim.step == "review" else "check"
+    return Lane.model_validate_json(claim.terms).role
+
+
+def prepare(board: Board, claim: Claim, lane: Lane, credentials: Credentials) -> Launch:
+    role, workspace = role_of(claim), Path(claim.workspace)
+    if role != "check" and (problem := missing_secrets(lane)):
+        raise NotTheCardsFault(problem)
+    _lay_out_workspace(board, claim, lane)
+    launch = gather(board, claim.task_id, claim.lane, lane, workspace, claim.run_id)
+    if role == "reviewer":
+        launch = _with_review_files(board, claim, launch)
+    has_egress = lane.in_container and not lane.network
+    has_egress &= bool(lane.agent or lane.allow_hosts is not None or receipts.grants(board, claim.task_id))
+    variables = {
+        **(proxy_variables(credentials.token(claim, "egress")) if has_egress else {}),
+        **launch.variables,
+        **{name: os.environ[name] for name in lane.secrets},
+        "HERMES_KANBAN_RUN_ID": str(claim.run_id),
+        "HERMES_KANBAN_CLAIM_LOCK": claim.lock,
+        "KANBAN_ROLE": role,
+        # A check runs the worker's code, and has nothing to say but its exit status.
+        **({} if role == "check" else {"KANBAN_TOKEN": credentials.token(claim)}),
+    }
+    launch = dataclasses.replace(
+        launch,
+        lane=lane.running(lane.check) if role == "check" else lane,
+        variables=variables,
+        read_only=role == "orchestrator",
+        needs_relay=bool(has_egress or lane.agent or lane.services),
+        is_wanted=lambda: claims.get(board, claim.run_id).current,
+        tell=partial(_tell, board, claim),
+    )
+    return agents.equip(launch, role, board.paths.home) if lane.agent and role != "check" else launch
+
+
+def _tell(board: Board, claim: Claim, kind: str, facts: dict[str, Any]) -> None:
+    with board.write():
+        if claims.get(board, claim.run_id).current:
+            events.add(board, claim.task_id, kind, facts, claim.run_id)
+
+
+def _lay_out_workspace(board: Board, claim: Claim, lane: Lane) -> None:
+    if claim.step:
+        clones.make_for_step(board, claim)
+        if commits := work.find(board, claim.task_id):
+            claims.amend(board, claim.run_id, revision=clones.commit_for(board, claim, commits))
+    elif cards.get(board, claim.task_id).workspace_kind == "worktree":
+        clones.make_for_worker(board, claim, lane)
+
+
+def gather(board: Board, task_id: str, name: str, lane: Lane, workspace: Path, run_id: int) -> Launch:
+    """All that needs no trust: no secret and no token."""
+    folders.make(board.paths, workspace)
+    folder = RunFolder.of(board.paths, run_id)
+    make_readable_folder(folder.inputs)
+    owner.make_writable_folder(folder.outputs)
+
+    with board.read():
+        own, handoffs = details.read(board, task_id), details.handoffs(board, task_id)
+        excerpt = snapshot.excerpt(board, task_id)
+    publish(folder.inputs / "context.md", context.render(own, handoffs).encode())
+    publish(folder.inputs / "body", (own.card.body or "").encode())
+    publish(folder.inputs / "kanban.db", excerpt)
+    attached = {task_id: own.attachments, **{parent.card.id: parent.attachments for parent in handoffs}}
+    for holder, attachments in attached.items():
+        for attachment in attachments:
+            _copy_attachment(board, folder, holder, attachment)
+
+    variables = {
+        **code.git_identity(name),
+        **lane.env,
+        "HERMES_KANBAN_TASK": task_id,
+        "HERMES_KANBAN_BOARD": board.paths.slug,
+        "HERMES_PROFILE": name,
+        **({"HERMES_TENANT": own.card.tenant} if own.card.tenant else {}),
+        **({"HERMES_KANBAN_BRANCH": own.work.branch, "KANBAN_BASE": own.work.since} if own.work else {}),
+    }
+    borrowed = clone.borrowed(workspace) if own.work else ()
+    return Launch(run_id, own.card, lane, workspace, variables, folder, borrowed=borrowed)
+
+
+def _with_review_files(board: Board, claim: Claim, launch: Launch) -> Launch:
+    delivery, commits = deliveries.find(board, claim.task_id), work.find(board, claim.task_id)
+    check = delivery and deliveries.standing(board, claim.task_id, delivery.revision).get("check")
+    publish(launch.folder.inputs / "check.log", ((check and check.note) or "").encode())
+    publish(launch.folder.inputs / "diff", b"")
+    if not commits:
+        return launch
+    source, judged = code.source_of(commits), clones.commit_for(board, claim, commits)  # The branch may have moved on.
+    since = changes.starting_point(source, commits.start, commits.base, judged)
+    with open(launch.folder.inputs / "diff", "wb") as diff:
+        changes.write_patch(source, since, judged, diff)
+    return dataclasses.replace(launch, variables={**launch.variables, "KANBAN_BASE": since})
+
+
+def _copy_attachment(board: Board, folder: RunFolder, task_id: str, attachment: Attachment) -> None:
+    """From the board's own folder only, whatever path the row names."""
+    place = context.attachment_place(task_id, attachment)
+    try:
+        stored = PurePosixPath(task_id, place.name)
+        content = untrusted.read_file(board.paths.attachments.resolve(), stored, limits.ATTACHMENT)
+    except KanbanError:
+        return  # A file that someone deleted must not stop the card for good.
+    publish_inside(folder.inputs, place, content)

@@ -1,8 +1,0 @@
-"""The agents that a lane can name. To add one, write its file here, its Dockerfile in images/, and list it below."""
-
-from kanban_docker.lanes.agents import claude_code, codex, hermes, opencode
-from kanban_docker.lanes.agents.preset import Preset
-
-PRESETS: dict[str, Preset] = {
-    preset.name: preset for preset in (claude_code.PRESET, codex.PRESET, opencode.PRESET, hermes.PRESET)
-}

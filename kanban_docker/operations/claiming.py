@@ -1,0 +1,42 @@
+"""Claims that someone asks for: a pull lane's service, or a person."""
+
+from kanban_docker.board import cards, claims, endings, lifecycle, transitions, work
+from kanban_docker.board.claims import Claim
+from kanban_docker.board.store import Board
+from kanban_docker.dispatch.admission import Turns, admit, place_of, take
+from kanban_docker.errors import KanbanError
+from kanban_docker.lanes.model import Config, Lane
+from kanban_docker.pipeline import clones
+from kanban_docker.workspaces import folders
+
+
+def pull_next(board: Board, config: Config, name: str) -> Claim | None:
+    """Claim the next card of a pull lane for a service that asks."""
+    with board.write():
+        for card in Turns(board, config, claims.active(board)).waiting([name], lambda _: True):
+            if claim := admit(board, config, card, served=True, sockets=[]):
+                return claims.mark_started(board, claim, None, None, board.clock())
+    return None
+
+
+def claim_by_hand(board: Board, config: Config, task_id: str, lease: float) -> Claim:
+    """Claim any ready card for someone who will do the work themselves."""
+    with board.write():
+        # An ended claim by hand has no worker to wait for, and there may be no dispatcher to let it go.
+        for ended in claims.active(board):
+            if ended.runtime == "manual" and not ended.current and not work.find(board, ended.task_id):
+                endings.let_go(board, ended.run_id, None)
+        card = transitions.wait_for_parents(board, cards.get(board, task_id))
+    transitions.require(card, "claimed")
+    place, lane = place_of(board, config, card, []), config.lanes.get(card.assignee or "", Lane(runtime="pull"))
+    with board.write():
+        claim = take(board, card, lane, place, lease, served=False, by_hand=True)
+        claim = claims.mark_started(board, claim, None, None, board.clock())
+    try:
+        folders.make(board.paths, place.folder)
+        if place.repo:
+            clones.make_for_worker(board, claim, lane)
+    except (KanbanError, OSError) as error:
+        lifecycle.reclaim(board, task_id, str(error))
+        raise
+    return claim

@@ -1,0 +1,100 @@
+"""Cards that need a person to look at them."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple, get_args
+
+from kanban_docker.board import cards, claims, deliveries, events, queue
+from kanban_docker.board.cards import Card
+from kanban_docker.board.store import Board
+from kanban_docker.operations.explain import Explanation, explain
+from kanban_docker.units import format_duration
+
+Severity = Literal["warning", "error", "critical"]
+_LONG_BLOCK = 24 * 3600
+_EXPLAINED_PER_LANE = 50
+
+
+class Finding(NamedTuple):
+    card: Card
+    kind: str
+    severity: Severity
+    title: str
+    why: Explanation
+    since: int
+    data: dict[str, Any]
+
+    def to_json(self) -> dict[str, Any]:
+        cure = {"kind": "cli_hint", "label": self.why.cure, "payload": {"command": self.why.cure}, "suggested": True}
+        actions = [cure] if self.why.cure else []
+        if self.kind == "stranded_in_ready":
+            payload = {"current_assignee": self.card.assignee}
+            actions.append(
+                {"kind": "reassign", "label": "Give it to another lane", "payload": payload, "suggested": False}
+            )
+        return {
+            "kind": self.kind,
+            "severity": self.severity,
+            "title": self.title,
+            "detail": self.why.cause,
+            "actions": actions,
+            "first_seen_at": self.since,
+            "last_seen_at": self.since,
+            "count": 1,
+            "run_id": self.card.current_run_id,
+            "data": self.data,
+        }
+
+
+def find(board: Board, threshold: float, task_id: str | None, at_least: Severity = "warning") -> list[Finding]:
+    """The worst first."""
+    order = get_args(Severity)
+    with board.read():
+        found = [*_stranded(board, threshold, task_id), *_blocked(board, task_id), *_stuck(board, task_id)]
+    severe = (finding for finding in found if order.index(finding.severity) >= order.index(at_least))
+    return sorted(severe, key=lambda finding: -order.index(finding.severity))
+
+
+def _stranded(board: Board, threshold: float, task_id: str | None) -> Iterator[Finding]:
+    now, explained = board.clock(), dict[str | None, int]()
+    for card, since in queue.stranded(board, now - threshold, task_id):
+        age = now - since
+        severity: Severity = "critical" if age >= 6 * threshold else "error" if age >= 2 * threshold else "warning"
+        explained[card.assignee] = explained.get(card.assignee, 0) + 1
+        if explained[card.assignee] <= _EXPLAINED_PER_LANE:
+            why = explain(board, card.id)
+        else:
+            why = Explanation(
+                "queued", "Older cards with this assignee are stranded too.", f"kanban-docker why {card.id}"
+            )
+        data = {
+            "ready_since": since,
+            "age_seconds": int(age),
+            "assignee": card.assignee,
+            "threshold_seconds": threshold,
+        }
+        yield Finding(card, "stranded_in_ready", severity, f"Ready for {format_duration(age)}", why, since, data)
+
+
+def _blocked(board: Board, task_id: str | None) -> Iterator[Finding]:
+    for card in [cards.get(board, task_id)] if task_id else cards.search(board, status="blocked"):
+        if card.status != "blocked":
+            continue
+        why, event = explain(board, card.id), events.latest(board, card.id, "blocked", "gave_up")
+        since = event.created_at if event else card.created_at
+        if why.code == "gave_up":
+            data = {"consecutive_failures": card.consecutive_failures, "last_error": card.last_failure_error}
+            yield Finding(card, "repeated_failures", "error", "Out of attempts", why, since, data)
+        elif (age := board.now() - since) >= _LONG_BLOCK:
+            title = f"Blocked for {format_duration(age)}"
+            yield Finding(card, "stuck_in_blocked", "warning", title, why, since, {"blocked_at": since})
+
+
+def _stuck(board: Board, task_id: str | None) -> Iterator[Finding]:
+    for due in deliveries.under_way(board, task_id):
+        if (why := explain(board, due.task_id)).code == "lane_problem":
+            card = cards.get(board, due.task_id)
+            yield Finding(card, "stranded_step", "warning", f"Its {due.step} cannot run", why, card.started_at or 0, {})
+    for claim in filter(None, [claims.active_on(board, task_id)] if task_id else claims.active(board)):
+        if (held := cards.find(board, claim.task_id)) and (why := explain(board, held.id)).code == "will_not_die":
+            since = int(claim.stop_at or 0)
+            yield Finding(held, "worker_will_not_die", "error", "Its worker outlived a kill", why, since, {})

@@ -1,0 +1,228 @@
+"""Why a card is where it is, and what would move it."""
+
+import shlex
+from typing import NamedTuple
+
+from kanban_docker.board import cards, claims, deliveries, events, lifecycle, queue, runs, transitions, wakeup, work
+from kanban_docker.board.cards import Card
+from kanban_docker.board.claims import Claim
+from kanban_docker.board.deliveries import Delivery
+from kanban_docker.board.store import Board
+from kanban_docker.dispatch import status
+from kanban_docker.dispatch.status import LaneStatus, Status
+from kanban_docker.errors import closest, did_you_mean
+from kanban_docker.home import lanes_file
+from kanban_docker.lanes import file, hermes
+from kanban_docker.lanes.runtime_kinds import kind_of
+from kanban_docker.units import format_duration
+from kanban_docker.workspaces import folders, policy
+
+
+class Explanation(NamedTuple):
+    code: str  # For scripts; the words may change.
+    cause: str
+    cure: str | None = None
+
+
+_SERVE = "kanban-docker serve"
+_STOP_CAUSES = {
+    "timed_out": "it is past its time limit",
+    "superseded": "the card was moved",
+    "no_model": "it cannot use its model",
+    "over_budget": "it is over its token budget",
+    "lingering": "it kept running after its verdict",
+}
+
+
+def explain(board: Board, task_id: str) -> Explanation:
+    with board.read():
+        card = cards.get(board, task_id)
+        if (claim := claims.active_on(board, task_id)) and card.status != "blocked":
+            return _held(board, claim)
+        if card.status == "ready":
+            return assignee_problem(board, card) or _ready(board, card)
+        if card.status == "blocked":
+            return _blocked(board, card)
+        if card.status == "todo":
+            return _waiting(board, card)
+    if steps := deliveries.under_way(board, task_id):
+        return _between_steps(board, steps[0])
+    if work.awaiting_landing(board, task_id):
+        return Explanation(
+            "awaiting_landing", "Its work is accepted, and has not landed.", f"kanban-docker land {card.id}"
+        )
+    if card.status == "done" and (commits := work.find(board, task_id)) and not commits.landed:
+        return _cannot_land(commits)
+    if card.status == "running":
+        return Explanation(
+            "claimed_elsewhere", f"Another program holds it ({card.claim_lock}).", f"kanban-docker tail {card.id}"
+        )
+    if card.status in ("done", "archived"):
+        return Explanation(card.status, f"It is {card.status}.")
+    cures = {"scheduled": "kanban-docker unblock", "triage": "hermes kanban specify"}
+    cure = f"{cures.get(card.status, 'hermes kanban show')} {card.id}"
+    return Explanation("hermes_status", f"Hermes has put it in its '{card.status}' column, which no lane takes.", cure)
+
+
+def assignee_problem(board: Board, card: Card) -> Explanation | None:
+    """Why no lane of ours will ever take the card, if that is so."""
+    home = board.paths.home
+    try:
+        names = file.lane_names(home)
+    except file.LanesError as error:
+        if not wakeup.is_served(board.paths):
+            return Explanation("config_error", str(error), "kanban-docker doctor")
+        names = list(status.read(board).lanes)
+    if not card.assignee:
+        assign = f"kanban-docker assign {card.id} {names[0] if len(names) == 1 else 'LANE'}"
+        return Explanation("unassigned", "It has no assignee, so no lane will take it.", assign)
+    if card.assignee in names:
+        return None
+    if card.assignee in hermes.profiles(home):
+        return Explanation(
+            "hermes_profile", f"'{card.assignee}' is a Hermes profile, so Hermes starts it.", "hermes gateway status"
+        )
+    known = [*names, *hermes.profiles(home)]
+    cure = (
+        f"kanban-docker assign {card.id} {closest(card.assignee, known) or 'LANE'}" if known else "kanban-docker init"
+    )
+    hint = did_you_mean(card.assignee, known)
+    return Explanation("no_such_lane", f"There is no lane '{card.assignee}' in {lanes_file(home)}.{hint}", cure)
+
+
+def _held(board: Board, claim: Claim) -> Explanation:
+    now, known, run = board.clock(), status.read(board), f"Run {claim.run_id}"
+    run += f" ({claim.step} on lane '{claim.lane}')" if claim.step else ""
+    if kind_of(claim.runtime).is_outside and claim.current and not claim.verdict:
+        left = format_duration(claim.lease_expires - now)
+        cause = f"{run} is held by an outside worker, and is reclaimed in {left} unless a heartbeat comes."
+        return Explanation("running", cause, f"kanban-docker reclaim {claim.task_id}")
+    if not wakeup.is_served(board.paths):
+        return Explanation("no_dispatcher", f"{run} was started, but no dispatcher is running to see it end.", _SERVE)
+    if outage := known.outages.get(claim.runtime):
+        return Explanation("lane_problem", f"{run} cannot be seen: {outage}", "kanban-docker doctor")
+    if claim.stop_reason and now > (claim.stop_at or now) + known.stop_grace + 1:
+        cause = f"{run} was killed but is still alive, so it keeps its card and its slot."
+        return Explanation(
+            "will_not_die",
+            cause,
+            f"docker rm --force {(claim.handle or '')[:12]}" if claim.runtime == "docker" else "kanban-docker ps",
+        )
+    if claim.stop_reason or not claim.current:
+        return Explanation(
+            "stopping", f"{run} is being stopped because {_STOP_CAUSES[claim.stop_reason or 'superseded']}."
+        )
+    if claim.verdict_at is not None:
+        return Explanation("finishing", f"{run} has given its verdict; the card moves when its worker exits.")
+    if claim.started_at is None:
+        if (event := events.latest(board, claim.task_id, "unplaced")) and event.run_id == claim.run_id:
+            cause = f"{run} waits for a node. Swarm says: {event.payload['reason']}"
+            return Explanation("unplaced", cause, "kanban-docker doctor")
+        return Explanation("starting", f"{run} is starting: its workspace, setup and services come first.")
+    limit = f" of {format_duration(claim.time_limit)}" if claim.time_limit else ""
+    cause = f"{run} has been working for {format_duration(now - claim.started_at)}{limit}."
+    return Explanation("running", cause, f"kanban-docker tail {claim.task_id}")
+
+
+def _cannot_land(commits: work.Work) -> Explanation:
+    if commits.head == commits.start:
+        return Explanation("done", "It is done, and changed no file.", f"kanban-docker log {commits.task_id}")
+    cause = "It was marked done, but its commits have not been approved, so they cannot land."
+    return Explanation("unapproved", cause, f"kanban-docker review approve {commits.task_id}")
+
+
+def _between_steps(board: Board, delivery: Delivery) -> Explanation:
+    name = delivery.reviewer or delivery.lane
+    step = f"review by lane '{name}'" if delivery.step == "review" else "check"
+    lane = status.read(board).lanes.get(name)
+    if lane and (problem := lane.problem if delivery.step == "review" else lane.check_problem):
+        cause = f"Its {step} cannot start: {problem}"
+        if delivery.step == "check":
+            again = f"kanban-docker reclaim {delivery.task_id}"
+            cause += f" A change to lanes.toml does not reach this check; to run the card again with it: {again}"
+        return Explanation("lane_problem", cause, "kanban-docker doctor")
+    if not wakeup.is_served(board.paths):
+        return Explanation("no_dispatcher", f"Its {step} is due, but no dispatcher is running.", _SERVE)
+    return _backoff(board, delivery.task_id) or Explanation(
+        "queued", f"Its {step} is waiting for its turn.", "kanban-docker ps"
+    )
+
+
+def _blocked(board: Board, card: Card) -> Explanation:
+    reason = (lifecycle.block_reason(board, card) or "no reason was given").strip().partition("\n")[0]
+    unblock = f"kanban-docker unblock {card.id}"
+    if (request := lifecycle.review_request(reason)) is not None:
+        look = f"kanban-docker {'diff' if work.find(board, card.id) else 'show'} {card.id}"
+        cause = f"It is awaiting review: {request or 'the work is ready'}"
+        return Explanation("awaiting_review", cause, f"{look}; kanban-docker review approve {card.id}")
+    for run in runs.of_card(board, card.id)[-1:]:
+        if run.outcome == "timed_out" and card.max_runtime_seconds:
+            reason += ". That is the card's own --max-runtime, which wins over its lane's: for longer, make a new card."
+        if run.hosts_refused:
+            cause = f"It is blocked: {reason.rstrip('.')}. It was refused {', '.join(run.hosts_refused[:5])}."
+            return Explanation(
+                "host_refused", cause, f"kanban-docker allow {card.id} {shlex.quote(run.hosts_refused[0])}"
+            )
+    last = events.latest(board, card.id, "gave_up", "unblocked")
+    if last and last.kind == "gave_up":
+        return Explanation("gave_up", f"The board {reason}", f"kanban-docker log {card.id}; {unblock}")
+    return Explanation("blocked", f"It is blocked: {reason}", unblock)
+
+
+def _waiting(board: Board, card: Card) -> Explanation:
+    parents = [cards.get(board, parent) for parent in transitions.open_parents(board, card.id)[:100]]
+    if not parents:
+        return Explanation("no_dispatcher", "Its parents are finished, and the next pass makes it ready.", _SERVE)
+    parents.sort(key=lambda parent: parent.status != "blocked")
+    named = ", ".join(f"{parent.id} ({parent.status})" for parent in parents[:3])
+    more = " and others" if len(parents) > 3 else ""
+    return Explanation("open_parents", f"It waits for {named}{more}.", f"kanban-docker why {parents[0].id}")
+
+
+def _ready(board: Board, card: Card) -> Explanation:
+    known, name = status.read(board), card.assignee or ""
+    lane, is_served = known.lanes.get(name), wakeup.is_served(board.paths)
+    if lane and lane.problem:
+        return Explanation("lane_problem", f"Lane '{name}' is not ready: {lane.problem}", "kanban-docker doctor")
+    if backoff := _backoff(board, card.id):
+        return backoff
+    if lane and (crowded := _crowded(board, card, lane, known)):
+        return crowded
+    if not is_served:
+        return Explanation("no_dispatcher", "It can start, but no dispatcher is running.", _SERVE)
+    if not lane and known.config_error:
+        return Explanation("config_error", known.config_error, "kanban-docker doctor")
+    if lane and kind_of(lane.runtime).is_outside:
+        return Explanation(
+            "awaiting_pull", f"No service has claimed it from pull lane '{name}'.", "kanban-docker token list"
+        )
+    if [first.id for first in queue.startable(board, name, 1)] != [card.id]:
+        return Explanation("queued", "Other cards are ahead of it.", f"kanban-docker list --assignee {name}")
+    return Explanation("next", "It is about to start, unless `serve` is suspended, as by Ctrl-Z.")
+
+
+def _backoff(board: Board, task_id: str) -> Explanation | None:
+    if (wait := cards.extras(board, task_id).not_before - board.clock()) <= 0:
+        return None
+    last = runs.of_card(board, task_id)[-1]
+    ending = (last.error or last.summary or "").partition("\n")[0].rstrip(".")
+    cause = f"It is tried again in {format_duration(wait)}, after run {last.id}: {ending}."
+    return Explanation("backoff", cause, f"kanban-docker show {task_id}")
+
+
+def _crowded(board: Board, card: Card, lane: LaneStatus, known: Status) -> Explanation | None:
+    held, where = claims.active(board), lanes_file(board.paths.home)
+    folder = card.workspace_kind == "dir" and card.workspace_path
+    if folder and (other := folders.user_of(board, policy.real(folder), card.id)):
+        cause = f"{other} is working in the same folder, and cards take turns there."
+        return Explanation("folder_busy", cause, f"kanban-docker why {other}")
+    if lane.max_running == 0:
+        return Explanation("lane_full", f"Lane '{card.assignee}' is paused. Raise its max_running in {where}.")
+    if lane.max_running is not None and sum(claim.lane == card.assignee for claim in held) >= lane.max_running:
+        cause = f"Lane '{card.assignee}' is at its max_running of {lane.max_running}, set in {where}."
+        return Explanation("lane_full", cause, "kanban-docker ps")
+    ours = sum(not kind_of(claim.runtime).is_outside for claim in held)
+    if not kind_of(lane.runtime).is_outside and known.max_running is not None and ours >= known.max_running:
+        cause = f"All {known.max_running} slots are in use; [dispatcher] max_running in {where} sets that."
+        return Explanation("board_full", cause, "kanban-docker ps")
+    return None

@@ -1,0 +1,73 @@
+"""Where Swarm jobs fetch their runs and report. Bare ASGI: a large cluster calls it hundreds of times a second."""
+
+import asyncio
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from starlette.concurrency import run_in_threadpool
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, JSONResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from kanban_docker.guest import archive
+from kanban_docker.guest.job import LARGEST_REPORT, LARGEST_RESULT
+from kanban_docker.runtimes.swarm.jobs import Exit, Job, Jobs, Over, Place
+from kanban_docker.server.bearer import bearer_token
+
+_STALLED = 120.0  # A node that is cut off closes nothing.
+_LARGEST_BODY = {"/report": LARGEST_REPORT, "/result": LARGEST_RESULT, "/end": archive.MOST_BYTES + 2**20}
+
+
+class JobDesk:
+    """A job takes a 4xx reply as the order to end, and tries again after any other failure."""
+
+    def __init__(self, jobs: Jobs) -> None:
+        self._jobs = jobs
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope, receive)
+        try:
+            job = self._jobs.for_token(bearer_token(request.headers))
+            if not 0 <= int(request.headers.get("content-length", -1)) <= _LARGEST_BODY.get(scope["path"], 0):
+                raise ValueError("the request's length is missing or too large")
+            response = await self._answer(job, request)
+        except Over as error:
+            response = JSONResponse({"error": str(error)}, 410)
+        except (KeyError, ValueError) as error:
+            response = JSONResponse({"error": str(error)}, 400)
+        except (OSError, ClientDisconnect) as error:
+            response = JSONResponse({"error": str(error)}, 503)
+        await response(scope, receive, send)
+
+    async def _answer(self, job: Job, request: Request) -> Response:
+        reply: dict[str, Any] = {}
+        match request.scope["path"]:
+            case "/report":
+                offset = job.append(int(request.query_params["offset"]), await request.body())
+                job.enter(request.query_params["phase"])
+                reply = {"offset": offset, "signal": job.signal, "pause": self._jobs.pause}
+            case "/take":
+                reply = job.take(Place.model_validate(dict(request.query_params)))
+            case "/payload":
+                job.require_running()
+                return FileResponse(job.payload)
+            case "/result":
+                job.store_result(await request.body())
+            case "/end":
+                await _receive_workspace(job, request)
+            case other:
+                raise KeyError(other)
+        return JSONResponse(reply)
+
+
+async def _receive_workspace(job: Job, request: Request) -> None:
+    left = Exit.model_validate(dict(request.query_params))
+    job.require_running()
+    with tempfile.NamedTemporaryFile(dir=job.root, suffix=".tar") as file:
+        async with asyncio.timeout(_STALLED) as patience:
+            async for chunk in request.stream():
+                await run_in_threadpool(file.write, chunk)
+                patience.reschedule(asyncio.get_running_loop().time() + _STALLED)
+        file.flush()
+        await run_in_threadpool(job.come_back, left, Path(file.name))

@@ -1,0 +1,262 @@
+"""The board's tools over MCP, with Hermes's names and arguments. What each call does is in desk.py."""
+
+import base64
+import json
+from typing import Any, ClassVar, Literal
+
+from mcp import types
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import Receive, Scope, Send
+
+import kanban_docker
+from kanban_docker.board import cards, limits
+from kanban_docker.board.lifecycle import BlockKind
+from kanban_docker.dispatch.reconcile import Dispatcher
+from kanban_docker.dispatch.verdicts import Verdict, describe
+from kanban_docker.errors import Forbidden, Invalid, KanbanError
+from kanban_docker.operations.delegation import CardRequest
+from kanban_docker.operations.worker import Reply, WorkerOperations
+
+
+class _Tool(BaseModel):
+    """A tool's fields are its arguments, and its docstring is what the model reads."""
+
+    model_config = ConfigDict(extra="forbid")
+    name: ClassVar[str]
+
+    def run(self, desk: WorkerOperations) -> Reply:
+        raise NotImplementedError
+
+
+class _OnOwnCard(_Tool):
+    task_id: str | None = Field(None, description="Leave this out: it can only be your own card.")
+
+
+class _Handoff(_OnOwnCard):
+    summary: str | None = Field(None, description="A few sentences for whoever picks up from here.")
+    metadata: dict[str, Any] | None = Field(None, description="Facts for programs, such as the files changed.")
+    artifacts: list[str] = Field([], description="Paths of files in the workspace to keep on the card.")
+
+
+class Show(_OnOwnCard):
+    """Read your card: its text, the handoffs of its parents, its comments and its earlier attempts."""
+
+    name = "kanban_show"
+
+    def run(self, desk: WorkerOperations) -> Reply:
+        return desk.show()
+
+
+class Complete(_Handoff):
+    """Declare the work finished. This ends your run, so call it last."""
+
+    name = "kanban_complete"
+    result: str | None = Field(None, description="An older name for summary.")
+    created_cards: list[str] = Field([], description="Ids that kanban_create gave you, to note in the handoff.")
+
+    def run(self, desk: WorkerOperations) -> Reply:
+        facts = {**(self.metadata or {}), "created_cards": self.created_cards} if self.created_cards else self.metadata
+        return desk.end(
+            Verdict(
+                outcome="complete", summary=self.summary, reason=self.result, metadata=facts, artifacts=self.artifacts
+            )
+        )
+
+
+class RequestReview(_Handoff):
+    """Hand the work in for review instead of declaring it finished. This ends your run."""
+
+    name = "kanban_request_review"
+
+    def run(self, desk: WorkerOperations) -> Reply:
+        return desk.end(
+            Verdict(outcome="request_review", summary=self.summary, metadata=self.metadata, artifacts=self.artifacts)
+        )
+
+
+class Block(_OnOwnCard):
+    """Hand the card over to a person, because you cannot go on or cannot decide. This ends your run."""
+
+    name = "kanban_block"
+    reason: str = Field(description="What is in the way, and what would clear it.")
+    kind: BlockKind | None = Field(None, description="With `dependency` the card waits for its parents instead.")
+
+    def run(self, desk: WorkerOperations) -> Reply:
+        return desk.end(Verdict(outcome="block", reason=self.reason, kind=self.kind))
+
+
+class Approve(_OnOwnCard):
+    """Accept the work that you reviewed. This ends your run."""
+
+    name = "kanban_approve"
+    summary: str | None = Field(None, description="What you checked.")
+    metadata: dict[str, Any] | None = Field(None, description="Facts for programs, such as the tests run.")
+
+    def run(self, desk: WorkerOperations) -> Reply:
+        return desk.end(Verdict(outcome="approve", summary=self.summary, metadata=self.metadata))
+
+
+class RequestChanges(_OnOwnCard):
+    """Send the work that you reviewed back to its author. This ends your run."""
+
+    name = "kanban_request_changes"
+    reason: str = Field(description="Everything that must change, exactly enough to act on.")
+
+    def run(self, desk: WorkerOperations) -> Reply:
+        return desk.end(Verdict(outcome="request_changes", reason=self.reason))
+
+
+class Comment(_OnOwnCard):
+    """Leave a note on your card, for people and for later runs."""
+
+    name = "kanban_comment"
+    body: str = Field(description="Markdown.")
+
+    def run(self, desk: WorkerOperations) -> Reply:
+        return desk.comment(self.body)
+
+
+class Heartbeat(_OnOwnCard):
+    """Tell the board how long work is going."""
+
+    name = "kanban_heartbeat"
+    note: str | None = Field(None, description="One line on where you are.")
+
+    def run(self, desk: WorkerOperations) -> Reply:
+        return desk.heartbeat(self.note)
+
+
+class Attach(_OnOwnCard):
+    """Keep a small file on your card."""
+
+    name = "kanban_attach"
+    filename: str
+    content_base64: str
+    content_type: str | None = Field(None, description="Not needed: the file's name tells its type.")
+
+    def run(self, desk: WorkerOperations) -> Reply:
+        try:
+            content = base64.b64decode("".join(self.content_base64.split()), validate=True)
+        except ValueError as error:
+            raise Invalid("content_base64 is not base64. Encode the file's bytes.") from error
+        return desk.attach(self.filename, content)
+
+
+class Create(_Tool):
+    """Make a card for a lane to work on. Its worker sees only that card and its parents' handoffs."""
+
+    name = "kanban_create"
+    title: str
+    assignee: str = Field(description="The name of a lane.")
+    body: str | None = Field(None, description="All that the worker must know, and how to tell that it is done.")
+    parents: list[str] = Field([], description="Cards that must be done first: yours, or ones that you made.")
+    priority: int = Field(0, description="Higher starts sooner.")
+    max_runtime_seconds: int | None = None
+    idempotency_key: str | None = Field(None, description="The same key again gives the same card, not a second.")
+    workspace_kind: Literal["scratch"] = "scratch"
+
+    def run(self, desk: WorkerOperations) -> Reply:
+        reply = desk.create(CardRequest(**self.model_dump(exclude={"workspace_kind"})))
+        return {"task_id": reply["id"], **reply}
+
+
+class Link(_Tool):
+    """Make the child wait until the parent is done. Each must be your card, or one that you made."""
+
+    name = "kanban_link"
+    parent_id: str
+    child_id: str
+
+    def run(self, desk: WorkerOperations) -> Reply:
+        return desk.link(self.parent_id, self.child_id)
+
+
+class List(_Tool):
+    """List the cards that you may see, and the lanes that you may give cards to."""
+
+    name = "kanban_list"
+    assignee: str | None = None
+    status: str | None = None
+    tenant: str | None = None
+    include_archived: bool = False
+    limit: int = Field(50, ge=1, le=200)
+
+    def run(self, desk: WorkerOperations) -> Reply:
+        reply = desk.cards()
+        wanted = {"assignee": cards.assignee_name(self.assignee), "status": self.status, "tenant": self.tenant}
+        tasks = [task for task in reply["tasks"] if all(task.get(key) == want for key, want in wanted.items() if want)]
+        if not (self.include_archived or self.status):
+            tasks = [task for task in tasks if task.get("status") != "archived"]
+        return {**reply, "tasks": tasks[: self.limit], "truncated": len(tasks) > self.limit}
+
+
+_TOOLS: dict[str, tuple[type[_Tool], ...]] = {
+    "worker": (Show, Complete, Block, Comment, Heartbeat, Attach, RequestReview, Create, Link),
+    "orchestrator": (Show, Complete, Block, Comment, Heartbeat, Create, Link, List),
+    "reviewer": (Show, Comment, Heartbeat, Attach, Approve, RequestChanges, Block),
+}
+
+
+def _definition(tool: type[_Tool]) -> types.Tool:
+    schema, arguments = tool.model_json_schema(), {}
+    for name, field in schema["properties"].items():
+        # An optional argument is shown as its plain type: some providers refuse a union with null.
+        plain = {**field, **field.get("anyOf", [{}])[0]}
+        arguments[name] = {key: value for key, value in plain.items() if key not in ("anyOf", "default", "title")}
+    plain_schema = {"type": "object", "properties": arguments, "required": schema.get("required", [])}
+    return types.Tool(name=tool.name, description=schema["description"], input_schema=plain_schema)
+
+
+def _call(desk: WorkerOperations, name: str, arguments: dict[str, Any]) -> Reply:
+    tools = {tool.name: tool for tool in _TOOLS[desk.role]}
+    if name not in tools:
+        raise Forbidden(f"this run is the card's {desk.role}, and has no such tool. It has: {', '.join(tools)}.")
+    try:
+        call = tools[name].model_validate(arguments)
+        if isinstance(call, _OnOwnCard) and call.task_id and call.task_id != desk.task_id:
+            raise Forbidden(f"this run may act only on its own card, {desk.task_id}. Leave task_id out.")
+        return call.run(desk)
+    except ValidationError as error:
+        raise Invalid(describe(error.errors())) from error
+
+
+def _server(desk: WorkerOperations) -> Server[Any]:
+    async def list_tools(*_: object) -> types.ListToolsResult:
+        role = await run_in_threadpool(lambda: desk.role)
+        return types.ListToolsResult(tools=[_definition(tool) for tool in _TOOLS[role]])
+
+    async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
+        try:
+            reply = await run_in_threadpool(_call, desk, call.name, call.arguments or {})
+            text, failed = json.dumps(reply, ensure_ascii=False), False
+        except (KanbanError, OSError) as error:
+            text, failed = str(error), True
+        content = types.TextContent(text=text.encode(errors="replace").decode())
+        return types.CallToolResult(content=[content], is_error=failed)
+
+    return Server("kanban", version=kanban_docker.__version__, on_list_tools=list_tools, on_call_tool=call_tool)
+
+
+class McpApp:
+    """An ASGI app for behind the Auth. Each request gets a server of its own, so there is no lifespan to run."""
+
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if (claim := scope["state"]["claim"]) is None:
+            refusal = JSONResponse({"error": "the board's tools need a run's token, not a lane's."}, 403)
+            await refusal(scope, receive, send)
+            return
+        retry_key = Headers(scope=scope).get("idempotency-key", "")[: limits.NAME] or None
+        desk = await run_in_threadpool(WorkerOperations, self._dispatcher, claim, retry_key)
+        manager = StreamableHTTPSessionManager(
+            _server(desk), json_response=True, stateless=True, max_request_body_size=limits.ATTACHMENT
+        )
+        async with manager.run():
+            await manager.handle_request(scope, receive, send)
