@@ -9,7 +9,7 @@ from kanban_docker.board import cards, events, lifecycle, limits, runs, transiti
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Conflict, NotFound
 
-StopReason = Literal["timed_out", "superseded", "lingering", "no_model", "over_budget"]
+StopReason = Literal["timed_out", "superseded", "lingering", "no_model", "over_budget", "disk_full"]
 Step = Literal["check", "review", "land"]
 
 

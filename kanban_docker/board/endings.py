@@ -32,6 +32,15 @@ class Failed(NamedTuple):
     counts_as_failure: bool = True  # False when the card is not at fault
 
 
+class Judged(NamedTuple):
+    """How a check or a review ends when it has reached a judgement."""
+
+    passed: bool
+    note: str
+    metadata: dict[str, Any] | None = None
+    files: Sequence[tuple[str, bytes]] = ()
+
+
 Ending = Completed | Blocked | Failed
 
 

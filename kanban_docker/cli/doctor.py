@@ -45,9 +45,9 @@ def _checks(ctx: typer.Context) -> Iterator[Check]:
     except KanbanError as error:
         yield from (Check("lanes", "failed", mistake) for mistake in str(error).splitlines())
     for name, lane in config.lanes.items():
-        if missing_secrets(lane) and not (board and wakeup.is_served(board.paths)):
-            yield Check(f"lane {name}", "warning", f"If started from this shell, {missing_secrets(lane)}")
-        if lane.runs_hermes and not shutil.which("hermes", path=lane.env.get("PATH")):
+        if missing_secrets(lane.spec) and not (board and wakeup.is_served(board.paths)):
+            yield Check(f"lane {name}", "warning", f"If started from this shell, {missing_secrets(lane.spec)}")
+        if lane.spec.runs_hermes and not shutil.which("hermes", path=lane.env.get("PATH")):
             yield Check(f"lane {name}", "warning", "It has no command, so it runs `hermes`, which is not on PATH.")
     if hermes.installation(home):
         yield Check("hermes", "ok", f"Shares this board. Its profiles: {', '.join(sorted(hermes.profiles(home)))}")
@@ -78,7 +78,7 @@ def _engine(engine: Engine, config: Config, board: Board | None) -> Iterator[Che
     )
     for trait in capabilities.describe(engine.info, engine.endpoint):
         yield Check("engine", "ok" if trait.is_handled else "warning", trait.text)
-    used = [source for lane in config.lanes.values() if lane.in_container for source in images.needed_by(lane)]
+    used = [source for lane in config.lanes.values() if lane.in_container for source in images.needed_by(lane.spec)]
     used += [images.shipped("worker")] * capabilities.uses_socket_volume(engine.info)  # The relay runs in it.
     present = []
     for source in dict.fromkeys([images.shipped("worker"), *used]):

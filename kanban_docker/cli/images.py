@@ -29,7 +29,7 @@ def _sources(ctx: typer.Context) -> dict[Source, list[str]]:
     """Each image, with the lanes that use it."""
     sources: dict[Source, list[str]] = {shipped("worker"): []}
     for name, lane in loader.load(common.home_of(ctx)).lanes.items():
-        for source in needed_by(lane) if lane.in_container else ():
+        for source in needed_by(lane.spec) if lane.in_container else ():
             sources.setdefault(source, []).append(name)
     return sources
 

@@ -115,5 +115,5 @@ def add(
             f'If it is a reviewer, add reviewer = "{name.lower()}" to the lane that it judges instead.'
         )
     elif agent:
-        keys_wanted = " or ".join(loader.load(home).lanes[name.strip().lower()].key_names)
+        keys_wanted = " or ".join(loader.load(home).lanes[name.strip().lower()].spec.key_names)
         output.hint(f"It needs {keys_wanted} in the environment of `kanban-docker serve`.")

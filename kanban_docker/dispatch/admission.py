@@ -16,6 +16,7 @@ from kanban_docker.board.store import Board
 from kanban_docker.dispatch import logs
 from kanban_docker.errors import Conflict, Forbidden, Invalid
 from kanban_docker.lanes.model import Config, Lane
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.pipeline import flow
 from kanban_docker.runtimes.protocol import RunFolder
 from kanban_docker.workspaces import folders, policy
@@ -110,17 +111,17 @@ def admit(board: Board, config: Config, card: Card, *, served: bool, sockets: li
 def take(
     board: Board, card: Card, lane: Lane, place: Place, lease: float, *, served: bool, by_hand: bool = False
 ) -> Claim:
-    terms = _terms(board, card, lane, place.folder, lease, served)
+    terms = _terms(board, card, lane.spec, place.folder, lease, served)
     if card.workspace_kind == "dir":
         claims.note_lent(board, str(place.folder))
     terms = terms._replace(runtime="manual") if by_hand else terms
     return claims.take(board, card.id, terms, visible_lease=by_hand, **_workspace_columns(card, place))
 
 
-def step_lane(config: Config, delivery: Delivery) -> tuple[str, Lane | None]:
+def step_lane(config: Config, delivery: Delivery) -> tuple[str, RunSpec | None]:
     if delivery.step == "review":
-        return delivery.reviewer or "", config.lanes.get(delivery.reviewer or "")
-    return delivery.lane, Lane.model_validate_json(delivery.terms).for_check()
+        return delivery.reviewer or "", config.spec_of(delivery.reviewer)
+    return delivery.lane, RunSpec.from_json(delivery.terms).for_check()
 
 
 def admit_step(board: Board, config: Config, delivery: Delivery, *, served: bool) -> Claim | None:
@@ -144,13 +145,15 @@ def _workspace_columns(card: Card, place: Place) -> dict[str, Any]:
     return {"workspace_path": str(place.folder)} if card.workspace_kind == "scratch" else {}
 
 
-def _terms(board: Board, card: Card, lane: Lane, folder: Path, lease: float, served: bool) -> claims.Terms:
+def _terms(board: Board, card: Card, lane: RunSpec, folder: Path, lease: float, served: bool) -> claims.Terms:
     own_limit = card.max_runtime_seconds if (card.max_runtime_seconds or 0) > 0 else None
-    shown = lane.model_dump(include={"memory", "cpus", "pids", "token_budget"}) if lane.in_container else {}
+    shown = (
+        {name: getattr(lane, name) for name in ("memory", "cpus", "pids", "token_budget")} if lane.in_container else {}
+    )
     return claims.Terms(
         lane=card.assignee or "",
         runtime=lane.runtime,
-        terms=lane.frozen(),
+        terms=lane.to_json(),
         workspace=str(folder),
         log_offset=logs.next_offset(board.paths.log(card.id), lane.max_log),
         time_limit=own_limit or lane.time_limit,

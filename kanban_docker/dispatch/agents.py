@@ -12,7 +12,8 @@ from kanban_docker.agents.preset import AgentJob, Provider, Role
 from kanban_docker.dispatch.logs import Sieve
 from kanban_docker.errors import Invalid
 from kanban_docker.lanes import hermes
-from kanban_docker.lanes.model import API_PORT, MODEL_PORT, Lane
+from kanban_docker.lanes.model import API_PORT, MODEL_PORT
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
 from kanban_docker.runtimes.protocol import CannotStart, Launch
 from kanban_docker.runtimes.shared_folder import publish_inside
@@ -30,11 +31,11 @@ class ModelAccess(NamedTuple):
         return os.environ.get(self.variable, "").strip()
 
 
-def model_access(lane: Lane) -> ModelAccess:
+def model_access(spec: RunSpec) -> ModelAccess:
     """Raises CannotStart if the dispatcher has no key for the lane."""
-    provider = PRESETS[lane.agent or ""].provider(lane.model)
-    provider = provider._replace(url=lane.model_url or provider.url)
-    names = lane.key_names
+    provider = PRESETS[spec.agent or ""].provider(spec.model)
+    provider = provider._replace(url=spec.model_url or provider.url)
+    names = spec.key_names
     for name in names:
         if (access := ModelAccess(provider, name, name == provider.subscription_variable)).key:
             return access
@@ -44,28 +45,28 @@ def model_access(lane: Lane) -> ModelAccess:
 
 
 def equip(launch: Launch, role: str, home: Path) -> Launch:
-    lane, inputs = launch.lane, launch.folder.inputs
+    spec, inputs = launch.spec, launch.folder.inputs
     job = AgentJob(
         role=cast("Role", role),
-        model=lane.model,
+        model=spec.model,
         model_url=f"http://127.0.0.1:{MODEL_PORT}",
         api_url=f"http://127.0.0.1:{API_PORT}",
-        web_tools=lane.web_tools,
+        web_tools=spec.web_tools,
         skills=launch.card.to_json()["skills"],
-        subscription=model_access(lane).is_subscription,
+        subscription=model_access(spec).is_subscription,
     )
-    if lane.profile:
+    if spec.profile:
         job = job._replace(profile=f"{job.inputs}/profile")
-        profile = _profile_folder(home, lane.profile)
+        profile = _profile_folder(home, spec.profile)
         publish_inside(inputs, "profile/.keep", b"")
         for name in profile_files(profile):
             publish_inside(inputs, f"profile/{name}", (profile / name).read_bytes())
-    invocation = PRESETS[lane.agent or ""].invoke(job)
-    prompt = guidance.prompt(job.role, lane.instructions, (inputs / "context.md").read_text("utf-8"))
+    invocation = PRESETS[spec.agent or ""].invoke(job)
+    prompt = guidance.prompt(job.role, spec.instructions, (inputs / "context.md").read_text("utf-8"))
     for file_name, text in {"prompt.md": prompt, **invocation.files}.items():
         publish_inside(inputs, file_name, text.encode())
-    running = lane.running(invocation.command)
-    return dataclasses.replace(launch, lane=running, variables={**invocation.env, **launch.variables})
+    running = spec.running(invocation.command)
+    return dataclasses.replace(launch, spec=running, variables={**invocation.env, **launch.variables})
 
 
 def readable(agent: str, masker: Masker) -> Sieve:

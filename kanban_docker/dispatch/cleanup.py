@@ -73,7 +73,7 @@ def _of_card(board: Board, card: retention.Finished, keep: Retention, *, is_code
         yield from _tree("diffs", paths.diffs / task_id)
     if status == "deleted":
         yield from _tree("attachments", paths.attachments / task_id)
-    for log in (paths.log(task_id), paths.log(task_id).with_suffix(".log.1")):
+    for log in paths.log_files(task_id):
         if log.is_file() and (status == "deleted" or log.stat().st_mtime <= now - keep.log_days * _DAY):
             yield Garbage("log", str(log), log.stat().st_size, log.unlink)
 

@@ -2,12 +2,13 @@
 
 from kanban_docker.board import cards, claims, comments, endings, work
 from kanban_docker.board.claims import Claim
-from kanban_docker.board.endings import Blocked, Completed, Ending, Failed
+from kanban_docker.board.endings import Blocked, Completed, Ending, Failed, Judged
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import verdicts
-from kanban_docker.dispatch.verdicts import Judged, Verdict
+from kanban_docker.dispatch.verdicts import Verdict
 from kanban_docker.errors import Forbidden, Invalid, NotFound
-from kanban_docker.lanes.model import Config, Lane
+from kanban_docker.lanes.model import Config
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
 from kanban_docker.pipeline import code, flow, saving
 from kanban_docker.pipeline.flow import Evidence
@@ -42,8 +43,8 @@ def examine(
     """The slow part, done outside any transaction. There is evidence if the run hands in work for the gates."""
     try:
         flaws = saving.save(board, runtimes, claim)
-        lane, commits = Lane.model_validate_json(claim.terms), work.find(board, claim.task_id)
-        if claim.step or not claim.current or not flow.is_delivery(ending, lane, commits is not None):
+        spec, commits = RunSpec.from_json(claim.terms), work.find(board, claim.task_id)
+        if claim.step or not claim.current or not flow.is_delivery(ending, spec, commits is not None):
             return ending, None
         facts = saving.describe(board, commits, masker) if commits else {}
         revision = commits.head if commits else code.revision(board, cards.get(board, claim.task_id))

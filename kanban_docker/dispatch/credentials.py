@@ -10,7 +10,8 @@ from kanban_docker.board import claims, deliveries
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.errors import NotFound
-from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.model import EGRESS_PORT
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
 from kanban_docker.runtimes import shared_folder
 from kanban_docker.runtimes.registry import Runtimes
@@ -27,6 +28,12 @@ def _prefix(purpose: Purpose) -> str:
 def is_for(token: str, purpose: Purpose) -> bool:
     """By its look alone."""
     return token.startswith(_prefix(purpose))
+
+
+def proxy_variables(token: str) -> dict[str, str]:
+    url, direct = f"http://run:{token}@127.0.0.1:{EGRESS_PORT}", "127.0.0.1,localhost"
+    named = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": direct}
+    return {**named, **{name.lower(): value for name, value in named.items()}, "NODE_USE_ENV_PROXY": "1"}
 
 
 class Credentials:
@@ -57,13 +64,13 @@ class Credentials:
     def masker(self, claim: Claim) -> Masker:
         if masker := self._maskers.get(claim.run_id):
             return masker
-        lane = Lane.model_validate_json(claim.terms)
+        spec = RunSpec.from_json(claim.terms)
         # An adopted worker has the values of the dispatcher that started it, which may not be ours.
-        worker = self._runtimes[claim.runtime].inspect(claim.run_id) if lane.secrets else None
+        worker = self._runtimes[claim.runtime].inspect(claim.run_id) if spec.secrets else None
         sources = (os.environ, worker.environment if worker else {})
         # A check or a reviewer may print what the worker left in its files.
         delivery = deliveries.find(self._board, claim.task_id) if claim.step else None
-        names = [*lane.secrets, *(Lane.model_validate_json(delivery.terms).secrets if delivery else ())]
+        names = [*spec.secrets, *(RunSpec.from_json(delivery.terms).secrets if delivery else ())]
         values = [source.get(name, "") for name in names for source in sources]
         masker = Masker([self.token(claim), self.token(claim, "egress"), *values])
         if claim.held:

@@ -1,10 +1,9 @@
 """What it means when a worker is gone and has given no verdict. Pure."""
 
 from kanban_docker.board.claims import Claim
-from kanban_docker.board.endings import Blocked, Ending, Failed
+from kanban_docker.board.endings import Blocked, Ending, Failed, Judged
 from kanban_docker.dispatch import verdicts
-from kanban_docker.dispatch.verdicts import Judged
-from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.runtimes.protocol import Worker
 from kanban_docker.units import format_duration, format_size
 
@@ -13,7 +12,7 @@ _ENGINE_STOPS = (137, 143, 255)  # What a container exits with when its engine g
 
 
 def meaning(
-    claim: Claim, lane: Lane, worker: Worker | None, *, now: float, watched: bool, tail: str
+    claim: Claim, spec: RunSpec, worker: Worker | None, *, now: float, watched: bool, tail: str
 ) -> Ending | Judged:
     """`watched` is False if the worker ended while the dispatcher or the engine was down."""
     output = f"\n\nLast output:\n{tail}" if tail else ""
@@ -28,6 +27,8 @@ def meaning(
         return Judged(False, cause) if is_check else Failed("timed_out", cause)
     if claim.stop_reason == "over_budget":
         return Blocked(claim.trouble or "it is over its token budget", "capability")
+    if claim.stop_reason == "disk_full":
+        return Blocked(claim.trouble or "it was filling the disk", "capability")
     if claim.trouble:  # Agents exit with any status, 0 included, when their model fails them.
         return Failed("rate_limited", claim.trouble, counts_as_failure=False)
     if status is None and now >= claim.lease_expires:
@@ -38,25 +39,25 @@ def meaning(
             "rate_limited", f"asked to be tried later (exit status {TRY_LATER}){output}", counts_as_failure=False
         )
     if is_check and status is not None and (watched or status not in _ENGINE_STOPS):
-        return Judged(status == 0, _cause(lane, worker) + output if status else tail)
-    if status == 0 and lane.on_success != "crash" and claim.step is None:
+        return Judged(status == 0, _cause(spec, worker) + output if status else tail)
+    if status == 0 and spec.on_success != "crash" and claim.step is None:
         verdict = verdicts.Verdict(
-            outcome="complete" if lane.on_success == "complete" else "request_review",
+            outcome="complete" if spec.on_success == "complete" else "request_review",
             summary=tail.rpartition("\n")[2].strip(),
         )
         return verdicts.ending(verdict, [])
     excuse = "" if watched else ", while the dispatcher or the engine was down"
-    advice = ' (to accept that, set on_success = "complete")' if status == 0 and not (claim.step or lane.agent) else ""
-    return Failed("crashed", _cause(lane, worker) + advice + excuse + output, counts_as_failure=watched)
+    advice = ' (to accept that, set on_success = "complete")' if status == 0 and not (claim.step or spec.agent) else ""
+    return Failed("crashed", _cause(spec, worker) + advice + excuse + output, counts_as_failure=watched)
 
 
-def _cause(lane: Lane, worker: Worker | None) -> str:
+def _cause(spec: RunSpec, worker: Worker | None) -> str:
     if worker is None:
-        return "the container was removed" if lane.runtime == "docker" else "the process is gone"
+        return "the container was removed" if spec.runtime == "docker" else "the process is gone"
     if worker.exit_code is None:
         return worker.problem or "the worker is gone"
     if worker.exit_code == 0:
         return "exited with status 0 but gave no verdict"
     if worker.out_of_memory:
-        return f"exited with status {worker.exit_code} after reaching its memory limit of {format_size(lane.memory)}"
+        return f"exited with status {worker.exit_code} after reaching its memory limit of {format_size(spec.memory)}"
     return f"exited with status {worker.exit_code}"

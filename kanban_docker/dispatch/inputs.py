@@ -11,23 +11,23 @@ from kanban_docker.board.attachments import Attachment
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import agents
-from kanban_docker.dispatch.credentials import Credentials
+from kanban_docker.dispatch.credentials import Credentials, proxy_variables
 from kanban_docker.errors import KanbanError
-from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.pipeline import clones, code
-from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, RunFolder, proxy_variables
+from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, RunFolder
 from kanban_docker.runtimes.shared_folder import make_readable_folder, publish, publish_inside
 from kanban_docker.workspaces import folders, owner, untrusted
 from kanban_docker.workspaces.git import changes, clone
 
 
-def missing_secrets(lane: Lane) -> str | None:
-    missing = [name for name in lane.secrets if not os.environ.get(name)]
-    if lane.agent and not any(os.environ.get(name, "").strip() for name in lane.key_names):
-        missing.append(" or ".join(lane.key_names))
+def missing_secrets(spec: RunSpec) -> str | None:
+    missing = [name for name in spec.secrets if not os.environ.get(name)]
+    if spec.agent and not any(os.environ.get(name, "").strip() for name in spec.key_names):
+        missing.append(" or ".join(spec.key_names))
     if missing:
         return f"the dispatcher's environment has no {', '.join(missing)}. Export it and restart the dispatcher."
-    if lane.agent and not ((access := agents.model_access(lane)).key.isascii() and access.key.isprintable()):
+    if spec.agent and not ((access := agents.model_access(spec)).key.isascii() and access.key.isprintable()):
         return f"{access.variable} has a character that no key has, such as a curly quote. Mend it and restart `serve`."
     return None
 
@@ -35,23 +35,23 @@ def missing_secrets(lane: Lane) -> str | None:
 def role_of(claim: Claim) -> str:
     if claim.step:
         return "reviewer" if claim.step == "review" else "check"
-    return Lane.model_validate_json(claim.terms).role
+    return RunSpec.from_json(claim.terms).role
 
 
-def prepare(board: Board, claim: Claim, lane: Lane, credentials: Credentials) -> Launch:
+def prepare(board: Board, claim: Claim, spec: RunSpec, credentials: Credentials) -> Launch:
     role, workspace = role_of(claim), Path(claim.workspace)
-    if role != "check" and (problem := missing_secrets(lane)):
+    if role != "check" and (problem := missing_secrets(spec)):
         raise NotTheCardsFault(problem)
-    _lay_out_workspace(board, claim, lane)
-    launch = gather(board, claim.task_id, claim.lane, lane, workspace, claim.run_id)
+    _lay_out_workspace(board, claim, spec)
+    launch = gather(board, claim.task_id, claim.lane, spec, workspace, claim.run_id)
     if role == "reviewer":
         launch = _with_review_files(board, claim, launch)
-    has_egress = lane.in_container and not lane.network
-    has_egress &= bool(lane.agent or lane.allow_hosts is not None or receipts.grants(board, claim.task_id))
+    has_egress = spec.in_container and not spec.network
+    has_egress &= bool(spec.agent or spec.allow_hosts is not None or receipts.grants(board, claim.task_id))
     variables = {
         **(proxy_variables(credentials.token(claim, "egress")) if has_egress else {}),
         **launch.variables,
-        **{name: os.environ[name] for name in lane.secrets},
+        **{name: os.environ[name] for name in spec.secrets},
         "HERMES_KANBAN_RUN_ID": str(claim.run_id),
         "HERMES_KANBAN_CLAIM_LOCK": claim.lock,
         "KANBAN_ROLE": role,
@@ -60,14 +60,14 @@ def prepare(board: Board, claim: Claim, lane: Lane, credentials: Credentials) ->
     }
     launch = dataclasses.replace(
         launch,
-        lane=lane.running(lane.check) if role == "check" else lane,
+        spec=spec.running(spec.check) if role == "check" else spec,
         variables=variables,
         read_only=role == "orchestrator",
-        needs_relay=bool(has_egress or lane.agent or lane.services),
+        needs_relay=bool(has_egress or spec.agent or spec.services),
         is_wanted=lambda: claims.get(board, claim.run_id).current,
         tell=partial(_tell, board, claim),
     )
-    return agents.equip(launch, role, board.paths.home) if lane.agent and role != "check" else launch
+    return agents.equip(launch, role, board.paths.home) if spec.agent and role != "check" else launch
 
 
 def _tell(board: Board, claim: Claim, kind: str, facts: dict[str, Any]) -> None:
@@ -76,16 +76,16 @@ def _tell(board: Board, claim: Claim, kind: str, facts: dict[str, Any]) -> None:
             events.add(board, claim.task_id, kind, facts, claim.run_id)
 
 
-def _lay_out_workspace(board: Board, claim: Claim, lane: Lane) -> None:
+def _lay_out_workspace(board: Board, claim: Claim, spec: RunSpec) -> None:
     if claim.step:
         clones.make_for_step(board, claim)
         if commits := work.find(board, claim.task_id):
             claims.amend(board, claim.run_id, revision=clones.commit_for(board, claim, commits))
     elif cards.get(board, claim.task_id).workspace_kind == "worktree":
-        clones.make_for_worker(board, claim, lane)
+        clones.make_for_worker(board, claim, spec)
 
 
-def gather(board: Board, task_id: str, name: str, lane: Lane, workspace: Path, run_id: int) -> Launch:
+def gather(board: Board, task_id: str, name: str, spec: RunSpec, workspace: Path, run_id: int) -> Launch:
     """All that needs no trust: no secret and no token."""
     folders.make(board.paths, workspace)
     folder = RunFolder.of(board.paths, run_id)
@@ -105,7 +105,7 @@ def gather(board: Board, task_id: str, name: str, lane: Lane, workspace: Path, r
 
     variables = {
         **code.git_identity(name),
-        **lane.env,
+        **spec.env,
         "HERMES_KANBAN_TASK": task_id,
         "HERMES_KANBAN_BOARD": board.paths.slug,
         "HERMES_PROFILE": name,
@@ -113,7 +113,7 @@ def gather(board: Board, task_id: str, name: str, lane: Lane, workspace: Path, r
         **({"HERMES_KANBAN_BRANCH": own.work.branch, "KANBAN_BASE": own.work.since} if own.work else {}),
     }
     borrowed = clone.borrowed(workspace) if own.work else ()
-    return Launch(run_id, own.card, lane, workspace, variables, folder, borrowed=borrowed)
+    return Launch(run_id, own.card, spec, workspace, variables, folder, borrowed=borrowed)
 
 
 def _with_review_files(board: Board, claim: Claim, launch: Launch) -> Launch:

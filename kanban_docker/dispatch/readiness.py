@@ -16,6 +16,7 @@ from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.lanes import hermes
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.runtimes.protocol import CannotStart
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.workspaces import policy
@@ -25,10 +26,10 @@ _RETRY_PREPARATION_AFTER = 60.0
 _PROGRESS_EVERY = 1.0
 
 
-def daily_budget_problem(board: Board, name: str, lane: Lane) -> str | None:
-    if lane.daily_token_budget and (spent := receipts.tokens_today(board, name)) >= lane.daily_token_budget:
+def daily_budget_problem(board: Board, name: str, spec: RunSpec) -> str | None:
+    if spec.daily_token_budget and (spent := receipts.tokens_today(board, name)) >= spec.daily_token_budget:
         return (
-            f"the lane has used {spent:,} tokens today, and its daily_token_budget is {lane.daily_token_budget:,}. "
+            f"the lane has used {spent:,} tokens today, and its daily_token_budget is {spec.daily_token_budget:,}. "
             "It goes on at midnight UTC, or when you raise that."
         )
     return None
@@ -46,7 +47,7 @@ class Readiness:
         self.resumes_at = 0.0  # When a lane that has just had to refuse a card comes out of a timed pause
         self.require_way_out: Callable[[], object] = lambda: None  # The gateway's test of the proxy settings
         self._board, self._lanes, self._runtimes, self._jobs, self._serving = board, lanes, runtimes, jobs, serving
-        self._failed: dict[str, tuple[Lane, float]] = {}
+        self._failed: dict[str, tuple[RunSpec, float]] = {}
         self._pauses: dict[str, _Pause] = {}
         self._reported_at = 0.0
 
@@ -56,57 +57,57 @@ class Readiness:
             self._pauses[name] = _Pause(self._lanes.current.lanes.get(name), cause, until)
             self._note(name, cause)
 
-    def check(self, name: str, lane: Lane, *, for_check: bool = False, may_prepare: bool = True) -> bool:
+    def check(self, name: str, spec: RunSpec, *, for_check: bool = False, may_prepare: bool = True) -> bool:
         """Starts preparing the lane if that is all that it lacks. Raises Unreachable."""
         name = check_of(name) if for_check else name
         try:
-            self._require_sandbox(name, lane)
-            if not for_check and (problem := missing_secrets(lane) or self._model_problem(name, lane)):
+            self._require_sandbox(name, spec)
+            if not for_check and (problem := missing_secrets(spec) or self._model_problem(name, spec)):
                 raise CannotStart(problem)
-            if self._runtimes[lane.runtime].is_ready(lane):
+            if self._runtimes[spec.runtime].is_ready(spec):
                 self.problems.pop(name, None)
                 return True
         except (CannotStart, Forbidden, Invalid) as error:
             self._note(name, str(error))
             return False
         failed_lane, failed_at = self._failed.get(name, (None, 0.0))
-        if may_prepare and (failed_lane != lane or time.monotonic() > failed_at + _RETRY_PREPARATION_AFTER):
+        if may_prepare and (failed_lane != spec or time.monotonic() > failed_at + _RETRY_PREPARATION_AFTER):
             self.problems.setdefault(name, "getting its image ready")
             # Lanes that share an image share the work.
             self._jobs.start(
-                ("prepare", lane.runtime, lane.image, lane.build, lane.agent), partial(self._prepare, name, lane)
+                ("prepare", spec.runtime, spec.image, spec.build, spec.agent), partial(self._prepare, name, spec)
             )
         return False
 
-    def _require_sandbox(self, name: str, lane: Lane) -> None:
+    def _require_sandbox(self, name: str, spec: RunSpec) -> None:
         home = self._board.paths.home
         if name in hermes.profiles(home):
             raise CannotStart(hermes.name_clash(name))
-        if lane.needs_proxy and not self._serving:
+        if spec.needs_proxy and not self._serving:
             raise CannotStart("it needs the proxy, which only `kanban-docker serve` runs.")
-        if lane.needs_proxy:
+        if spec.needs_proxy:
             self.require_way_out()
-        if lane.kind.is_remote and not self._serving:
+        if spec.kind.is_remote and not self._serving:
             raise CannotStart("its jobs report to `kanban-docker serve`. Run that instead.")
-        for source, _ in lane.mounts:
+        for source, _ in spec.mounts:
             if not source.exists() or source.resolve() != source:
                 raise CannotStart(f"{source}, in its mounts, does not exist or has become a link. Check the path.")
-            policy.refuse_exposure(source, home, policy.Bounds(sockets=self._runtimes.sockets(lane)))
+            policy.refuse_exposure(source, home, policy.Bounds(sockets=self._runtimes.sockets(spec)))
 
-    def _model_problem(self, name: str, lane: Lane) -> str | None:
+    def _model_problem(self, name: str, spec: RunSpec) -> str | None:
         pause = self._pauses.get(name)
-        if pause and pause.lane == lane and pause.until > self._board.clock():
+        if pause and pause.lane == self._lanes.current.lanes.get(name) and pause.until > self._board.clock():
             if pause.until < math.inf:
                 self.resumes_at = max(self.resumes_at, pause.until)
             return pause.cause
         self._pauses.pop(name, None)
-        return daily_budget_problem(self._board, name, lane)
+        return daily_budget_problem(self._board, name, spec)
 
-    def _prepare(self, name: str, lane: Lane) -> None:
+    def _prepare(self, name: str, spec: RunSpec) -> None:
         try:
-            self._runtimes[lane.runtime].prepare(lane, partial(self._progress, name))
+            self._runtimes[spec.runtime].prepare(spec, partial(self._progress, name))
         except CannotStart as error:
-            self._failed[name] = lane, time.monotonic()
+            self._failed[name] = spec, time.monotonic()
             self._note(name, str(error))
 
     def _progress(self, name: str, line: str) -> None:

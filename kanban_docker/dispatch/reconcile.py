@@ -22,8 +22,8 @@ from kanban_docker.dispatch.supervisor import Supervisor
 from kanban_docker.errors import Conflict, Forbidden, Invalid
 from kanban_docker.lanes import hermes
 from kanban_docker.lanes.loader import LiveConfig
-from kanban_docker.lanes.model import Lane
 from kanban_docker.lanes.runtime_kinds import family, kind_of
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.runtimes import shared_folder
 from kanban_docker.runtimes.protocol import Unreachable
 from kanban_docker.runtimes.registry import Runtimes
@@ -178,11 +178,11 @@ class Dispatcher:
         config = self.lanes.current
         names = [] if self.only else sorted(queue.ready_assignees(self.board).intersection(self._own_lanes()))
         for card in turns.waiting(
-            names, lambda name: self._can_start(name, config.lanes[name], may_prepare=not dry_run)
+            names, lambda name: self._can_start(name, config.lanes[name].spec, may_prepare=not dry_run)
         ):
             if not turns.has_room(name := card.assignee or ""):
                 continue
-            sockets = self.runtimes.sockets(config.lanes[name])
+            sockets = self.runtimes.sockets(config.lanes[name].spec)
             if dry_run:
                 with suppress(Conflict, Forbidden, Invalid):
                     folder = admission.place_of(self.board, config, card, sockets).folder
@@ -192,7 +192,7 @@ class Dispatcher:
                 turns.took(name)
                 yield self._launch(claim)
 
-    def _can_start(self, name: str, lane: Lane, **options: bool) -> bool:
+    def _can_start(self, name: str, lane: RunSpec, **options: bool) -> bool:
         if family(lane.runtime) not in self.outages:
             with self._reaching(family(lane.runtime), []):
                 return self.readiness.check(name, lane, **options)

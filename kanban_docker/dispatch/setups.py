@@ -11,12 +11,12 @@ from typing import NamedTuple
 from kanban_docker.board import cards, deliveries, work
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch.credentials import Credentials
+from kanban_docker.dispatch.credentials import Credentials, proxy_variables
 from kanban_docker.errors import KanbanError
-from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
 from kanban_docker.pipeline import clones, code
-from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, RunFolder, proxy_variables
+from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, RunFolder
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.runtimes.shared_folder import make_readable_folder
 from kanban_docker.units import format_duration
@@ -52,27 +52,27 @@ class Setups:
 
     def apply(self, claim: Claim, launch: Launch) -> Launch:
         """A reviewer with no setup of its own gets that of the lane whose work it judges."""
-        lane, delivery = Lane.model_validate_json(claim.terms), deliveries.find(self._board, claim.task_id)
-        if not lane.setup and claim.step == "review" and delivery:
-            lane = Lane.model_validate_json(delivery.terms)
-        if not lane.setup or launch.read_only:
+        spec, delivery = RunSpec.from_json(claim.terms), deliveries.find(self._board, claim.task_id)
+        if not spec.setup and claim.step == "review" and delivery:
+            spec = RunSpec.from_json(delivery.terms)
+        if not spec.setup or launch.read_only:
             return launch
-        basis = self._basis(claim, lane)
+        basis = self._basis(claim, spec)
         try:
-            return self._apply(claim, launch, lane, basis)
+            return self._apply(claim, launch, spec, basis)
         except NotTheCardsFault as failure:
             if not basis.is_workers_own:
                 raise
             if claim.step in ("check", "land"):
                 raise BrokenByTheWork(str(failure)) from failure
         # Its worker must still be able to start, and mend what it broke.
-        return self._apply(claim, launch, lane, self._basis(claim, lane, from_base=True))
+        return self._apply(claim, launch, spec, self._basis(claim, spec, from_base=True))
 
-    def _apply(self, claim: Claim, launch: Launch, lane: Lane, basis: Basis) -> Launch:
+    def _apply(self, claim: Claim, launch: Launch, spec: RunSpec, basis: Basis) -> Launch:
         from kanban_docker.runtimes.docker.images import source_of
 
-        image = self._runtimes.docker.image(source_of(lane))
-        facts = (image.id, lane.setup, lane.env, lane.setup_secrets, lane.setup_hosts, lane.mounts, basis.identity)
+        image = self._runtimes.docker.image(source_of(spec))
+        facts = (image.id, spec.setup, spec.env, spec.setup_secrets, spec.setup_hosts, spec.mounts, basis.identity)
         entry = setup_cache.Entry(self._board.paths, hashlib.sha256(repr(facts).encode()).hexdigest()[:32])
         home = launch.folder.root / "home"
         while True:
@@ -88,25 +88,25 @@ class Setups:
                     return dataclasses.replace(launch, home=home)
             with entry.locked(shared=False):  # Runs that need the same setup wait here for the first.
                 if not entry.exists():
-                    self._run(claim, launch, lane, basis, entry)
+                    self._run(claim, launch, spec, basis, entry)
 
-    def _basis(self, claim: Claim, lane: Lane, *, from_base: bool = False) -> Basis:
+    def _basis(self, claim: Claim, spec: RunSpec, *, from_base: bool = False) -> Basis:
         """A result that other cards may get is never made from what a worker wrote. Nor is one that needs secrets."""
         if not (commits := work.find(self._board, claim.task_id)):
             card = cards.get(self._board, claim.task_id)
-            if card.workspace_kind != "dir" or lane.setup_secrets:
+            if card.workspace_kind != "dir" or spec.setup_secrets:
                 return Basis(None, owner.make_writable_folder)
             folder = code.plain_folder(self._board, card) if claim.step else Path(claim.workspace)
-            return Basis((folder, _lock_files_in(folder, lane)), lambda target: copies.copy(folder, target))
+            return Basis((folder, _lock_files_in(folder, spec)), lambda target: copies.copy(folder, target))
         source, wanted = code.source_of(commits), clones.commit_for(self._board, claim, commits)
         base = source.shared(f"refs/heads/{commits.base}", wanted) or source.require_tip(commits.base)
 
         def lock_files(commit: str) -> list[str]:
             listed = source.git("ls-tree", "-r", "-z", commit).split("\0")
-            return [entry for entry in listed if _is_setup_file(entry.partition("\t")[2], lane)]
+            return [entry for entry in listed if _is_setup_file(entry.partition("\t")[2], spec)]
 
         on_base = lock_files(base)
-        is_shared = from_base or bool(lane.setup_secrets) or wanted == base or lock_files(wanted) == on_base
+        is_shared = from_base or bool(spec.setup_secrets) or wanted == base or lock_files(wanted) == on_base
         commit = base if is_shared else wanted
         identity = (commits.repo, on_base if is_shared else source.git("rev-parse", f"{wanted}^{{tree}}"))
         return Basis(
@@ -116,8 +116,8 @@ class Setups:
             not is_shared,
         )
 
-    def _run(self, claim: Claim, launch: Launch, lane: Lane, basis: Basis, entry: setup_cache.Entry) -> None:
-        if missing := [name for name in lane.setup_secrets if not os.environ.get(name)]:
+    def _run(self, claim: Claim, launch: Launch, spec: RunSpec, basis: Basis, entry: setup_cache.Entry) -> None:
+        if missing := [name for name in spec.setup_secrets if not os.environ.get(name)]:
             raise NotTheCardsFault(f"setup needs {', '.join(missing)}. Export it and restart the dispatcher.")
         folder = RunFolder(launch.folder.root / "setup")
         untrusted.remove_tree(folder.root)
@@ -127,13 +127,13 @@ class Setups:
             owner.make_writable_folder(writable)
         basis.lay_out(workspace)
         before = setup_cache.listing(workspace)
-        secrets = {name: os.environ[name] for name in lane.setup_secrets}
+        secrets = {name: os.environ[name] for name in spec.setup_secrets}
         token = self._credentials.token(claim, "setup")
-        variables = {**lane.env, **secrets, **(proxy_variables(token) if lane.setup_hosts else {})}
+        variables = {**spec.env, **secrets, **(proxy_variables(token) if spec.setup_hosts else {})}
         errand = Launch(
             claim.run_id,
             launch.card,
-            lane.running(lane.setup, services={}, max_runtime=lane.setup_timeout),
+            spec.running(spec.setup, services={}, max_runtime=spec.setup_timeout),
             workspace,
             variables,
             folder,
@@ -143,10 +143,10 @@ class Setups:
             borrowed=clone.borrowed(workspace) if basis.is_clone else (),
             home=home,
             is_setup=True,
-            needs_relay=bool(lane.setup_hosts),
+            needs_relay=bool(spec.setup_hosts),
             is_wanted=launch.is_wanted,
         )
-        self._hosts[claim.run_id] = lane.setup_hosts
+        self._hosts[claim.run_id] = spec.setup_hosts
         try:
             status, output = self._runtimes.docker.errand(errand)
         finally:
@@ -155,22 +155,22 @@ class Setups:
         if status != 0:
             masker = Masker([token, *secrets.values()])
             output = masker.text(output)[-8000:]
-            fate = f"exited with status {status}" if status else f"did not end in {format_duration(lane.setup_timeout)}"
+            fate = f"exited with status {status}" if status else f"did not end in {format_duration(spec.setup_timeout)}"
             fate += f" after it was refused {masker.text(refused)}, which is not in setup_hosts" if refused else ""
             raise NotTheCardsFault(f"setup {fate}: {output.rpartition(chr(10))[2]}\n\nIts last output:\n{output}")
         copies.make_movable(workspace, home)
         # A lock file that setup made is the project's to keep and edit, not a dependency to hide and replace.
-        made = [path for path in setup_cache.listing(workspace, before) - before if not _is_setup_file(path, lane)]
+        made = [path for path in setup_cache.listing(workspace, before) - before if not _is_setup_file(path, spec)]
         entry.store(workspace, sorted(made), home, secrets.values())
         untrusted.remove_tree(folder.root)
 
 
-def _is_setup_file(path: str, lane: Lane) -> bool:
+def _is_setup_file(path: str, spec: RunSpec) -> bool:
     name = path.rpartition("/")[2]
-    return any(fnmatchcase(path if "/" in pattern else name, pattern) for pattern in lane.setup_files)
+    return any(fnmatchcase(path if "/" in pattern else name, pattern) for pattern in spec.setup_files)
 
 
-def _lock_files_in(folder: Path, lane: Lane) -> list[tuple[str, int, int]]:
+def _lock_files_in(folder: Path, spec: RunSpec) -> list[tuple[str, int, int]]:
     """At the top or as named, since deeper ones may be those of dependencies that an earlier setup put there."""
-    found = (path for pattern in lane.setup_files for path in folder.glob(pattern))
+    found = (path for pattern in spec.setup_files for path in folder.glob(pattern))
     return sorted((str(path), path.lstat().st_size, path.lstat().st_ctime_ns) for path in found)

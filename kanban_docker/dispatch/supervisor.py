@@ -11,17 +11,16 @@ from typing import NamedTuple
 
 from kanban_docker.board import cards, claims, runs
 from kanban_docker.board.claims import Claim, StopReason
-from kanban_docker.board.endings import Blocked, Ending, Failed
+from kanban_docker.board.endings import Blocked, Ending, Failed, Judged
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import agents, collect, exits, inputs, verdicts
 from kanban_docker.dispatch.credentials import Credentials
 from kanban_docker.dispatch.logs import RunLog
 from kanban_docker.dispatch.setups import BrokenByTheWork, Setups
-from kanban_docker.dispatch.verdicts import Judged
 from kanban_docker.errors import Forbidden, Invalid, KanbanError, Unavailable
 from kanban_docker.lanes.loader import LiveConfig
-from kanban_docker.lanes.model import Lane
 from kanban_docker.lanes.runtime_kinds import kind_of
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.pipeline.flow import Evidence
 from kanban_docker.runtimes.protocol import CannotStart, NotTheCardsFault, RunFolder, Unreachable, Worker
 from kanban_docker.runtimes.registry import Runtimes
@@ -64,10 +63,10 @@ class Supervisor:
         return claim.verdict_at is None and os.path.lexists(RunFolder.of(self._board.paths, claim.run_id).result)
 
     def launch(self, claim: Claim) -> None:
-        lane = Lane.model_validate_json(claim.terms)
+        spec = RunSpec.from_json(claim.terms)
         self.unwatched.discard(claim.run_id)
         try:
-            launch = inputs.prepare(self._board, claim, lane, self.credentials)
+            launch = inputs.prepare(self._board, claim, spec, self.credentials)
             if kind_of(claim.runtime).in_container and (launch.borrowed or launch.needs_relay):
                 self._runtimes.docker.require_own_image(log.info)  # The card may need it where its lane did not.
             launch = dataclasses.replace(launch, set_up=partial(self.setups.apply, claim))
@@ -136,11 +135,11 @@ class Supervisor:
 
     def _log(self, claim: Claim) -> RunLog:
         if claim.run_id not in self._logs:
-            lane, masker = Lane.model_validate_json(claim.terms), self.credentials.masker(claim)
-            is_agent = lane.agent and claim.step not in ("check", "land")
-            sieve = agents.readable(lane.agent or "", masker) if is_agent else masker.stream
+            spec, masker = RunSpec.from_json(claim.terms), self.credentials.masker(claim)
+            is_agent = spec.agent and claim.step not in ("check", "land")
+            sieve = agents.readable(spec.agent or "", masker) if is_agent else masker.stream
             run_log = RunLog(
-                self._board.paths.log(claim.task_id), claim, lane.max_log, self._runtimes[claim.runtime], sieve
+                self._board.paths.log(claim.task_id), claim, spec.max_log, self._runtimes[claim.runtime], sieve
             )
             self._logs.setdefault(claim.run_id, run_log)
         return self._logs[claim.run_id]
@@ -167,7 +166,7 @@ class Supervisor:
         if claim.verdict_at is not None or claim.stop_reason or claim.step in ("check", "land"):
             return claim
         # Hermes's own worker ends its run directly on the board, and then needs a moment to sign off.
-        has_spoken = not claim.current and Lane.model_validate_json(claim.terms).runs_hermes
+        has_spoken = not claim.current and RunSpec.from_json(claim.terms).runs_hermes
         with suppress(Invalid):  # It may be half written.
             has_spoken = has_spoken or bool(verdicts.read_result_file(RunFolder.of(self._board.paths, claim.run_id)))
         return claims.amend(self._board, claim.run_id, verdict_at=self._board.clock()) if has_spoken else claim
@@ -210,15 +209,15 @@ class Supervisor:
             self._runtimes[claim.runtime].remove(claim.run_id)
         masker, watched = self.credentials.masker(claim), claim.run_id not in self.unwatched
         tail = self._log(claim).finish() if claim.handle else ""
-        lane, now = Lane.model_validate_json(claim.terms), self._board.clock()
+        spec, now = RunSpec.from_json(claim.terms), self._board.clock()
         ending = None if worker and worker.is_lost else collect.from_verdict(self._board, claim, masker)
-        ending = ending or exits.meaning(claim, lane, worker, now=now, watched=watched, tail=tail)
+        ending = ending or exits.meaning(claim, spec, worker, now=now, watched=watched, tail=tail)
         went_badly = isinstance(ending, Failed) or (isinstance(ending, Judged) and not ending.passed)
         if (
             went_badly
             and worker
-            and lane.services
-            and (cause := self._runtimes.docker.failed_service(claim.run_id, lane))
+            and spec.services
+            and (cause := self._runtimes.docker.failed_service(claim.run_id, spec))
         ):
             ending = Failed("crashed", masker.text(cause), counts_as_failure=False)
         ending, evidence = collect.examine(self._board, self._runtimes, claim, ending, masker)

@@ -1,15 +1,14 @@
 """A worker's own word on how its run ends. The API and $KANBAN_RESULT take the same JSON."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from kanban_docker.board import claims, limits
 from kanban_docker.board.claims import Claim
-from kanban_docker.board.endings import Blocked, Completed
+from kanban_docker.board.endings import Blocked, Completed, Judged
 from kanban_docker.board.lifecycle import REVIEW_PREFIX, BlockKind
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Forbidden, Invalid, NotFound, TooLarge
@@ -22,15 +21,6 @@ from kanban_docker.workspaces import untrusted
 _LARGEST_FILE = 8 * 2**20
 _ALL_ARTIFACTS = 200 * 2**20
 _Text = Annotated[str, Field(max_length=limits.TEXT - 1024)]
-
-
-class Judged(NamedTuple):
-    """How a check or a review ends when it has reached a judgement."""
-
-    passed: bool
-    note: str
-    metadata: dict[str, Any] | None = None
-    files: Sequence[tuple[str, bytes]] = ()
 
 
 class Verdict(BaseModel):

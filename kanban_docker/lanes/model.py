@@ -3,8 +3,8 @@
 The string under each key is its entry in docs/lanes-reference.md, which `make docs` writes.
 """
 
-import hashlib
-from typing import Annotated, Any, Literal, Self
+from functools import cached_property
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -13,6 +13,7 @@ from kanban_docker.errors import did_you_mean
 from kanban_docker.lanes.hosts import covers, parse_rule
 from kanban_docker.lanes.runtime_kinds import AGENT_KEYS, SETUP_KEYS, RuntimeKind, kind_of
 from kanban_docker.lanes.settings import DEFAULT_MEMORY, Settings
+from kanban_docker.lanes.spec import LOCK_FILES, RunSpec
 from kanban_docker.lanes.values import (
     Budget,
     Command,
@@ -42,12 +43,6 @@ from kanban_docker.units import parse_size
 HUMAN = "human"
 # The relay's, on the loopback of a worker that has one.
 API_PORT, MODEL_PORT, EGRESS_PORT = 18642, 18643, 18644
-_DEFAULT_TIME = 3600  # Of an agent's run, and of a check
-_LOCK_FILES = [
-    *("requirements*.txt", "constraints*.txt", "pyproject.toml", "setup.py", "setup.cfg", "*.lock", "pylock*.toml"),
-    *("package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "bun.lockb"),
-    *("go.mod", "go.sum", "Cargo.toml", "pom.xml", "build.gradle*", "*.lockfile", "packages.lock.json"),
-]
 
 _RIVAL_KEYS = (
     ("image", "build"),
@@ -155,7 +150,7 @@ class Lane(Table):
 
     setup: Command | None = None
     """A command that installs dependencies."""
-    setup_files: list[Annotated[Word, Field(pattern=r"^[^/\s]\S*$")]] = _LOCK_FILES
+    setup_files: list[Annotated[Word, Field(pattern=r"^[^/\s]\S*$")]] = list(LOCK_FILES)
     """Patterns of the files that setup's cache depends on."""
     setup_secrets: list[VariableName] = []
     """Variables that only setup gets."""
@@ -187,7 +182,7 @@ class Lane(Table):
     def _runtime_can_do_the_job(self) -> Self:
         if self.role == "orchestrator" and not (self.in_container or self.kind.is_outside):
             raise ValueError("only a container can give an orchestrator a read-only workspace. Remove runtime.")
-        if self.runs_hermes and (self.check or self.reviewer):
+        if self.spec.runs_hermes and (self.check or self.reviewer):
             raise ValueError('Hermes on the host ends its own cards, past any check or reviewer. Use agent = "hermes".')
         if self.in_container and self.profile and self.agent != "hermes":
             raise ValueError('profile needs agent = "hermes", or runtime = "process".')
@@ -204,7 +199,7 @@ class Lane(Table):
             raise ValueError(f"{min(both)} is in both env and secrets. Keep it in secrets only.")
         if both := set(self.secrets) & set(self.setup_secrets):
             raise ValueError(f"{min(both)} is in secrets too, so the worker would get it. Keep it in one.")
-        if key := set(self.key_names) & {*self.env, *self.secrets}:
+        if key := set(self.spec.key_names) & {*self.env, *self.secrets}:
             raise ValueError(f"{min(key)} is the model's key, which stays outside the container. Take it off the list.")
         return self
 
@@ -225,46 +220,10 @@ class Lane(Table):
     def in_container(self) -> bool:
         return self.kind.in_container
 
-    @property
-    def runs_hermes(self) -> bool:
-        return self.runtime == "process" and self.command is None
-
-    @property
-    def key_names(self) -> list[str]:
-        """The variables that may hold its model's key, the preferred one first."""
-        if not self.agent or self.model_key:
-            return [self.model_key] if self.model_key else []
-        provider = PRESETS[self.agent].provider(self.model)
-        return list(filter(None, [provider.key_variable, provider.subscription_variable]))
-
-    @property
-    def needs_proxy(self) -> bool:
-        return bool(self.agent or self.setup_hosts) or self.allow_hosts is not None
-
-    @property
-    def time_limit(self) -> float | None:
-        return self.max_runtime or (_DEFAULT_TIME if self.agent else None)
-
-    @property
-    def check_basis(self) -> str:
-        """Changes whenever a check that passed earlier can no longer stand for the lane's."""
-        keys = {"check", "image", "build", "env", "setup", "services", "mounts"}
-        return hashlib.sha256(self.model_dump_json(include=keys).encode()).hexdigest()[:16]
-
-    def for_check(self) -> "Lane":
-        """The same sandbox, with nothing that the worker was trusted with."""
-        keys = self.model_dump(exclude_unset=True, exclude={"secrets", "role", "profile"})
-        changes = {"max_runtime": self.max_runtime or _DEFAULT_TIME}
-        on_host = {"runtime": "process", "command": self.check}
-        return Lane.model_validate({**keys, **changes, **({} if self.in_container else on_host)})
-
-    def running(self, command: list[str] | None, **changes: Any) -> "Lane":
-        """The same image and limits, for another command."""
-        return self.model_copy(update={"command": command, "entrypoint": [], **changes})
-
-    def frozen(self) -> str:
-        """The form kept with a run; `Lane.model_validate_json` reads it back."""
-        return self.model_dump_json(exclude_unset=True)
+    @cached_property
+    def spec(self) -> RunSpec:
+        """What a run of this lane is given."""
+        return RunSpec.from_values(self.model_dump())
 
     def reaches_no_further_than(self, other: "Lane") -> bool:
         theirs = [parse_rule(rule) for rule in other.allow_hosts or ()]
@@ -286,6 +245,10 @@ class Lane(Table):
 class Config(Table):
     dispatcher: Settings = Field(default_factory=Settings)
     lanes: Annotated[dict[LaneName, Lane], BeforeValidator(lower_case_keys)] = {}
+
+    def spec_of(self, name: str | None) -> RunSpec | None:
+        lane = self.lanes.get(name or "")
+        return lane.spec if lane else None
 
     def assignable_by(self, maker: Lane) -> list[str]:
         """The lanes that a worker may give cards to."""

@@ -35,7 +35,7 @@ def claim_by_hand(board: Board, config: Config, task_id: str, lease: float) -> C
     try:
         folders.make(board.paths, place.folder)
         if place.repo:
-            clones.make_for_worker(board, claim, lane)
+            clones.make_for_worker(board, claim, lane.spec)
     except (KanbanError, OSError) as error:
         lifecycle.reclaim(board, task_id, str(error))
         raise

@@ -46,7 +46,7 @@ def create(board: Board, config: Config, claim: Claim, request: CardRequest) -> 
     for parent in request.parents:
         _require_family(board, claim, parent)
     limit = request.max_runtime_seconds
-    if limit and (lane_limit := config.lanes[name].time_limit):  # A card's limit wins over its lane's.
+    if limit and (lane_limit := config.lanes[name].spec.time_limit):  # A card's limit wins over its lane's.
         limit = min(limit, max(1, int(lane_limit)))
     new = creation.NewCard(
         request.title, request.body, name, request.parents, request.priority, maker.tenant, key, limit

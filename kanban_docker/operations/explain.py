@@ -30,6 +30,7 @@ _STOP_CAUSES = {
     "superseded": "the card was moved",
     "no_model": "it cannot use its model",
     "over_budget": "it is over its token budget",
+    "disk_full": "it is filling the disk",
     "lingering": "it kept running after its verdict",
 }
 

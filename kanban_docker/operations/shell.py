@@ -20,7 +20,7 @@ def visit(
     board: Board, config: Config, runtimes: Runtimes, task_id: str, command: list[str], tell: Callable[[str], None]
 ) -> int:
     card, runtime = cards.get(board, task_id), runtimes.docker
-    lane = config.lanes.get(card.assignee or "")
+    lane = config.spec_of(card.assignee)
     if lane is None or not lane.in_container:
         raise Invalid(f"{task_id} is not on a container lane, so it has no sandbox. See `kanban-docker lanes`.")
     if not runtime.is_ready(lane):

@@ -7,17 +7,17 @@ from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.board.work import Work
 from kanban_docker.errors import Forbidden
-from kanban_docker.lanes.model import Lane
 from kanban_docker.lanes.runtime_kinds import kind_of
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.pipeline import code
 from kanban_docker.workspaces import copies, folders
 from kanban_docker.workspaces.git import clone
 
 
-def make_for_worker(board: Board, claim: Claim, lane: Lane) -> None:
+def make_for_worker(board: Board, claim: Claim, spec: RunSpec) -> None:
     """A retry gets the clone that the last run left, unless the work has moved on without it."""
-    commits = code.take_in_edits(board, work.find(board, claim.task_id) or code.begin(board, claim.task_id, lane))
-    commits = code.follow_base(board, commits, lane)
+    commits = code.take_in_edits(board, work.find(board, claim.task_id) or code.begin(board, claim.task_id, spec))
+    commits = code.follow_base(board, commits, spec)
     folder, on_host = Path(claim.workspace), not kind_of(claim.runtime).in_container
     is_intact = commits.clone_at and folder.is_dir() and clone.sources_of(folder).is_dir()
     # What a container has written to must never be used on the host.
@@ -29,7 +29,7 @@ def make_for_worker(board: Board, claim: Claim, lane: Lane) -> None:
         folders.make(board.paths, folder)
         clone.make(code.source_of(commits), folder, commits.head, commits.branch, commits.base)
         commits = work.amend(board, commits, clone_at=commits.head, clone_on_host=on_host)
-    if lane.role != "orchestrator":
+    if spec.role != "orchestrator":
         work.amend(board, commits, unsaved=True)
 
 

@@ -9,7 +9,7 @@ from kanban_docker.board.cards import Card
 from kanban_docker.board.store import Board
 from kanban_docker.board.work import Work
 from kanban_docker.errors import Forbidden, Invalid
-from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.workspaces import copies, setup_cache
 from kanban_docker.workspaces.git import changes
 from kanban_docker.workspaces.git.repository import GitError, MergeConflict, Repository, branch_name
@@ -53,12 +53,12 @@ def with_edits(commits: Work, tip: str, head: str) -> str:
         ) from conflict
 
 
-def follow_base(board: Board, commits: Work, lane: Lane | None) -> Work:
+def follow_base(board: Board, commits: Work, spec: RunSpec | None) -> Work:
     """A card whose base is gone, as after a renaming, takes its lane's."""
     source = source_of(commits)
-    if lane and lane.base and lane.repo in (None, source.root) and not source.tip(commits.base):
-        source.require_tip(lane.base)
-        return work.amend(board, commits, base=lane.base) if lane.base != commits.branch else commits
+    if spec and spec.base and spec.repo in (None, source.root) and not source.tip(commits.base):
+        source.require_tip(spec.base)
+        return work.amend(board, commits, base=spec.base) if spec.base != commits.branch else commits
     return commits
 
 
@@ -111,10 +111,10 @@ def write_diff(commits: Work, target: IO[bytes], *, form: changes.Form = "patch"
     changes.write_patch(source_of(commits), commits.since, commits.head, target, form=form)
 
 
-def begin(board: Board, task_id: str, lane: Lane) -> Work:
+def begin(board: Board, task_id: str, spec: RunSpec) -> Work:
     card, extras = cards.get(board, task_id), cards.extras(board, task_id)
     source = Repository(Path(card.workspace_path or "").expanduser().resolve())
-    lanes_base = lane.base if lane.repo in (None, source.root) else None
+    lanes_base = spec.base if spec.repo in (None, source.root) else None
     base = lanes_base or extras.base or source.current_branch()
     if base.startswith("kanban/") and not lanes_base:
         raise Invalid(f"its base would be '{base}', another card's branch. Check out your own, or set the lane's base.")

@@ -14,7 +14,7 @@ from kanban_docker.pipeline import code, landing, pull_requests
 
 def land(board: Board, config: Config, task_id: str, see_through: Callable[[str], None]) -> Work:
     """Its pull request may have been merged already."""
-    lane = config.lanes.get(cards.get(board, task_id).assignee or "")
+    lane = config.spec_of(cards.get(board, task_id).assignee)
     pull_requests.refresh(board, code.follow_base(board, code.require(board, task_id), lane))
     return landing.land(board, config, task_id, see_through)
 

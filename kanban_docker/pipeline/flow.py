@@ -10,14 +10,14 @@ from kanban_docker.board import attachments, cards, claims, comments, deliveries
 from kanban_docker.board.cards import Card
 from kanban_docker.board.claims import Claim, Step
 from kanban_docker.board.deliveries import Delivery
-from kanban_docker.board.endings import Blocked, Completed, Ending, Failed, headline
+from kanban_docker.board.endings import Blocked, Completed, Ending, Failed, Judged, headline
 from kanban_docker.board.lifecycle import REVIEW_PREFIX, review_request
 from kanban_docker.board.store import Board
 from kanban_docker.board.transitions import move, wait_for_parents
 from kanban_docker.board.work import Work
-from kanban_docker.dispatch.verdicts import Judged
 from kanban_docker.lanes.loader import unfit_to_review
-from kanban_docker.lanes.model import HUMAN, Config, Lane
+from kanban_docker.lanes.model import HUMAN, Config
+from kanban_docker.lanes.spec import RunSpec
 
 BOARD = "kanban-docker"
 
@@ -30,7 +30,7 @@ class Evidence(NamedTuple):
     flaws: list[str]
 
 
-def is_delivery(ending: Ending | Judged, lane: Lane, is_code: bool) -> bool:
+def is_delivery(ending: Ending | Judged, lane: RunSpec, is_code: bool) -> bool:
     if isinstance(ending, Blocked):
         return review_request(ending.reason) is not None
     return isinstance(ending, Completed) and bool(is_code or lane.check or lane.reviewer)
@@ -58,7 +58,7 @@ def deliver(board: Board, config: Config, claim: Claim, ending: Completed | Bloc
     lane = _lane(delivery)
     if evidence.flaws:
         _fail_check(board, config, delivery, " ".join(evidence.flaws))
-    elif lane.check and not deliveries.has_passed(board, claim.task_id, evidence.revision, lane.check_basis):
+    elif lane.check and not deliveries.has_passed(board, claim.task_id, evidence.revision, lane.check_key):
         hold(board, delivery, "check")
     else:
         _post_facts(board, delivery)
@@ -169,8 +169,8 @@ def short(revision: str) -> str:
     return "the work" if revision.startswith("files-") else revision[:12]
 
 
-def _lane(delivery: Delivery) -> Lane:
-    return Lane.model_validate_json(delivery.terms)
+def _lane(delivery: Delivery) -> RunSpec:
+    return RunSpec.from_json(delivery.terms)
 
 
 def _checked(board: Board, config: Config, delivery: Delivery, result: Judged) -> None:
@@ -184,7 +184,7 @@ def _checked(board: Board, config: Config, delivery: Delivery, result: Judged) -
         "passed" if result.passed else "failed",
         BOARD,
         result.note,
-        _lane(delivery).check_basis,
+        _lane(delivery).check_key,
     )
     events.add(board, delivery.task_id, "check_passed" if result.passed else "check_failed", {"revision": revision})
     if delivery.step == "land" and result.passed:

@@ -9,7 +9,8 @@ from kanban_docker.board.deliveries import Delivery
 from kanban_docker.board.store import Board
 from kanban_docker.board.work import Work
 from kanban_docker.errors import Conflict
-from kanban_docker.lanes.model import Config, Lane
+from kanban_docker.lanes.model import Config
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.pipeline import code, flow
 from kanban_docker.workspaces.git.repository import GitError, MergeConflict, Repository
 
@@ -87,10 +88,10 @@ def _attempt(board: Board, config: Config, commits: Work, see_through: Callable[
     merged = base = source.require_tip(commits.base)
     if not source.contains(base, commits.head):
         merged = _candidate(board, source, commits, delivery, base)
-        lane = config.lanes.get(delivery.lane) or Lane.model_validate_json(delivery.terms)
-        if lane.check and not deliveries.has_passed(board, task_id, merged, lane.check_basis):
+        lane = config.lanes[delivery.lane].spec if delivery.lane in config.lanes else RunSpec.from_json(delivery.terms)
+        if lane.check and not deliveries.has_passed(board, task_id, merged, lane.check_key):
             with board.write():
-                flow.hold(board, _require_unchanged(board, delivery)._replace(terms=lane.frozen()), "land")
+                flow.hold(board, _require_unchanged(board, delivery)._replace(terms=lane.to_json()), "land")
             see_through(task_id)
             _require_passed(board, commits, merged, lane)
         if source.tip(commits.base) != base or code.require(board, task_id).head != commits.head:
@@ -131,8 +132,8 @@ def _candidate(board: Board, source: Repository, commits: Work, delivery: Delive
     return merged
 
 
-def _require_passed(board: Board, commits: Work, merged: str, lane: Lane) -> None:
-    if not deliveries.has_passed(board, commits.task_id, merged, lane.check_basis):
+def _require_passed(board: Board, commits: Work, merged: str, lane: RunSpec) -> None:
+    if not deliveries.has_passed(board, commits.task_id, merged, lane.check_key):
         last = runs.of_card(board, commits.task_id)[-1]
         fate = "failed, so the card has gone back to its lane" if last.outcome == "failed" else "could not be run"
         output = last.error or last.summary

@@ -1,5 +1,7 @@
 """What people do with a card that awaits review."""
 
+from dataclasses import replace
+
 from kanban_docker.board import cards, claims, comments, deliveries, lifecycle, limits, runs, work
 from kanban_docker.board.cards import Card
 from kanban_docker.board.deliveries import Delivery
@@ -7,6 +9,7 @@ from kanban_docker.board.store import Board
 from kanban_docker.errors import Conflict, Forbidden, Invalid
 from kanban_docker.lanes.loader import unfit_to_review
 from kanban_docker.lanes.model import HUMAN, Config, Lane
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.pipeline import code, flow
 
 
@@ -83,13 +86,13 @@ def _delivery(board: Board, config: Config, task_id: str, revision: str, verb: s
         terms = _with_new_reviewers(known.terms, config.lanes.get(known.lane))
         return known._replace(revision=revision, terms=terms, accepted=known.accepted and known.revision == revision)
     # A person or Hermes blocked or finished it, so nothing was handed in to us.
-    terms = config.lanes.get(card.assignee or "", Lane(runtime="pull")).frozen()
+    terms = config.lanes.get(card.assignee or "", Lane(runtime="pull")).spec.to_json()
     summary = lifecycle.review_request(lifecycle.block_reason(board, card))
     return Delivery(task_id, card.assignee or "", terms, revision, summary, asked=True)
 
 
 def _with_new_reviewers(terms: str, lane: Lane | None) -> str:
     """One that the lane has gained while the card waited judges it too."""
-    then = Lane.model_validate_json(terms)
+    then = RunSpec.from_json(terms)
     added = [name for name in (lane.reviewer if lane else ()) if name not in then.reviewer]
-    return then.model_copy(update={"reviewer": [*added, *then.reviewer]}).frozen() if added else terms
+    return replace(then, reviewer=[*added, *then.reviewer]).to_json() if added else terms

@@ -13,7 +13,7 @@ from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.board.work import Work
 from kanban_docker.errors import Invalid
-from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
 from kanban_docker.pipeline import code
 from kanban_docker.runtimes.protocol import Launch, RunFolder
@@ -29,7 +29,7 @@ _SCRIPT = """
     SKELETON="$in/skeleton" MESSAGE="$in/message" OUT="${KANBAN_RESULT%/*}" exec sh "$in/save.sh"
 """
 # The worker's git config can name a filter that never ends.
-_SAVER = Lane(command=["sh", "-c", _SCRIPT], max_runtime=600)
+_SAVER = RunSpec(command=["sh", "-c", _SCRIPT], max_runtime=600)
 
 
 def save(board: Board, runtimes: Runtimes, claim: Claim) -> list[str]:

@@ -11,7 +11,7 @@ from kanban_docker.dispatch.readiness import daily_budget_problem
 from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.errors import Forbidden
 from kanban_docker.lanes.hosts import HostRule, parse_rule
-from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.proxy.model_apis import ModelRoute
 from kanban_docker.proxy.usage import Tokens
 from kanban_docker.runtimes.protocol import CannotStart
@@ -28,9 +28,9 @@ class _Policy:
         self._dispatcher, self._board = dispatcher, dispatcher.board
         self._credentials = dispatcher.supervisor.credentials
 
-    def _lane_now(self, claim: Claim) -> Lane:
+    def _lane_now(self, claim: Claim) -> RunSpec:
         """An operator's change to hosts or budgets applies to runs that have begun."""
-        return self._dispatcher.lanes.current.lanes.get(claim.lane) or Lane.model_validate_json(claim.terms)
+        return self._dispatcher.lanes.current.spec_of(claim.lane) or RunSpec.from_json(claim.terms)
 
 
 class HostPolicy(_Policy):
@@ -63,7 +63,7 @@ class ProviderPolicy(_Policy):
 
     def route(self, token: str) -> ModelRoute:
         claim = self._credentials.claim_for(token)
-        if not claim or not (lane := Lane.model_validate_json(claim.terms)).agent:
+        if not claim or not (lane := RunSpec.from_json(claim.terms)).agent:
             raise Forbidden("this token is not an agent's.")
         if not (claim.held and claim.current) or claim.stop_reason:
             raise Forbidden("this run is over.")
@@ -101,7 +101,7 @@ class ProviderPolicy(_Policy):
 
     def key_refused(self, token: str) -> None:
         if claim := self._credentials.claim_for(token):
-            variable = agents.model_access(Lane.model_validate_json(claim.terms)).variable
+            variable = agents.model_access(RunSpec.from_json(claim.terms)).variable
             cause = f"its model's provider refused the key in {variable} (401). Replace it and restart `serve`."
             self._dispatcher.readiness.pause(claim.lane, cause, None)
             self._fail(claim, cause, lasts=True)

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from kanban_docker.board.cards import Card
 from kanban_docker.errors import KanbanError, Unavailable
 from kanban_docker.home import BoardPaths
-from kanban_docker.lanes.model import EGRESS_PORT, Lane
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.workspaces.git.clone import Borrowed
 
 Progress = Callable[[str], None]
@@ -59,7 +59,7 @@ class RunFolder(NamedTuple):
 class Launch:
     run_id: int
     card: Card
-    lane: Lane
+    spec: RunSpec
     workspace: Path
     variables: Mapping[str, str]  # All but `path_variables`, which depend on where the worker stands.
     folder: RunFolder
@@ -72,12 +72,6 @@ class Launch:
     set_up: Callable[["Launch"], "Launch"] = lambda launch: launch
     is_wanted: Callable[[], bool] = lambda: True  # Asked during long waits
     tell: Callable[[str, dict[str, Any]], None] = lambda kind, facts: None  # Adds an event to the run
-
-
-def proxy_variables(token: str) -> dict[str, str]:
-    url, direct = f"http://run:{token}@127.0.0.1:{EGRESS_PORT}", "127.0.0.1,localhost"
-    named = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": direct}
-    return {**named, **{name.lower(): value for name, value in named.items()}, "NODE_USE_ENV_PROXY": "1"}
 
 
 def path_variables(
@@ -123,10 +117,10 @@ class Runtime(Protocol):
     Workers outlive the dispatcher: all that is known about one must be found again from its run's id.
     """
 
-    def is_ready(self, lane: Lane) -> bool:
+    def is_ready(self, spec: RunSpec) -> bool:
         """Whether the lane's workers can start without `prepare`. Quick."""
 
-    def prepare(self, lane: Lane, progress: Progress) -> None:
+    def prepare(self, spec: RunSpec, progress: Progress) -> None:
         """Do the slow work that the lane needs first. Raises CannotStart."""
 
     def start(self, launch: Launch) -> Worker:

@@ -3,15 +3,15 @@
 from collections.abc import Callable
 from typing import Literal
 
-from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.runtimes.protocol import Launch, Output, Progress, Usage, Worker
 
 
 class PullRuntime:
-    def is_ready(self, lane: Lane) -> bool:
+    def is_ready(self, spec: RunSpec) -> bool:
         return True
 
-    def prepare(self, lane: Lane, progress: Progress) -> None:
+    def prepare(self, spec: RunSpec, progress: Progress) -> None:
         pass
 
     def start(self, launch: Launch) -> Worker:

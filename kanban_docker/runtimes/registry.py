@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, cast
 
 from kanban_docker.board import identity
 from kanban_docker.board.store import Board
-from kanban_docker.lanes.model import Lane
 from kanban_docker.lanes.runtime_kinds import family
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.runtimes.docker.capabilities import forced_route
 from kanban_docker.runtimes.protocol import Runtime
 from kanban_docker.runtimes.pull import PullRuntime
@@ -40,9 +40,9 @@ class Runtimes:
     def swarm(self) -> "SwarmRuntime":
         return cast("SwarmRuntime", self["swarm"])
 
-    def sockets(self, lane: Lane) -> list[str]:
+    def sockets(self, spec: RunSpec) -> list[str]:
         """The engine's socket, which the lane's workers must never be given."""
-        return [self.docker.engine.endpoint.removeprefix("unix://")] if lane.in_container else []
+        return [self.docker.engine.endpoint.removeprefix("unix://")] if spec.in_container else []
 
     def close(self) -> None:
         for runtime in reversed(self._loaded.values()):  # A later one may use an earlier.

@@ -6,6 +6,7 @@ from kanban_docker.board import calls, claims, tokens
 from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.errors import Forbidden
 from kanban_docker.lanes import hermes
+from kanban_docker.operations import claiming
 from kanban_docker.operations.worker import WorkerOperations
 
 

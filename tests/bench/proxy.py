@@ -54,7 +54,7 @@ def first_byte(connection, token, kilobytes):
 
 def agents_token(kanban, url):
     """Of a run that is claimed as an agent's but has no container, so that only the proxy is measured."""
-    terms = Lane(agent="claude-code", model_url=url, model_key="KEY").frozen()
+    terms = Lane(agent="claude-code", model_url=url, model_key="KEY").spec.to_json()
     with kanban.board.write():
         claim = claims.take(
             kanban.board, kanban.add(lane="agent"), claims.Terms("agent", "manual", terms, "/", 0, None, 900, True)

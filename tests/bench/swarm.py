@@ -52,7 +52,10 @@ def cards(swarm, kanban):
 
 def simulated(kanban):
     """Runs that the board holds and that a task has taken, with no container behind them."""
-    jobs, terms = Jobs(kanban.paths), claims.Terms("sh", "swarm", Lane(**SWARM_SH).frozen(), "/", 0, None, 900, True)
+    jobs, terms = (
+        Jobs(kanban.paths),
+        claims.Terms("sh", "swarm", Lane(**SWARM_SH).spec.to_json(), "/", 0, None, 900, True),
+    )
     for _ in range(RUNS):
         with kanban.board.write():
             claim = claims.take(kanban.board, kanban.add(), terms)

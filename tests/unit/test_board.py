@@ -16,7 +16,7 @@ from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.model import Config
 from kanban_docker.operations import diagnostics
-from kanban_docker.operations.claim import claim_by_hand, pull_next
+from kanban_docker.operations.claiming import claim_by_hand, pull_next
 from kanban_docker.operations.explain import explain
 
 RIVAL = """
@@ -24,7 +24,7 @@ import sys
 from contextlib import suppress
 from kanban_docker.board import creation
 from kanban_docker.board.store import Board
-from kanban_docker.operations.claim import claim_by_hand, pull_next
+from kanban_docker.operations.claiming import claim_by_hand, pull_next
 from kanban_docker.errors import Conflict
 from kanban_docker.home import BoardPaths, find_home
 from kanban_docker.lanes.model import Config

@@ -15,7 +15,7 @@ from kanban_docker.board.store import Board
 from kanban_docker.errors import Conflict, NotFound
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.model import Config
-from kanban_docker.operations.claim import claim_by_hand
+from kanban_docker.operations.claiming import claim_by_hand
 
 LANES = st.sampled_from([None, "a", "b"])
 ENDINGS = [

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from docker.utils import exclude_paths, parse_repository_tag
 
 import kanban_docker
-from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.runtimes.docker.engine import STALLED, Engine, Refused
 from kanban_docker.runtimes.protocol import CannotStart, Progress
 
@@ -56,21 +56,21 @@ def shipped(name: str) -> Source:
     )
 
 
-def source_of(lane: Lane) -> Source:
-    own = named(lane.image or "kanban-docker-worker")
-    if lane.build:
-        own = Source(f"kanban-docker-built:{_short_hash(str(lane.build))}", lane.build)
-    if not lane.agent:
+def source_of(spec: RunSpec) -> Source:
+    own = named(spec.image or "kanban-docker-worker")
+    if spec.build:
+        own = Source(f"kanban-docker-built:{_short_hash(str(spec.build))}", spec.build)
+    if not spec.agent:
         return own
-    agent = shipped(lane.agent)
+    agent = shipped(spec.agent)
     return agent if agent.base == own else Source(f"{agent.tag}-on-{_short_hash(own.tag)}", agent.folder, own)
 
 
-def needed_by(lane: Lane) -> list[Source]:
+def needed_by(spec: RunSpec) -> list[Source]:
     """Its relay or its Swarm's links run in the built-in image, and so does the saving of a code card."""
-    helpers = [shipped("worker")] if lane.needs_proxy or lane.services or lane.repo or lane.kind.is_remote else []
+    helpers = [shipped("worker")] if spec.needs_proxy or spec.services or spec.repo or spec.kind.is_remote else []
     return list(
-        dict.fromkeys([source_of(lane), *helpers, *(named(service.image) for service in lane.services.values())])
+        dict.fromkeys([source_of(spec), *helpers, *(named(service.image) for service in spec.services.values())])
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from kanban_docker.board import wakeup
 from kanban_docker.home import BoardPaths
-from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.runtimes import shared_folder
 from kanban_docker.runtimes.docker import capabilities, images, sandbox, sidecars
 from kanban_docker.runtimes.docker.containers import Containers, unknown_if_refused, unless_gone
@@ -42,13 +42,13 @@ class DockerRuntime:
         """Fixed, so that a create whose reply was lost cannot make a second container."""
         return sandbox.object_name(self._instance, run_id)
 
-    def is_ready(self, lane: Lane) -> bool:
-        found = {source: images.find(self.engine, source) for source in self._images_for(lane)}
+    def is_ready(self, spec: RunSpec) -> bool:
+        found = {source: images.find(self.engine, source) for source in self._images_for(spec)}
         self._images |= found
         return all(found.values())
 
-    def prepare(self, lane: Lane, progress: Progress) -> None:
-        for source in self._images_for(lane):
+    def prepare(self, spec: RunSpec, progress: Progress) -> None:
+        for source in self._images_for(spec):
             images.ensure(self.engine, source, progress)
             self._images.pop(source, None)
 
@@ -64,7 +64,7 @@ class DockerRuntime:
 
     def config(self, launch: Launch, network: str | None = None) -> dict[str, Any]:
         protected = folders.sandbox(self._paths, launch.workspace, read_only=launch.read_only)
-        image = self.image(images.source_of(launch.lane))
+        image = self.image(images.source_of(launch.spec))
         return sandbox.container_config(launch, self._paths, self._know_host(), image, protected, network)
 
     def start(self, launch: Launch) -> Worker:
@@ -81,7 +81,7 @@ class DockerRuntime:
 
     def errand(self, launch: Launch) -> tuple[int | None, str]:
         """Run a job for a run to its end. Return its status (None if it was cut short) and its last output."""
-        name, give_up = f"{self.name(launch.run_id)}-errand", time.monotonic() + (launch.lane.max_runtime or math.inf)
+        name, give_up = f"{self.name(launch.run_id)}-errand", time.monotonic() + (launch.spec.max_runtime or math.inf)
         names = [name, f"{name}-relay"] if launch.needs_relay else [name]
         for leftover in names:  # From a dispatcher that did not see it through.
             self._containers.remove(leftover)
@@ -95,8 +95,8 @@ class DockerRuntime:
             self._containers.remove(finished)
         return status, output
 
-    def failed_service(self, run_id: int, lane: Lane) -> str | None:
-        return sidecars.failed_service(self._containers, self.name(run_id), lane.services, [])
+    def failed_service(self, run_id: int, spec: RunSpec) -> str | None:
+        return sidecars.failed_service(self._containers, self.name(run_id), spec.services, [])
 
     def list_workers(self) -> dict[int, bool]:
         alive: dict[int, bool] = {}
@@ -158,9 +158,9 @@ class DockerRuntime:
             self._has_volume = capabilities.uses_socket_volume(self.engine.info)
         return self._has_volume
 
-    def _images_for(self, lane: Lane) -> list[images.Source]:
+    def _images_for(self, spec: RunSpec) -> list[images.Source]:
         for_relay = [images.shipped("worker")] if self._uses_volume() else []
-        return list(dict.fromkeys([*images.needed_by(lane), *for_relay]))
+        return list(dict.fromkeys([*images.needed_by(spec), *for_relay]))
 
     def _open_sockets(self) -> None:
         """After a single pass there would be nothing at the other end."""

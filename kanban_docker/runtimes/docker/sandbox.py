@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from kanban_docker.guest.tunnel import MOST_CONNECTIONS
 from kanban_docker.home import BoardPaths
-from kanban_docker.lanes.model import API_PORT, EGRESS_PORT, MODEL_PORT, Lane, Service
+from kanban_docker.lanes.model import API_PORT, EGRESS_PORT, MODEL_PORT
+from kanban_docker.lanes.spec import RunSpec, ServiceSpec
 from kanban_docker.runtimes.docker.capabilities import has_security_option, uses_socket_volume
 from kanban_docker.runtimes.docker.images import Image
 from kanban_docker.runtimes.protocol import Launch, path_variables
@@ -75,9 +76,9 @@ def account_files(host: Host) -> dict[str, str]:
     }
 
 
-def log_size(lane: Lane) -> int:
+def log_size(spec: RunSpec) -> int:
     """Room for all that the card's log keeps. An agent's output is much longer than the steps made of it."""
-    return (20 if lane.agent else 2) * lane.max_log + 2**20
+    return (20 if spec.agent else 2) * spec.max_log + 2**20
 
 
 def container_config(
@@ -88,17 +89,17 @@ def container_config(
     read_only_paths: Sequence[PurePosixPath],
     relay_network: str | None,
 ) -> dict[str, Any]:
-    lane = launch.lane
-    scratch = f"rw,exec,nosuid,nodev,size={lane.tmp_size},uid={host.uid},gid={host.gid}"
-    limits = _Limits(lane.memory, lane.cpus, lane.pids, log_size(lane))
+    spec = launch.spec
+    scratch = f"rw,exec,nosuid,nodev,size={spec.tmp_size},uid={host.uid},gid={host.gid}"
+    limits = _Limits(spec.memory, spec.cpus, spec.pids, log_size(spec))
     config = _confined(launch, paths, host, image, limits, relay_network)
     config["HostConfig"] |= {
         "Tmpfs": dict.fromkeys(["/tmp"] if launch.home else ["/tmp", HOME], scratch),
         "Mounts": [*_mounts(launch, paths, read_only_paths), *_socket_volume(paths, host)],
     }
     return config | {
-        "Entrypoint": [""] if lane.entrypoint == [] else lane.entrypoint,
-        "Cmd": lane.command,
+        "Entrypoint": [""] if spec.entrypoint == [] else spec.entrypoint,
+        "Cmd": spec.command,
         "Env": _pairs(environment(launch, host, image)),
         "WorkingDir": str(STABLE_WORKSPACE if launch.is_setup else WORKSPACES / launch.card.id),
     }
@@ -129,14 +130,14 @@ def socket_relay_config(paths: BoardPaths, host: Host, image: Image) -> dict[str
 
 
 def service_config(
-    launch: Launch, service: Service, paths: BoardPaths, host: Host, image: Image, relay_network: str
+    launch: Launch, service: ServiceSpec, paths: BoardPaths, host: Host, image: Image, relay_network: str
 ) -> dict[str, Any]:
     """A stock image starts as root, takes its data folder, and drops to its own user. It gets no host folder."""
     config = _confined(launch, paths, host, image, _Limits(service.memory, service.cpus, 1024, 2**20), relay_network)
     config["HostConfig"] |= {
         "ReadonlyRootfs": False,
         "CapAdd": ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "NET_BIND_SERVICE", "SETGID", "SETUID"],
-        "Mounts": [] if launch.lane.network else [_bind(paths.shared / "hosts", PurePosixPath("/etc/hosts"))],
+        "Mounts": [] if launch.spec.network else [_bind(paths.shared / "hosts", PurePosixPath("/etc/hosts"))],
     }
     return config | {"User": "", "Cmd": service.command, "Env": _pairs(service.env)}
 
@@ -145,7 +146,7 @@ def _confined(
     launch: Launch | None, paths: BoardPaths, host: Host, image: Image, limits: _Limits, relay_network: str | None
 ) -> dict[str, Any]:
     of_run = {f"{LABEL}.task": launch.card.id, f"{LABEL}.run": str(launch.run_id)} if launch else {}
-    network = relay_network or (launch.lane.network if launch else None)
+    network = relay_network or (launch.spec.network if launch else None)
     return {
         "Image": image.id,
         "User": f"{host.uid}:{host.gid}",
@@ -207,13 +208,13 @@ def environment(launch: Launch, host: Host, image: Image) -> dict[str, str]:
 
 def _mounts(launch: Launch, paths: BoardPaths, read_only_paths: Sequence[PurePosixPath]) -> list[dict[str, Any]]:
     folder = launch.folder
-    places = [WORKSPACES / launch.card.id, *([STABLE_WORKSPACE] if launch.home or launch.lane.setup else [])]
-    system_files = ("passwd", "group") if launch.lane.network else ("passwd", "group", "hosts")
+    places = [WORKSPACES / launch.card.id, *([STABLE_WORKSPACE] if launch.home or launch.spec.setup else [])]
+    system_files = ("passwd", "group") if launch.spec.network else ("passwd", "group", "hosts")
     return [
         *(_bind(launch.workspace, place, writable=not launch.read_only) for place in places),
         *(_bind(launch.workspace / path, place / path) for place in places for path in read_only_paths),
         *([_bind(launch.home, PurePosixPath(HOME), writable=True)] if launch.home else []),
-        *(_bind(source, PurePosixPath(target)) for source, target in launch.lane.mounts),
+        *(_bind(source, PurePosixPath(target)) for source, target in launch.spec.mounts),
         *(_bind(source, WORKSPACES / place) for source, place in launch.borrowed),
         _bind(folder.inputs, INPUTS),
         _bind(folder.outputs, OUTPUTS, writable=True),

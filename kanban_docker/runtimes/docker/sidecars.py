@@ -5,12 +5,13 @@ leads only to the dispatcher's sockets, each of which wants a token.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from kanban_docker.home import BoardPaths
-from kanban_docker.lanes.model import EGRESS_PORT, Service
+from kanban_docker.lanes.model import EGRESS_PORT
+from kanban_docker.lanes.spec import ServiceSpec
 from kanban_docker.runtimes.docker import images, sandbox
 from kanban_docker.runtimes.docker.containers import Containers
 from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault
@@ -40,7 +41,7 @@ def start(
     relay = containers.run(
         f"{name}-relay", sandbox.relay_config(launch, paths, host, image_of(images.shipped("worker")))
     )
-    network, services = f"container:{relay}", launch.lane.services
+    network, services = f"container:{relay}", launch.spec.services
     started, ports = time.monotonic(), [str(EGRESS_PORT), *(str(service.port) for service in services.values())]
 
     def start_service(label: str) -> None:
@@ -79,7 +80,9 @@ def service_name(name: str, label: str) -> str:
     return f"{name}-service-{label}"
 
 
-def failed_service(containers: Containers, name: str, services: dict[str, Service], late: list[str]) -> str | None:
+def failed_service(
+    containers: Containers, name: str, services: Mapping[str, ServiceSpec], late: list[str]
+) -> str | None:
     """The first service that has ended or is `late`, with its last output."""
     for label, service in services.items():
         state: dict[str, Any] = (containers.inspect(service_name(name, label)) or {}).get("State", {})

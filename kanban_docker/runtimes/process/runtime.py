@@ -15,7 +15,7 @@ import psutil
 
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.loader import PLUGIN_GROUP
-from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.runtimes.process import tree
 from kanban_docker.runtimes.process.records import Records
 from kanban_docker.runtimes.protocol import (
@@ -47,10 +47,10 @@ class ProcessRuntime:
         self._spawn_fns = spawn_fns
         self._closed = False
 
-    def is_ready(self, lane: Lane) -> bool:
-        return not lane.runs_hermes or shutil.which("hermes", path=lane.env.get("PATH")) is not None
+    def is_ready(self, spec: RunSpec) -> bool:
+        return not spec.runs_hermes or shutil.which("hermes", path=spec.env.get("PATH")) is not None
 
-    def prepare(self, lane: Lane, progress: Progress) -> None:
+    def prepare(self, spec: RunSpec, progress: Progress) -> None:
         raise CannotStart("the lane has no command, so it runs `hermes`, which is not on PATH. Set one of them.")
 
     def start(self, launch: Launch) -> Worker:
@@ -64,15 +64,15 @@ class ProcessRuntime:
             "workspace": str(launch.workspace),
             "environment": environment,
             "mark": environment[tree.MARK],
-            "secrets": [*launch.lane.secrets, "KANBAN_TOKEN"],
-            "max_log": launch.lane.max_log,
+            "secrets": [*launch.spec.secrets, "KANBAN_TOKEN"],
+            "max_log": launch.spec.max_log,
             **self._way_to_start(launch, environment),
         }
         keeper = [sys.executable, "-P", "-m", "kanban_docker.runtimes.process.keeper"]
         # The lane's PYTHONPATH and the like are for its worker; the keeper runs on our Python, with our settings.
         own = {name: value for name, value in environment.items() if not name.startswith("PYTHON")}
         own |= {name: value for name, value in os.environ.items() if name.startswith("PYTHON")}
-        own |= {name: environment[name] for name in launch.lane.secrets} | {"PYTHONUNBUFFERED": "1"}
+        own |= {name: environment[name] for name in launch.spec.secrets} | {"PYTHONUNBUFFERED": "1"}
         with open(records.output, "ab") as output:
             subprocess.run(keeper, input=json.dumps(orders).encode(), env=own, stdout=output, stderr=output)
         if worker := self.inspect(launch.run_id):
@@ -189,21 +189,21 @@ class ProcessRuntime:
         return {**variables, "PATH": f"{self._paths.shared / 'bin'}:{variables.get('PATH', os.defpath)}"}
 
     def _way_to_start(self, launch: Launch, environment: dict[str, str]) -> dict[str, Any]:
-        lane, card, name = launch.lane, launch.card, environment["HERMES_PROFILE"]
+        spec, card, name = launch.spec, launch.card, environment["HERMES_PROFILE"]
         if environment["KANBAN_ROLE"] != "check" and (spawn_fn := self._spawn_fns.get(name)):
             try:
                 task = SimpleNamespace(**card.to_json(), env=environment)
                 return {"pid": int(spawn_fn(task, str(launch.workspace), board=self._paths.slug) or 0)}
             except Exception as error:
                 raise CannotStart(f"spawn_fn raised {error!r}") from error
-        if lane.runtime != "process":
-            return {"group": PLUGIN_GROUP, "plugin": lane.runtime, "task": card.to_json()}
-        if lane.command is None:
+        if spec.runtime != "process":
+            return {"group": PLUGIN_GROUP, "plugin": spec.runtime, "task": card.to_json()}
+        if spec.command is None:
             skills = [word for skill in card.to_json()["skills"] for word in ("--skills", skill)]
-            options = ["-p", lane.profile or name, "--cli", "--accept-hooks", *skills]
+            options = ["-p", spec.profile or name, "--cli", "--accept-hooks", *skills]
             # Without -Q, Hermes exits 0 when its model refuses it.
             return {"command": ["hermes", *options, "chat", "-Q", "-q", _HERMES_PROMPT.format(id=card.id)]}
-        program, *arguments = lane.command
+        program, *arguments = spec.command
         beside_lanes_file = self._paths.home / os.path.expanduser(program)
         is_there = "/" in program and beside_lanes_file.is_file()
         return {"command": [str(beside_lanes_file) if is_there else program, *arguments]}

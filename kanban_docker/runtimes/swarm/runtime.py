@@ -12,7 +12,7 @@ import tenacity
 from kanban_docker.errors import KanbanError, TooLarge
 from kanban_docker.guest import archive
 from kanban_docker.home import BoardPaths
-from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.runtimes.docker import images
 from kanban_docker.runtimes.docker.runtime import DockerRuntime
 from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, Output, Progress, Usage, Worker
@@ -42,16 +42,16 @@ class SwarmRuntime:
         self._listed_at = self._listened_at = self._listening_since = -math.inf
         self._is_serving = False
 
-    def is_ready(self, lane: Lane) -> bool:
+    def is_ready(self, spec: RunSpec) -> bool:
         self.cluster.own_node()
-        if not (self._local.is_ready(lane) and self.links.are_open()):
+        if not (self._local.is_ready(spec) and self.links.are_open()):
             return False
-        return self._publisher.reference(self._local.image(images.source_of(lane))) is not None
+        return self._publisher.reference(self._local.image(images.source_of(spec))) is not None
 
-    def prepare(self, lane: Lane, progress: Progress) -> None:
+    def prepare(self, spec: RunSpec, progress: Progress) -> None:
         self._is_serving = True
-        self._local.prepare(lane, progress)
-        self._publish(images.source_of(lane), progress)
+        self._local.prepare(spec, progress)
+        self._publish(images.source_of(spec), progress)
         self.open_links(progress)
         if not self.links.are_open():
             problem = next(iter(self.links.problems(self.cluster.view()).values()), "none is up and active")
@@ -138,9 +138,9 @@ class SwarmRuntime:
     def _submit(self, launch: Launch) -> tuple[Job, set[str]]:
         """Return the job, and the nodes that it is kept off."""
         self.remove(launch.run_id)
-        if not self.is_ready(launch.lane):  # This run was claimed by an earlier dispatcher.
-            self.prepare(launch.lane, lambda _: None)
-        name, image = self._names.of(launch.run_id), self._local.image(images.source_of(launch.lane))
+        if not self.is_ready(launch.spec):  # This run was claimed by an earlier dispatcher.
+            self.prepare(launch.spec, lambda _: None)
+        name, image = self._names.of(launch.run_id), self._local.image(images.source_of(launch.spec))
         job = self.jobs.offer(launch.run_id, specs.order(launch, self._names, image), launch.workspace, image.id)
         _pack(launch, job.payload)
         token = Stored(name, self.cluster.store("secrets", name, job.record.token.encode(), self._names.labels))

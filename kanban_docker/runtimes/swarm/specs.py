@@ -57,11 +57,11 @@ def system_files(names: Names) -> dict[str, str]:
 
 def order(launch: Launch, names: Names, image: Image) -> dict[str, Any]:
     """All that is private to a run. It travels over our link, and is never in a service's spec."""
-    lane, workspace = launch.lane, sandbox.WORKSPACES / launch.card.id
+    spec, workspace = launch.spec, sandbox.WORKSPACES / launch.card.id
     environment = sandbox.environment(launch, names.host, image)
-    entrypoint = image.entrypoint if lane.entrypoint is None else lane.entrypoint
+    entrypoint = image.entrypoint if spec.entrypoint is None else spec.entrypoint
     relay = [f"{port}={toolbox.SHARED}/{socket.name}" for port, socket in sandbox.sockets(names.paths).items()]
-    command = [*entrypoint, *(lane.command or (image.command if lane.entrypoint is None else ()))]
+    command = [*entrypoint, *(spec.command or (image.command if spec.entrypoint is None else ()))]
     if not command:
         raise CannotStart("there is nothing to run: the image has no command. Give the lane one.")
     return {
@@ -72,9 +72,9 @@ def order(launch: Launch, names: Names, image: Image) -> dict[str, Any]:
         "result": environment["KANBAN_RESULT"],
         "volumes": ["kanban", sandbox.WORKSPACES.name, _inside(sandbox.HOME).partition("/")[0], _inside(sandbox.HOME)],
         "writable": [str(sandbox.OUTPUTS), "/tmp", sandbox.HOME],
-        "links": {str(sandbox.STABLE_WORKSPACE): launch.card.id} if launch.home or lane.setup else {},
+        "links": {str(sandbox.STABLE_WORKSPACE): launch.card.id} if launch.home or spec.setup else {},
         "relay": relay if launch.needs_relay else [],
-        "log_size": sandbox.log_size(lane),
+        "log_size": sandbox.log_size(spec),
         "returns_workspace": not launch.read_only and launch.variables.get("KANBAN_ROLE") != "check",
     }
 
@@ -94,7 +94,7 @@ def payload(launch: Launch) -> tuple[list[archive.Part], set[str]]:
 def job_service(
     launch: Launch, names: Names, image: str, token: Stored, etc: Mapping[str, Stored], avoided: Iterable[str]
 ) -> dict[str, Any]:
-    lane = launch.lane
+    spec = launch.spec
     container = {
         "Command": toolbox.JOB_COMMAND,
         "Env": [f"{job.PLACE_VARIABLE}={{{{.Task.ID}}}} {{{{.Node.ID}}}} {{{{.Node.Hostname}}}}", *_NO_HOOKS],
@@ -111,13 +111,13 @@ def job_service(
             _shared_volume(names) | {"ReadOnly": True},
         ],
     }
-    cpus = int((lane.cpus or 0) * _SECOND)
+    cpus = int((spec.cpus or 0) * _SECOND)
     task = {
         "RestartPolicy": {"Condition": "none"},
-        "Placement": {"Constraints": [*lane.constraints, *(f"node.id!={node}" for node in avoided)]},
+        "Placement": {"Constraints": [*spec.constraints, *(f"node.id!={node}" for node in avoided)]},
         "Resources": {
-            "Reservations": {"MemoryBytes": lane.memory, "NanoCPUs": cpus},
-            "Limits": {"MemoryBytes": lane.memory + _OWN_MEMORY, "NanoCPUs": cpus, "Pids": lane.pids + _OWN_THREADS},
+            "Reservations": {"MemoryBytes": spec.memory, "NanoCPUs": cpus},
+            "Limits": {"MemoryBytes": spec.memory + _OWN_MEMORY, "NanoCPUs": cpus, "Pids": spec.pids + _OWN_THREADS},
         },
     }
     labels = {f"{LABEL}.task": launch.card.id, f"{LABEL}.job": str(launch.run_id)}
