@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-from kanban_docker.board import cards, catalog, claims, comments, creation, details, lifecycle, links
+from kanban_docker.board import catalog
 from kanban_docker.board.store import Board
+from kanban_docker.board.submissions import Stage
 from kanban_docker.dispatch import single_pass
 from kanban_docker.dispatch.single_pass import DispatchResult
 from kanban_docker.errors import KanbanError
 from kanban_docker.home import find_home
-from kanban_docker.units import parse_duration
-from kanban_docker.workspaces import folders
+from kanban_docker.operations import cards, moves, queries
+from kanban_docker.operations.actors import Actor
 
 __all__ = ["DispatchResult", "Kanban", "KanbanError"]
 
@@ -38,6 +39,7 @@ class Kanban:
         assignee: str | None = None,
         body: str | None = None,
         parents: Sequence[str] = (),
+        stack: bool = False,
         priority: int = 0,
         tenant: str | None = None,
         idempotency_key: str | None = None,
@@ -45,24 +47,36 @@ class Kanban:
         max_retries: int | None = None,
         workspace: str | None = None,
     ) -> dict[str, Any]:
-        kind, path = folders.parse_choice(workspace, self._board.paths)
-        limit = None if max_runtime is None else parse_duration(max_runtime)
-        new = creation.NewCard(title, body, assignee, parents, priority, tenant, idempotency_key, limit, max_retries)
-        return creation.create(
-            self._board, new._replace(workspace_kind=kind, workspace_path=path, base=folders.base_branch(kind, path))
-        ).to_json()
+        request = cards.CardRequest(
+            title=title,
+            body=body,
+            assignee=assignee,
+            parents=parents,
+            stack=stack,
+            priority=priority,
+            tenant=tenant,
+            idempotency_key=idempotency_key,
+            max_runtime=max_runtime,
+            max_retries=max_retries,
+            workspace=workspace,
+        )
+        return cards.create(self._board, Actor(), request).to_json()
 
     def show(self, task_id: str) -> dict[str, Any]:
-        return details.read(self._board, task_id).to_json()
+        return queries.show(self._board, task_id).to_json()
 
-    def list(self, *, assignee: str | None = None, status: str | None = None) -> Sequence[dict[str, Any]]:
-        return details.listed(self._board, cards.search(self._board, assignee=assignee, status=status))
+    def list(
+        self, *, assignee: str | None = None, status: str | None = None, stage: Stage | None = None
+    ) -> Sequence[dict[str, Any]]:
+        return [
+            each.to_json() for each in queries.list_cards(self._board, assignee=assignee, status=status, stage=stage)
+        ]
 
     def link(self, parent_id: str, child_id: str) -> None:
-        links.link(self._board, parent_id, child_id)
+        cards.link(self._board, Actor(), parent_id, child_id)
 
     def comment(self, task_id: str, body: str, *, author: str = "user") -> None:
-        comments.add(self._board, task_id, author, body)
+        cards.comment(self._board, Actor(author), task_id, body)
 
     def complete(
         self,
@@ -72,16 +86,18 @@ class Kanban:
         *,
         expected_run_id: int | None = None,
     ) -> None:
-        lifecycle.complete(self._board, task_id, summary=summary, metadata=metadata, expected_run_id=expected_run_id)
+        moves.complete(
+            self._board, Actor(), task_id, summary=summary, metadata=metadata, expected_run_id=expected_run_id
+        )
 
     def block(self, task_id: str, reason: str, *, expected_run_id: int | None = None) -> None:
-        lifecycle.block(self._board, task_id, reason, expected_run_id=expected_run_id)
+        moves.block(self._board, Actor(), task_id, reason, expected_run_id=expected_run_id)
 
     def unblock(self, task_id: str) -> None:
-        lifecycle.unblock(self._board, task_id)
+        moves.unblock(self._board, Actor(), task_id)
 
     def heartbeat(self, task_id: str, note: str | None = None, *, expected_run_id: int | None = None) -> None:
-        claims.heartbeat(self._board, task_id, note, expected_run_id)
+        moves.heartbeat(self._board, Actor(), task_id, note, expected_run_id)
 
     def dispatch_once(
         self, spawn_fn: Callable[..., int | None] | None = None, *, assignees: Iterable[str] | None = None

@@ -1,13 +1,16 @@
 """Reading cards."""
 
+import json
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from kanban_docker.board import receipts
 from kanban_docker.board.events import decoded
 from kanban_docker.board.store import Board
+from kanban_docker.board.submissions import Stage
 from kanban_docker.errors import Invalid, NotFound
 
-# Triage, scheduled and review are Hermes's: we show them, and never move a card into them.
+# Triage, scheduled and review are Hermes's: we never move a card into them.
 Status = Literal["triage", "todo", "scheduled", "ready", "running", "blocked", "review", "done", "archived"]
 Order = Literal["priority", "priority-desc", "created", "created-desc", "status", "assignee", "title", "updated"]
 
@@ -18,7 +21,7 @@ _ORDERS: dict[Order, str] = {
     "created-desc": "created_at DESC, rowid DESC",
     "status": "status, created_at, rowid",
     "assignee": "assignee, created_at, rowid",
-    "title": "title, id",
+    "title": "title, tasks.id",
     "updated": "started_at DESC NULLS LAST, created_at DESC",
 }
 
@@ -111,21 +114,37 @@ def assignee_name(typed: str | None) -> str | None:
     return (typed or "").strip().lower() or None
 
 
-def search(
+def stream(
     board: Board,
     *,
     assignee: str | None = None,
     status: str | None = None,
     tenant: str | None = None,
+    ids: Iterable[str] | None = None,
     archived: bool = False,
     order: Order = "priority",
     limit: int | None = None,
-) -> list[Card]:
-    filters = {"assignee": assignee_name(assignee), "status": status, "tenant": tenant}
-    given = {name: value for name, value in filters.items() if value is not None}
-    conditions = [f"{name} = ?" for name in given] + ["1" if archived or status else "status != 'archived'"]
-    clause = f"WHERE {' AND '.join(conditions)} ORDER BY {_ORDERS[order]} LIMIT ?"
-    return select(board, clause, *given.values(), limit or -1)
+) -> Iterator[tuple[Card, Stage | None, bool]]:
+    """Matching cards, read as they are needed. Each comes with its stored stage, and whether that has a change."""
+    filters = {
+        "assignee = ?": assignee_name(assignee),
+        "status = ?": status,
+        "tenant = ?": tenant,
+        "tasks.id IN (SELECT value FROM json_each(?))": None if ids is None else json.dumps(list(ids)),
+    }
+    given = {condition: value for condition, value in filters.items() if value is not None}
+    sql = f"""
+        SELECT {COLUMNS}, stage, has_change FROM tasks LEFT JOIN kd_submissions ON task_id = tasks.id AND is_latest
+        WHERE {" AND ".join([*given, "1" if archived or status else "status != 'archived'"])}
+        ORDER BY {_ORDERS[order].replace("rowid", "tasks.rowid")} LIMIT ?
+    """
+    for row in board.stream(sql, *given.values(), limit or -1):
+        yield Card._make(row[:-2]), row[-2], bool(row[-1])
+
+
+def search(board: Board, **filters: Any) -> list[Card]:
+    """The cards that `stream` finds."""
+    return [card for card, _, _ in stream(board, **filters)]
 
 
 def extras(board: Board, task_id: str) -> Extras:

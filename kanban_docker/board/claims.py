@@ -1,30 +1,33 @@
-"""Runs that we hold: from the claim until the worker is gone."""
+"""Active runs: from the claim until the worker is gone."""
 
 import math
 import os
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
-from kanban_docker.board import cards, events, lifecycle, limits, runs, transitions
+from kanban_docker.board import cards, events, lifecycle, limits, runs, steps, transitions
+from kanban_docker.board.cards import Card
+from kanban_docker.board.steps import StepKind
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Conflict, NotFound
 
 StopReason = Literal["timed_out", "superseded", "lingering", "no_model", "over_budget", "disk_full"]
-Step = Literal["check", "review", "land"]
+# Hermes requeues a running card whose claim has no expiry, or has expired. We renew ours, but `serve` may be down.
+_HERMES_LEASE = 24 * 3600
 
 
-class Terms(NamedTuple):
+class NewRun(NamedTuple):
     """What a claim fixes for the whole of its run; see kd_runs in schema.sql."""
 
     lane: str
     runtime: str
-    terms: str
+    spec: str
     workspace: str
     log_offset: int
     time_limit: float | None
     lease: float
     served: bool
-    step: Step | None = None
+    step: StepKind | None = None
     limits: str | None = None
 
 
@@ -33,15 +36,15 @@ class Claim(NamedTuple):
     task_id: str
     lane: str
     runtime: str
-    step: Step | None
-    terms: str
+    step: StepKind | None
+    spec: str
     lock: str
     workspace: str
     log_offset: int
     time_limit: float | None
     lease: float
     lease_expires: float
-    held: bool
+    active: bool
     served: bool
     started_at: float | None
     handle: str | None
@@ -51,7 +54,13 @@ class Claim(NamedTuple):
     stop_reason: StopReason | None
     stop_at: float | None
     trouble: str | None
+    revision: str | None
+    tree: str | None
     current: bool  # False once anyone has moved, reassigned or deleted the card
+
+    @property
+    def is_check(self) -> bool:
+        return self.step not in (None, "review")
 
     @property
     def deadline(self) -> float:
@@ -60,17 +69,19 @@ class Claim(NamedTuple):
 
 _SELECT = f"""
     SELECT {", ".join(f"kd_runs.{name}" for name in Claim._fields[:-1])},
-           status IS 'running' AND current_run_id IS run_id
+           iif(step IS 'land',
+               status NOT NULL AND run_id IS (SELECT run_id FROM kd_steps WHERE task_id = tasks.id),
+               status IS 'running' AND current_run_id IS run_id)
     FROM kd_runs LEFT JOIN tasks ON id = task_id
 """
 
 
 def active(board: Board) -> list[Claim]:
-    return list(map(Claim._make, board.rows(_SELECT + "WHERE held")))
+    return list(map(Claim._make, board.rows(_SELECT + "WHERE active")))
 
 
 def active_on(board: Board, task_id: str) -> Claim | None:
-    return next(map(Claim._make, board.rows(_SELECT + "WHERE held AND task_id = ?", task_id)), None)
+    return next(map(Claim._make, board.rows(_SELECT + "WHERE active AND task_id = ?", task_id)), None)
 
 
 def get(board: Board, run_id: int) -> Claim:
@@ -83,14 +94,14 @@ def new_lock() -> str:
     return f"{os.uname().nodename}:{os.getpid()}:{os.urandom(16).hex()}"
 
 
-def take(board: Board, task_id: str, terms: Terms, *, visible_lease: bool = False, **card_columns: Any) -> Claim:
-    """Claim a ready card. With `visible_lease`, Hermes may reclaim it too once the lease runs out."""
+def take(board: Board, task_id: str, new: NewRun, **card_columns: Any) -> Claim:
+    """Claim a ready card."""
     with board.write():
         card = cards.get(board, task_id)
         transitions.require(card, "claimed")
         if parents := transitions.open_parents(board, task_id):
             raise Conflict(f"cannot claim {task_id}: it waits for {', '.join(parents[:5])}.")
-        claim = _open_run(board, task_id, terms)
+        claim = _open_run(board, task_id, new)
         expires = math.ceil(claim.lease_expires)
         transitions.move(
             board,
@@ -100,7 +111,7 @@ def take(board: Board, task_id: str, terms: Terms, *, visible_lease: bool = Fals
             run_id=claim.run_id,
             current_run_id=claim.run_id,
             claim_lock=claim.lock,
-            claim_expires=expires if visible_lease else None,
+            claim_expires=_expiry_for_hermes(board, claim),
             last_heartbeat_at=board.now(),
             started_at=card.started_at or board.now(),
             **card_columns,
@@ -108,36 +119,44 @@ def take(board: Board, task_id: str, terms: Terms, *, visible_lease: bool = Fals
         return get(board, claim.run_id)
 
 
-def take_step(board: Board, task_id: str, terms: Terms) -> Claim:
-    """Open a check or a review of a card that stays `running` between its runs."""
+def take_step(board: Board, task_id: str, new: NewRun) -> Claim:
+    """Open the run of a step that is due. The card keeps its status: `running`, or `done` during a landing."""
     with board.write():
-        claim = _open_run(board, task_id, terms)
-        board.update("tasks", {"id": task_id}, current_run_id=claim.run_id, last_heartbeat_at=board.now())
-        events.add(board, task_id, "claimed", {"step": terms.step, "lane": terms.lane}, claim.run_id)
+        claim = _open_run(board, task_id, new)
+        board.update("kd_steps", {"task_id": task_id}, run_id=claim.run_id)
+        if new.step != "land":
+            board.update("tasks", {"id": task_id}, current_run_id=claim.run_id, last_heartbeat_at=board.now())
+        events.add(board, task_id, "claimed", {"step": new.step, "lane": new.lane}, claim.run_id)
         return get(board, claim.run_id)
 
 
+def hold_for_steps(board: Board, card: Card) -> Card:
+    """Make a card `running` for its checks and reviews."""
+    claim = {"claim_lock": new_lock(), "claim_expires": board.now() + _HERMES_LEASE, "last_heartbeat_at": board.now()}
+    return transitions.move(board, card, "review_started", None, run_id=None, completed_at=None, **claim)
+
+
 def between_steps(board: Board, task_id: str) -> None:
-    """The card's run has ended, but the card is not let go."""
+    """Keep the card `running` although its run has ended."""
     board.update("tasks", {"id": task_id}, current_run_id=None, consecutive_failures=0, last_failure_error=None)
     board.update("kd_cards", {"task_id": task_id}, deferrals=0)
 
 
-def _open_run(board: Board, task_id: str, terms: Terms) -> Claim:
+def _open_run(board: Board, task_id: str, new: NewRun) -> Claim:
     if active_on(board, task_id):
         raise Conflict(f"cannot claim {task_id}: its last worker has not stopped yet. Try again shortly.")
     lock = new_lock()
     run_id = runs.begin(
         board,
         task_id,
-        terms.lane or None,
-        step_key=terms.step,
+        new.lane or None,
+        step_key=new.step,
         claim_lock=lock,
-        max_runtime_seconds=terms.time_limit and math.ceil(terms.time_limit),
+        max_runtime_seconds=new.time_limit and math.ceil(new.time_limit),
         last_heartbeat_at=board.now(),
     )
-    expires = board.clock() + terms.lease
-    board.insert("kd_runs", run_id=run_id, task_id=task_id, lock=lock, lease_expires=expires, **terms._asdict())
+    expires = board.clock() + new.lease
+    board.insert("kd_runs", run_id=run_id, task_id=task_id, lock=lock, lease_expires=expires, **new._asdict())
     return get(board, run_id)
 
 
@@ -156,7 +175,8 @@ def mark_started(board: Board, claim: Claim, handle: str | None, image_id: str |
 def require_current(board: Board, run_id: int) -> Claim:
     """The claim, if its worker may still act on the board."""
     claim = get(board, run_id)
-    lifecycle.current(board, claim.task_id, run_id)
+    if not claim.current:
+        raise lifecycle.superseded(cards.get(board, claim.task_id), run_id)
     if claim.stop_reason == "timed_out":
         raise Conflict(f"run {run_id} is past its time limit and is being stopped. Nothing was changed.")
     return claim
@@ -166,7 +186,7 @@ def store_verdict(board: Board, run_id: int, verdict: str) -> None:
     """Keep a run's one verdict. Giving the same one again is harmless."""
     with board.write():
         stored = get(board, run_id)
-        if stored.verdict == verdict and (stored.current or not stored.held):
+        if stored.verdict == verdict and (stored.current or not stored.active):
             return
         if require_current(board, run_id).verdict is not None:
             raise Conflict(f"run {run_id} has given its verdict already, and the first one stands.")
@@ -200,29 +220,33 @@ def extend(board: Board, claim: Claim) -> None:
 
 
 def show_alive(board: Board, task_ids: Iterable[str]) -> None:
-    """Hermes takes back any card whose heartbeat is old, whoever holds it."""
+    """Renew what Hermes looks at: it takes back any card whose heartbeat is old or whose claim has expired."""
     with board.write():
         for task_id in task_ids:
-            board.update("tasks", {"id": task_id, "status": "running"}, last_heartbeat_at=board.now())
+            claim, is_ours = active_on(board, task_id), steps.find(board, task_id) is not None
+            renewed = {"claim_expires": _expiry_for_hermes(board, claim)} if claim or is_ours else {}
+            board.update("tasks", {"id": task_id, "status": "running"}, last_heartbeat_at=board.now(), **renewed)
             run_id = board.value("SELECT current_run_id FROM tasks WHERE id = ?", task_id)
             board.update("task_runs", {"id": run_id}, last_heartbeat_at=board.now())
 
 
 def release(board: Board, run_id: int, exit_code: int | None) -> None:
     """The worker is gone: its card and its slot are free."""
-    amend(board, run_id, held=False, exit_code=exit_code)
+    amend(board, run_id, active=False, exit_code=exit_code)
     board.execute("DELETE FROM kd_calls WHERE run_id = ?", run_id)
 
 
 def _renew(board: Board, claim: Claim) -> int:
-    expires = amend(board, claim.run_id, lease_expires=board.clock() + claim.lease).lease_expires
-    board.execute(
-        "UPDATE tasks SET claim_expires = ? WHERE id = ? AND current_run_id = ? AND claim_expires IS NOT NULL",
-        math.ceil(expires),
-        claim.task_id,
-        claim.run_id,
-    )
-    return math.ceil(expires)
+    claim = amend(board, claim.run_id, lease_expires=board.clock() + claim.lease)
+    show_alive(board, [claim.task_id])
+    return math.ceil(claim.lease_expires)
+
+
+def _expiry_for_hermes(board: Board, claim: Claim | None) -> int:
+    """Hermes may reclaim a claim made by hand, since there may be no dispatcher of ours to do it."""
+    if claim and claim.runtime == "manual":
+        return math.ceil(claim.lease_expires)
+    return board.now() + _HERMES_LEASE
 
 
 def note_lent(board: Board, folder: str) -> None:

@@ -26,7 +26,7 @@ def absorb_jump(board: Board) -> None:
         if jump:
             moments = ("lease_expires", "started_at", "verdict_at", "stop_at")
             board.execute(
-                f"UPDATE kd_runs SET {', '.join(f'{name} = {name} + ?1' for name in moments)} WHERE held", jump
+                f"UPDATE kd_runs SET {', '.join(f'{name} = {name} + ?1' for name in moments)} WHERE active", jump
             )
             board.execute("UPDATE kd_cards SET not_before = not_before + ? WHERE not_before > 0", jump)
         board.set_meta("clock", {"boot": _boot(), "offset": offset})

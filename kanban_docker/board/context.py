@@ -17,19 +17,19 @@ def attachment_place(task_id: str, attachment: Attachment) -> PurePosixPath:
     return PurePosixPath("attachments", task_id, PurePosixPath(attachment.stored_path).name)
 
 
-def render(dossier: CardDetails, handoffs: list[Handoff]) -> str:
-    return "\n\n".join(filter(None, _sections(dossier, handoffs))) + "\n"
+def render(details: CardDetails, handoffs: list[Handoff]) -> str:
+    return "\n\n".join(filter(None, _sections(details, handoffs))) + "\n"
 
 
-def _sections(dossier: CardDetails, handoffs: list[Handoff]) -> Iterator[str | None]:
-    card = dossier.card
+def _sections(details: CardDetails, handoffs: list[Handoff]) -> Iterator[str | None]:
+    card = details.card
     yield f"# {card.id}: {card.title_line}"
     facts = {"Lane": card.assignee, "Tenant": card.tenant, "Priority": card.priority}
-    if work := dossier.work:
-        facts["Repository"] = f"a private clone, on branch {work.branch}; the base branch is {work.base}"
+    if branch := details.branch:
+        facts["Repository"] = f"a private clone, on branch {branch.name}; the base branch is {branch.base}"
     yield "\n".join(f"- {name}: {value}" for name, value in facts.items() if value)
     yield card.body and f"## Task\n\n{card.body}"
-    yield _files(card.id, dossier.attachments)
+    yield _files(card.id, details.attachments)
 
     yield "## Handoffs from parent cards" if handoffs else None
     for handoff in handoffs:
@@ -38,7 +38,7 @@ def _sections(dossier: CardDetails, handoffs: list[Handoff]) -> Iterator[str | N
         yield _metadata(handoff.metadata)
         yield _files(handoff.card.id, handoff.attachments)
 
-    attempts = [run for run in dossier.runs if run.ended_at is not None]
+    attempts = [run for run in details.runs if run.ended_at is not None]
     if attempts:
         yield "## Earlier attempts\n\nThe workspace is as the last attempt left it."
     if len(attempts) > _ATTEMPTS_SHOWN:
@@ -50,8 +50,8 @@ def _sections(dossier: CardDetails, handoffs: list[Handoff]) -> Iterator[str | N
         yield f"Hosts that it was refused: {', '.join(run.hosts_refused)}" if run.hosts_refused else None
         yield _metadata(run.metadata)
 
-    yield "## Comments" if dossier.comments else None
-    for comment in dossier.comments:
+    yield "## Comments" if details.comments else None
+    for comment in details.comments:
         yield f"### From {' '.join(comment.author.split())}"
         yield quoted(comment.body)
 

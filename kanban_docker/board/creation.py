@@ -4,7 +4,7 @@ import json
 import math
 import os
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kanban_docker.board import cards, events, limits, transitions
 from kanban_docker.board.cards import Card
@@ -83,6 +83,16 @@ def _checked_columns(new: NewCard) -> dict[str, object]:
         "branch_name": limits.name("branch", new.branch),
         "created_by": limits.name("author", new.created_by),
     }
+
+
+def edit(board: Board, task_id: str, author: str, changes: dict[str, Any]) -> None:
+    """Change fields of a card. They have the names and limits of NewCard's."""
+    names = {"max_runtime": "max_runtime_seconds"}
+    checked = _checked_columns(NewCard(**{"title": cards.get(board, task_id).title or "-", **changes}))
+    board.update(
+        "tasks", {"id": task_id}, **{column: checked[column] for column in (names.get(name, name) for name in changes)}
+    )
+    events.add(board, task_id, "edited", {"fields": list(changes), "by": author})
 
 
 def _unused_id(board: Board) -> str:

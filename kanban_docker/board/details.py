@@ -1,31 +1,51 @@
 """Everything about one card, read at one moment."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from kanban_docker.board import attachments, cards, comments, deliveries, events, lifecycle, links, runs, work
+from kanban_docker.board import attachments, branches, cards, comments, events, links, overview, runs, submissions
 from kanban_docker.board.attachments import Attachment
+from kanban_docker.board.branches import Branch
 from kanban_docker.board.cards import Card
 from kanban_docker.board.comments import Comment
-from kanban_docker.board.deliveries import Finding
 from kanban_docker.board.events import Event
 from kanban_docker.board.runs import Run
 from kanban_docker.board.store import Board
-from kanban_docker.board.work import Work
+from kanban_docker.board.submissions import Judgement, Stage, Submission
 
 
 class CardDetails(NamedTuple):
     card: Card
-    awaiting_review: bool
     parents: list[str]
     children: list[str]
     comments: list[Comment]
     events: list[Event]
     runs: list[Run]
     attachments: list[Attachment]
-    work: Work | None
-    awaiting_landing: bool
-    findings: list[Finding]
+    branch: Branch | None
+    submission: Submission | None  # The latest
+    judgements: list[Judgement]
+
+    @property
+    def stage(self) -> Stage | None:
+        return self.submission.stage if self.submission else None
+
+    @property
+    def label(self) -> str:
+        return overview.label(
+            self.card.status, self.stage, bool(self.submission and self.submission.content.has_change)
+        )
+
+    @property
+    def awaiting_review(self) -> bool:
+        return self.stage == "awaiting_review"
+
+    @property
+    def awaiting_landing(self) -> bool:
+        return bool(self.submission and self.submission.awaits_landing and self.card.status == "done")
+
+    @property
+    def landed(self) -> str | None:
+        return self.submission.landed if self.submission else None
 
     @property
     def latest_summary(self) -> str | None:
@@ -34,10 +54,11 @@ class CardDetails(NamedTuple):
     def to_json(self) -> dict[str, Any]:
         return {
             "task": self.card.to_json(),
+            "stage": self.stage,
             "awaiting_review": self.awaiting_review,
             "awaiting_landing": self.awaiting_landing,
-            "work": self.work and self.work.to_json(),
-            "reviews": [finding._asdict() for finding in self.findings],
+            "work": self.branch and self.branch.to_json(self.landed),
+            "reviews": [judgement._asdict() for judgement in self.judgements],
             "tokens": sum(run.tokens["total"] for run in self.runs if run.tokens),
             "latest_summary": self.latest_summary,
             "parents": self.parents,
@@ -60,38 +81,28 @@ class Handoff(NamedTuple):
 
 def read(board: Board, task_id: str) -> CardDetails:
     with board.read():
-        card = cards.get(board, task_id)
         return CardDetails(
-            card,
-            lifecycle.awaits_review(board, card),
+            cards.get(board, task_id),
             links.parents(board, task_id),
             links.children(board, task_id),
             comments.of_card(board, task_id),
             events.of_card(board, task_id),
             runs.of_card(board, task_id),
             attachments.of_card(board, task_id),
-            work.find(board, task_id),
-            bool(work.awaiting_landing(board, task_id)),
-            deliveries.findings(board, task_id),
+            branches.find(board, task_id),
+            submissions.latest(board, task_id),
+            submissions.judgements(board, task_id),
         )
 
 
 def handoffs(board: Board, task_id: str) -> list[Handoff]:
     with board.read():
-        clause = "JOIN task_links ON parent_id = id WHERE child_id = ? ORDER BY task_links.rowid"
-        found = [(card, runs.handoff(board, card.id)) for card in cards.select(board, clause, task_id)]
-        return [
-            Handoff(
-                card,
-                (run.summary if run else None) or card.result,
-                run and run.metadata,
-                attachments.of_card(board, card.id),
-            )
-            for card, run in found
-        ]
+        parents = (cards.find(board, parent_id) for parent_id in links.parents(board, task_id))
+        return [_handoff(board, parent) for parent in parents if parent]
 
 
-def listed(board: Board, found: Iterable[Card]) -> list[dict[str, Any]]:
-    """Cards as a list gives them to programs."""
-    unlanded = {commits.task_id for commits in work.awaiting_landing(board)}
-    return [{**card.to_json(), "awaiting_landing": card.id in unlanded} for card in found]
+def _handoff(board: Board, card: Card) -> Handoff:
+    # A stacked card starts before its parent is done.
+    said: Run | Submission | None = runs.handoff(board, card.id) or submissions.latest(board, card.id)
+    summary, metadata = (said.summary, said.metadata) if said else (None, None)
+    return Handoff(card, summary or card.result, metadata, attachments.of_card(board, card.id))

@@ -43,6 +43,28 @@ def complete(
         return move(board, card, "completed", payload, run_id=run_id, **columns)
 
 
+def edit_handoff(
+    board: Board,
+    task_id: str,
+    author: str,
+    result: str | None = None,
+    summary: str | None = None,
+    metadata: dict[str, Any] | None = None,
+) -> None:
+    """Change what a done card passes to its children."""
+    if (card := cards.get(board, task_id)).status != "done":
+        raise Conflict(f"cannot edit the result of {task_id}: it is {card.status}, not done. Give it to `complete`.")
+    summary = summary or result
+    if result is not None:
+        board.update("tasks", {"id": task_id}, result=limits.text("result", result))
+    if run := runs.handoff(board, task_id):
+        runs.amend(board, run.id, summary or run.summary, run.metadata if metadata is None else metadata)
+    else:
+        _end_run(board, card, "completed", summary, metadata)
+    given = {"result": result, "summary": summary, "metadata": metadata}
+    events.add(board, task_id, "edited", {"fields": [name for name in given if given[name] is not None], "by": author})
+
+
 def block(
     board: Board,
     task_id: str,
@@ -122,6 +144,7 @@ def purge(board: Board, task_id: str) -> None:
         if (status := cards.get(board, task_id).status) != "archived":
             raise Conflict(f"cannot delete {task_id}: it is {status}. Run `kanban-docker archive {task_id}` first.")
         board.execute("DELETE FROM task_links WHERE parent_id = ?1 OR child_id = ?1", task_id)
+        board.execute("DELETE FROM kd_stacks WHERE parent_id = ?", task_id)
         for table in (*_HISTORY, *OUR_TABLES):
             board.execute(f"DELETE FROM {table} WHERE task_id = ?", task_id)
         board.execute("DELETE FROM tasks WHERE id = ?", task_id)
@@ -131,21 +154,20 @@ def current(board: Board, task_id: str, expected_run_id: int | None) -> Card:
     """The card, unless the run that asks for it has been superseded."""
     card = cards.get(board, task_id)
     if expected_run_id is not None and (card.status, card.current_run_id) != ("running", expected_run_id):
-        raise Conflict(
-            f"run {expected_run_id} no longer holds {task_id}, which is now {card.status}. "
-            "Nothing was changed; stop working on it."
-        )
+        raise superseded(card, expected_run_id)
     return card
+
+
+def superseded(card: Card, run_id: int) -> Conflict:
+    return Conflict(
+        f"run {run_id} no longer holds {card.id}, which is now {card.status}. Nothing was changed; stop working on it."
+    )
 
 
 def block_reason(board: Board, card: Card) -> str | None:
     event = events.latest(board, card.id, "blocked") if card.status == "blocked" else None
     reason = event.payload.get("reason") if event and isinstance(event.payload, dict) else None
     return str(reason) if reason else None
-
-
-def awaits_review(board: Board, card: Card) -> bool:
-    return review_request(block_reason(board, card)) is not None
 
 
 def review_request(reason: str | None) -> str | None:

@@ -3,24 +3,30 @@
 import json
 from typing import Any, NamedTuple
 
-from kanban_docker.board import cards, lifecycle, work
+from kanban_docker.board import cards, submissions
 from kanban_docker.board.store import Board
+from kanban_docker.board.submissions import Stage
 
 COLUMNS = ("todo", "ready", "running", "blocked", "review", "done")
-AWAITING_REVIEW, READY_TO_LAND = "awaiting review", "ready to land"
 _ORDERS = {"ready": "priority DESC, created_at, rowid", "done": "completed_at DESC, rowid DESC"}
 _INDEXES = {"ready": "kd_ready_order", "done": "kd_done_order"}
 _BLOCK_REASON = """(
     SELECT iif(json_valid(payload), substr(payload ->> 'reason', 1, 500), NULL) FROM task_events
     WHERE task_id = tasks.id AND kind = 'blocked' ORDER BY +id DESC LIMIT 1
 )"""
-_AWAITS_LANDING = f"EXISTS (SELECT 1 FROM kd_work WHERE task_id = tasks.id AND {work.AWAITS_LANDING})"
-_BLOCKS = "kd_blocks INDEXED BY kd_blocks_order {} WHERE place IS NOT NULL AND asks_review = ?"
+_BLOCKS = "kd_blocks INDEXED BY kd_blocks_order {} WHERE place IS NOT NULL AND awaits_review = ?"
+_UNLANDED = f"kd_submissions CROSS JOIN tasks ON tasks.id = task_id WHERE {submissions.AWAITS_LANDING}"
+_LABELS = {"checking": "checking", "reviewing": "in review", "awaiting_review": "awaiting review", "landed": "landed"}
+_LANDING_LABELS = {"accepted": "ready to land", "queued": "queued to land", "landing": "landing"}
 
 
-def label(status: str, awaits_review: bool, awaits_landing: bool) -> str:
-    """A card's status as people are shown it."""
-    return AWAITING_REVIEW if awaits_review else READY_TO_LAND if awaits_landing else status
+def label(status: str, stage: Stage | None, has_change: bool) -> str:
+    """A card's status as people are shown it: its stage, where that says more."""
+    if status == "archived" or stage is None:
+        return status
+    if has_change and stage in _LANDING_LABELS:
+        return _LANDING_LABELS[stage]
+    return _LABELS.get(stage, status) if stage != "landed" or status in ("done", "blocked") else status
 
 
 class Filter(NamedTuple):
@@ -37,16 +43,17 @@ class Tile(NamedTuple):
     priority: int | None
     tenant: str | None
     failures: int
-    reason: str | None  # Why it is blocked
-    awaits_landing: bool
+    reason: str | None  # Why it is blocked, or what there is to review
+    stage: Stage | None
+    has_change: bool
 
     @property
-    def review_request(self) -> str | None:
-        return lifecycle.review_request(self.reason)
+    def awaits_landing(self) -> bool:
+        return bool(self.has_change) and self.stage in submissions.BEFORE_LANDING and self.status == "done"
 
     @property
     def label(self) -> str:
-        return label(self.status, self.review_request is not None, self.awaits_landing)
+        return label(self.status, self.stage, self.has_change)
 
 
 class Column(NamedTuple):
@@ -56,9 +63,11 @@ class Column(NamedTuple):
 
 def tiles(board: Board, clause: str, *bindings: Any) -> list[Tile]:
     sql = f"""
-        SELECT id, substr(title, 1, 300), assignee, status, priority, tenant, consecutive_failures,
-               iif(status = 'blocked', {_BLOCK_REASON}, NULL), {_AWAITS_LANDING}
-        FROM tasks {clause}
+        SELECT tasks.id, substr(title, 1, 300), assignee, status, priority, tenant, consecutive_failures,
+               iif(stage = 'awaiting_review', substr(coalesce(reason, summary), 1, 500),
+                   iif(status = 'blocked', {_BLOCK_REASON}, NULL)),
+               stage, has_change
+        FROM (SELECT * FROM tasks {clause}) AS tasks LEFT JOIN kd_submissions ON task_id = tasks.id AND is_latest
     """
     return list(map(Tile._make, board.rows(sql, *bindings)))
 
@@ -68,7 +77,7 @@ def named(board: Board, ids: list[str]) -> list[Tile]:
 
 
 def count_unlanded(board: Board) -> int:
-    return int(board.value(f"SELECT count(*) FROM kd_work {work.ALL_AWAITING_LANDING}"))
+    return int(board.value(f"SELECT count(*) FROM {_UNLANDED}"))
 
 
 def columns(board: Board, wanted: Filter, limit: int, *, archived: bool = False) -> dict[str, Column]:
@@ -86,19 +95,21 @@ def columns(board: Board, wanted: Filter, limit: int, *, archived: bool = False)
         found = [tile for status in statuses for tile in of_status(status)]
         return Column(sum(totals.get(status, 0) for status in statuses), found)
 
-    def blocked(*, asks_review: bool) -> list[Tile]:
+    def blocked(*, awaits_review: bool) -> list[Tile]:
         sql = f"SELECT task_id FROM {blocks} AND {condition} ORDER BY place LIMIT ?"
-        return named(board, board.column(sql, asks_review, *bindings, limit))
+        return named(board, board.column(sql, awaits_review, *bindings, limit))
 
     with board.read():
         counting = f"SELECT status, count(*) FROM tasks WHERE {condition} GROUP BY +status"
         totals = dict(board.rows(counting, *bindings)) if any(wanted) else cards.totals(board)
-        found = {name: gathered(name) for name in ("ready", "running", "review", "done", *["archived"] * archived)}
+        found = {name: gathered(name) for name in ("ready", "running", "review", "done")}
+        if archived:
+            found["archived"] = gathered("archived")
         found["todo"] = gathered("todo", *sorted(set(totals) - {*COLUMNS, "archived"}))  # And Hermes's own statuses
         asking = board.value(f"SELECT count(*) FROM {blocks} AND {condition}", True, *bindings)
-        found["blocked"] = Column(totals.get("blocked", 0) - asking, blocked(asks_review=False))
-        found["review"] = Column(found["review"].total + asking, blocked(asks_review=True) + found["review"].tiles)
-        unlanded = f"SELECT task_id FROM kd_work {work.ALL_AWAITING_LANDING} AND {condition} LIMIT ?"
+        found["blocked"] = Column(totals.get("blocked", 0) - asking, blocked(awaits_review=False))
+        found["review"] = Column(found["review"].total + asking, blocked(awaits_review=True) + found["review"].tiles)
+        unlanded = f"SELECT task_id FROM {_UNLANDED} AND {condition} LIMIT ?"
         landable = named(board, board.column(unlanded, *bindings, limit))
     found["done"] = Column(found["done"].total, list(dict.fromkeys(landable + found["done"].tiles)))
     order = [name for name in (*COLUMNS, "archived") if name in found]
@@ -109,7 +120,7 @@ def _condition(wanted: Filter) -> tuple[str, list[str]]:
     tests = [("+assignee = ?", wanted.lane), ("+tenant = ?", wanted.tenant)]
     for word in wanted.text.split()[:10]:
         pattern = "%" + word.replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"
-        tests.append(("concat_ws(' ', id, title, body) LIKE ? ESCAPE '!'", pattern))
+        tests.append(("concat_ws(' ', tasks.id, title, body) LIKE ? ESCAPE '!'", pattern))
     given = [(test, value) for test, value in tests if value]
     return " AND ".join(test for test, _ in given) or "1", [value for _, value in given]
 

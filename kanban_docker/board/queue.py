@@ -10,8 +10,8 @@ from kanban_docker.board.store import Board
 _STARTABLE = """
     INDEXED BY kd_queue LEFT JOIN kd_cards ON task_id = id
     WHERE status = 'ready' AND assignee = ? AND coalesce(not_before, 0) <= ?
-      AND NOT EXISTS (SELECT 1 FROM kd_runs WHERE held AND kd_runs.task_id = id)
-      AND NOT (workspace_kind = 'dir' AND workspace_path IN (SELECT workspace FROM kd_runs WHERE held))
+      AND NOT EXISTS (SELECT 1 FROM kd_runs WHERE active AND kd_runs.task_id = id)
+      AND NOT (workspace_kind = 'dir' AND workspace_path IN (SELECT workspace FROM kd_runs WHERE active))
     ORDER BY priority DESC, created_at, tasks.rowid LIMIT ?
 """
 _TOUCHED = "SELECT task_id FROM task_events WHERE id > ?1"
@@ -31,7 +31,7 @@ def next_retry(board: Board, assignees: Collection[str]) -> float | None:
     sql = """
         SELECT not_before FROM kd_cards INDEXED BY kd_cards_backoff JOIN tasks ON id = task_id
         WHERE not_before > 0 AND not_before > ?
-          AND (+status = 'running' OR +status = 'ready' AND +assignee IN (SELECT value FROM json_each(?)))
+          AND (+status IN ('running', 'done') OR +status = 'ready' AND +assignee IN (SELECT value FROM json_each(?)))
         ORDER BY not_before LIMIT 1
     """
     when: float | None = board.value(sql, board.clock(), json.dumps(list(assignees)))

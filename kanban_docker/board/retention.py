@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 from kanban_docker.board.store import Board
 
-# Rows that go with their card. kd_runs and kd_work stay until `gc` has removed the files that they lead to.
-OUR_TABLES = ("kd_cards", "kd_deliveries", "kd_findings", "kd_grants")
+# Rows that go with their card. kd_runs and kd_branches stay until `gc` has removed the files that they lead to.
+OUR_TABLES = ("kd_cards", "kd_submissions", "kd_steps", "kd_judgements", "kd_stacks", "kd_moves", "kd_grants")
 _FINISHED = """
     SELECT task_id, coalesce(status, 'deleted'), completed_at FROM kd_runs LEFT JOIN tasks ON id = task_id
-    GROUP BY task_id HAVING NOT max(held) AND coalesce(status, 'deleted') IN ('done', 'archived', 'deleted')
+    GROUP BY task_id HAVING NOT max(active) AND coalesce(status, 'deleted') IN ('done', 'archived', 'deleted')
 """
 _OLD_EVENTS = f"FROM task_events WHERE created_at < ? AND task_id IN (SELECT task_id FROM ({_FINISHED}))"
 
@@ -34,8 +34,8 @@ def delete_old_events(board: Board, before: float) -> None:
 
 def forget_deleted_cards(board: Board) -> None:
     with board.write():
-        kept = "SELECT id FROM tasks UNION SELECT task_id FROM kd_work"
-        board.execute(f"DELETE FROM kd_runs WHERE NOT held AND task_id NOT IN ({kept})")
+        kept = "SELECT id FROM tasks UNION SELECT task_id FROM kd_branches"
+        board.execute(f"DELETE FROM kd_runs WHERE NOT active AND task_id NOT IN ({kept})")
         board.execute("DELETE FROM kd_hosts WHERE run_id NOT IN (SELECT run_id FROM kd_runs)")
         for table in OUR_TABLES:
             board.execute(f"DELETE FROM {table} WHERE task_id NOT IN (SELECT id FROM tasks)")

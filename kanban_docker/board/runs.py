@@ -94,6 +94,12 @@ def close(
     )
 
 
+def amend(board: Board, run_id: int, summary: str | None, metadata: dict[str, Any] | None) -> None:
+    """Replace what a run that has ended says."""
+    text = summary and limits.text("summary", summary)
+    board.update("task_runs", {"id": run_id}, summary=text, metadata=limits.metadata(metadata))
+
+
 def workers(board: Board, task_id: str) -> set[str]:
     """The lanes that have had a hand in the card's work."""
     sql = """

@@ -135,7 +135,8 @@ CREATE TABLE IF NOT EXISTS kd_cards (
     base TEXT,                              -- the branch that was checked out when the card was made
     made_by_task TEXT,                      -- set on cards that a worker made
     made_by_run INTEGER,
-    depth INTEGER NOT NULL DEFAULT 0        -- generations of worker-made cards above this one
+    depth INTEGER NOT NULL DEFAULT 0,       -- generations of worker-made cards above this one
+    open_link INTEGER NOT NULL DEFAULT 0    -- the rowid of its first link to an open parent, when last looked at
 ) WITHOUT ROWID;
 
 CREATE INDEX IF NOT EXISTS kd_cards_by_maker ON kd_cards (made_by_task) WHERE made_by_task IS NOT NULL;
@@ -146,15 +147,15 @@ CREATE TABLE IF NOT EXISTS kd_runs (
     task_id TEXT NOT NULL,
     lane TEXT NOT NULL,
     runtime TEXT NOT NULL,
-    step TEXT,                        -- check, review or land; NULL for the card's own worker
-    terms TEXT NOT NULL,              -- the lane as it was at the claim, so later edits cannot change this run
+    step TEXT,                        -- as `kind` in kd_steps; NULL for the card's own worker
+    spec TEXT NOT NULL,               -- JSON, from lanes/spec.py; later edits to its lane cannot change this run
     lock TEXT NOT NULL,
     workspace TEXT NOT NULL,
     log_offset INTEGER NOT NULL,      -- where this run's output starts in the card's log
     time_limit REAL,
     lease REAL NOT NULL,
     lease_expires REAL NOT NULL,
-    held INTEGER NOT NULL DEFAULT 1,  -- a worker may exist, even if someone else has ended the run
+    active INTEGER NOT NULL DEFAULT 1,  -- a worker may exist, even if someone else has ended the run
     served INTEGER NOT NULL,          -- the worker was promised an API
     started_at REAL,
     handle TEXT,                      -- the container's id, or the process's
@@ -171,11 +172,13 @@ CREATE TABLE IF NOT EXISTS kd_runs (
     tokens_in INTEGER NOT NULL DEFAULT 0,
     tokens_out INTEGER NOT NULL DEFAULT 0,
     tokens_cached INTEGER NOT NULL DEFAULT 0,
-    writes INTEGER NOT NULL DEFAULT 0
+    writes INTEGER NOT NULL DEFAULT 0,
+    tree TEXT,                        -- what a check ran on
+    seen_comment INTEGER NOT NULL DEFAULT 0  -- the newest comment that its worker has been given
 );
 
 -- Two workers never share a card.
-CREATE UNIQUE INDEX IF NOT EXISTS kd_runs_held ON kd_runs (task_id) WHERE held;
+CREATE UNIQUE INDEX IF NOT EXISTS kd_runs_active ON kd_runs (task_id) WHERE active;
 
 -- Replies to a run's calls, so that a repeated call has no second effect.
 CREATE TABLE IF NOT EXISTS kd_calls (
@@ -185,51 +188,121 @@ CREATE TABLE IF NOT EXISTS kd_calls (
     PRIMARY KEY (run_id, key)
 ) WITHOUT ROWID;
 
-CREATE TABLE IF NOT EXISTS kd_work (
+-- A code card's branch. Its commits are in the board's git store for `repo`.
+CREATE TABLE IF NOT EXISTS kd_branches (
     task_id TEXT PRIMARY KEY,
     repo TEXT NOT NULL,
     base TEXT NOT NULL,
-    branch TEXT NOT NULL,
-    start TEXT NOT NULL,                 -- the commit that the card began from
-    since TEXT NOT NULL,                 -- what its diff is taken against
+    name TEXT NOT NULL,
+    base_commit TEXT,                    -- the base's commit that it stands on; NULL until its commits are in the store
+    start TEXT NOT NULL,                 -- that commit plus its parents' unlanded changes
     head TEXT NOT NULL,                  -- its work, as last saved
-    branch_tip TEXT,                     -- where we last put or saw the branch; any other tip is someone's edit
-    inherited TEXT NOT NULL,             -- JSON: the other cards' commits that `start` holds, each with its card
-    clone_at TEXT,                       -- the commit that the clone was made at or last saved as
+    tree TEXT,                           -- head's tree
+    has_change INTEGER NOT NULL,         -- start and head have different trees
+    parents TEXT NOT NULL,               -- JSON: the cards whose changes `start` holds, each with its head at the time
+    tip TEXT,                            -- where we last put or saw the branch; any other tip is someone's edit
+    has_edits INTEGER NOT NULL,          -- a person has committed to it
+    clone_at TEXT,                       -- the head that the clone was made from or last saved as
     clone_on_host INTEGER NOT NULL,      -- its workers have been host processes, not containers
-    unsaved INTEGER NOT NULL DEFAULT 0,  -- the clone may hold edits that are not in head
-    candidate TEXT,                      -- the merge that `land` is checking
-    landed TEXT,
-    pushed TEXT,
-    pr_url TEXT,
-    accepted_head TEXT                   -- its delivery's revision while that is accepted; here for the index
+    unsaved INTEGER NOT NULL,            -- the clone may hold edits that are not in head
+    pushed TEXT,                         -- the commit that `pr` pushed
+    pushed_revision TEXT,                -- and the submission's revision that it was made from
+    pr_url TEXT
 ) WITHOUT ROWID;
 
-CREATE INDEX IF NOT EXISTS kd_work_unlanded ON kd_work (task_id)
-WHERE landed IS NULL AND head != start AND head = accepted_head;
+-- Each branch that cards start from and land on.
+CREATE TABLE IF NOT EXISTS kd_bases (
+    repo TEXT NOT NULL,
+    name TEXT NOT NULL,
+    tip TEXT,                            -- where it was when the stages of its cards were last compared with it
+    changes INTEGER NOT NULL DEFAULT 0,  -- goes up whenever one of its cards has news
+    PRIMARY KEY (repo, name)
+) WITHOUT ROWID;
 
--- A card's latest delivery.
-CREATE TABLE IF NOT EXISTS kd_deliveries (
-    task_id TEXT PRIMARY KEY,
+-- One row for each round of a card's work. pipeline/stages.py says how a stage moves.
+CREATE TABLE IF NOT EXISTS kd_submissions (
+    id INTEGER PRIMARY KEY,
+    task_id TEXT NOT NULL,
+    is_latest INTEGER NOT NULL DEFAULT 1,
+    stage TEXT NOT NULL,
+    reason TEXT,                         -- why it is at that stage, for people
     lane TEXT NOT NULL,
-    terms TEXT NOT NULL,
-    revision TEXT NOT NULL,              -- a commit, or a fingerprint of a plain folder
+    spec TEXT NOT NULL,                  -- of the run that handed it in
+    run_id INTEGER,
     summary TEXT,
-    metadata TEXT,
-    facts TEXT,                          -- JSON that the board itself found out: changed files, diff_path
-    asked INTEGER NOT NULL,              -- the worker asked for review
-    step TEXT,                           -- the run that is due or going on
-    reviewer TEXT,
-    lock TEXT,                           -- the card's claim_lock while that step holds
-    tries INTEGER NOT NULL,              -- runs of that step that gave no judgement
-    failed_checks INTEGER NOT NULL,
+    metadata TEXT,                       -- JSON
+    artifacts TEXT NOT NULL,             -- JSON: our copies of the files that came with the verdict
+    revision TEXT NOT NULL,              -- a commit, or a fingerprint of a plain folder
+    tree TEXT,                           -- this and the next four are as in kd_branches, at the time
+    base_commit TEXT,
+    start TEXT,
+    has_change INTEGER NOT NULL,
+    parents TEXT NOT NULL,
+    needs_check INTEGER NOT NULL,
+    asks_review INTEGER NOT NULL,        -- it needs an approval even if its lane has no reviewer
+    is_edited INTEGER NOT NULL,          -- a person changed it, and nobody has judged that yet
+    reviewers TEXT NOT NULL,             -- JSON, in order
+    approvals TEXT NOT NULL,             -- JSON: pairs of an entry of `reviewers` and who approved for it
+    reviewer TEXT,                       -- the lane that is reviewing it
+    failed_checks INTEGER NOT NULL,      -- these three carry over from round to round
+    failed_landings INTEGER NOT NULL,
     rounds INTEGER NOT NULL,
-    accepted INTEGER NOT NULL            -- the revision passed every gate; `done` alone does not say so
+    failing_base TEXT,                   -- the base's commit, if its check fails there too
+    hold TEXT,                           -- why its card is blocked, if it was rejected and did not go back
+    position INTEGER,                    -- in its landing queue
+    message TEXT,                        -- replaces the text of its commit
+    landed TEXT,                         -- the commit that brought it to the base
+    was_undone INTEGER NOT NULL
 );
 
-CREATE INDEX IF NOT EXISTS kd_deliveries_due ON kd_deliveries (task_id) WHERE step IS NOT NULL;
+-- The check or review that is due, or going on, for a card.
+CREATE TABLE IF NOT EXISTS kd_steps (
+    task_id TEXT PRIMARY KEY,
+    kind TEXT NOT NULL,                  -- check, base, review or land
+    lane TEXT NOT NULL,
+    spec TEXT,                           -- NULL for a review, which uses its lane as that is when it starts
+    revision TEXT NOT NULL,
+    tries INTEGER NOT NULL,              -- runs of it that gave no judgement
+    run_id INTEGER
+) WITHOUT ROWID;
 
-CREATE TABLE IF NOT EXISTS kd_findings (
+-- What each check has said of each tree, and of each commit of a base.
+CREATE TABLE IF NOT EXISTS kd_checks (
+    tree TEXT NOT NULL,
+    check_key TEXT NOT NULL,
+    passed INTEGER NOT NULL,
+    output TEXT NOT NULL,                -- of a failure
+    PRIMARY KEY (tree, check_key)
+) WITHOUT ROWID;
+
+-- Cards that start on a parent's work before it is approved. task_links holds the link only while the child must wait.
+CREATE TABLE IF NOT EXISTS kd_stacks (
+    parent_id TEXT NOT NULL,
+    task_id TEXT NOT NULL,
+    PRIMARY KEY (parent_id, task_id)
+) WITHOUT ROWID;
+
+-- Changes of status that the pipeline has yet to hear of. Triggers fill it, so it sees what Hermes does too.
+CREATE TABLE IF NOT EXISTS kd_moves (
+    id INTEGER PRIMARY KEY,
+    task_id TEXT NOT NULL,
+    status TEXT NOT NULL
+);
+
+CREATE UNIQUE INDEX IF NOT EXISTS kd_submissions_latest ON kd_submissions (task_id) WHERE is_latest;
+CREATE INDEX IF NOT EXISTS kd_submissions_by_card ON kd_submissions (task_id);
+CREATE INDEX IF NOT EXISTS kd_submissions_by_stage ON kd_submissions (stage, has_change) WHERE is_latest;
+CREATE INDEX IF NOT EXISTS kd_submissions_queued ON kd_submissions (position) WHERE is_latest AND position IS NOT NULL;
+CREATE INDEX IF NOT EXISTS kd_submissions_on_failing_base ON kd_submissions (failing_base)
+WHERE is_latest AND failing_base IS NOT NULL;
+CREATE INDEX IF NOT EXISTS kd_submissions_landed ON kd_submissions (landed) WHERE is_latest AND landed IS NOT NULL;
+CREATE INDEX IF NOT EXISTS kd_branches_outside_store ON kd_branches (task_id) WHERE base_commit IS NULL;
+CREATE INDEX IF NOT EXISTS kd_checks_failed ON kd_checks (tree) WHERE NOT passed;
+CREATE INDEX IF NOT EXISTS kd_stacks_by_child ON kd_stacks (task_id);
+CREATE INDEX IF NOT EXISTS kd_moves_by_card ON kd_moves (task_id);
+
+-- What checks and reviewers have said, as history.
+CREATE TABLE IF NOT EXISTS kd_judgements (
     id INTEGER PRIMARY KEY,
     task_id TEXT NOT NULL,
     revision TEXT NOT NULL,
@@ -241,7 +314,7 @@ CREATE TABLE IF NOT EXISTS kd_findings (
     created_at INTEGER NOT NULL
 );
 
-CREATE INDEX IF NOT EXISTS kd_findings_by_card ON kd_findings (task_id);
+CREATE INDEX IF NOT EXISTS kd_judgements_by_card ON kd_judgements (task_id);
 
 -- The operator's folders that workers have been able to write to.
 CREATE TABLE IF NOT EXISTS kd_lent (path TEXT PRIMARY KEY) WITHOUT ROWID;
@@ -276,7 +349,7 @@ CREATE TABLE IF NOT EXISTS kd_tokens (
 ) WITHOUT ROWID;
 
 -- Who may use the dashboard.
-CREATE TABLE IF NOT EXISTS kd_passes (
+CREATE TABLE IF NOT EXISTS kd_sessions (
     id TEXT PRIMARY KEY,
     kind TEXT NOT NULL,  -- link, browser or metrics
     name TEXT NOT NULL,
@@ -316,40 +389,54 @@ CREATE TRIGGER IF NOT EXISTS kd_count_delete AFTER DELETE ON tasks BEGIN
     UPDATE kd_counts SET cards = cards - 1 WHERE status = old.status AND assignee = coalesce(old.assignee, '');
 END;
 
--- Tells blocks that await review from the rest without reading each one's events: lifecycle.review_request, as an index.
+-- Hermes's SQLite runs these too, and may be too old for ->> and iif().
+CREATE TRIGGER IF NOT EXISTS kd_move_status AFTER UPDATE OF status ON tasks
+WHEN old.status != new.status AND (
+    new.status = 'review'
+    OR EXISTS (SELECT 1 FROM kd_submissions WHERE task_id = new.id)
+    OR new.status = 'done' AND EXISTS (SELECT 1 FROM kd_branches WHERE task_id = new.id)
+) BEGIN
+    INSERT INTO kd_moves (task_id, status) VALUES (new.id, new.status);
+END;
+-- Anyone may ask for a review by blocking a card with this reason.
+CREATE TRIGGER IF NOT EXISTS kd_move_request AFTER INSERT ON task_events
+WHEN new.kind = 'blocked' AND new.payload LIKE '%review-required:%' BEGIN
+    INSERT INTO kd_moves (task_id, status) VALUES (new.task_id, 'blocked');
+END;
+-- What happened before the triggers were there.
+INSERT INTO kd_moves (task_id, status) SELECT id, status FROM tasks
+WHERE (
+    status = 'review'
+    OR status = 'blocked' AND EXISTS (
+        SELECT 1 FROM task_events WHERE task_id = tasks.id AND kind = 'blocked' AND payload LIKE '%review-required:%'
+    )
+    OR status = 'done' AND EXISTS (SELECT 1 FROM kd_branches WHERE task_id = tasks.id)
+) AND NOT EXISTS (
+    SELECT 1 FROM kd_submissions WHERE task_id = tasks.id AND is_latest AND stage NOT IN ('rejected', 'superseded')
+);
+
+-- An index of blocked cards, which parts those that await review from the rest.
 CREATE TABLE IF NOT EXISTS kd_blocks (
     task_id TEXT PRIMARY KEY,
-    place INTEGER,               -- the card's rowid, while it is blocked
-    asks_review INTEGER NOT NULL -- by its latest `blocked` event
+    place INTEGER,                  -- the card's rowid, while it is blocked
+    awaits_review INTEGER NOT NULL  -- by the stage of its latest submission
 ) WITHOUT ROWID;
 
-CREATE INDEX IF NOT EXISTS kd_blocks_order ON kd_blocks (asks_review, place) WHERE place IS NOT NULL;
-
--- Hermes's SQLite runs these too, and may be too old for ->> and iif().
-CREATE TRIGGER IF NOT EXISTS kd_block_event AFTER INSERT ON task_events WHEN new.kind = 'blocked' BEGIN
-    INSERT INTO kd_blocks VALUES (new.task_id, NULL, lower(substr(ltrim(
-        CASE WHEN json_valid(new.payload) THEN json_extract(new.payload, '$.reason') END, char(9, 10, 11, 12, 13, 32)
-    ), 1, 16)) IS 'review-required:')
-    ON CONFLICT (task_id) DO UPDATE SET asks_review = excluded.asks_review;
-END;
+CREATE INDEX IF NOT EXISTS kd_blocks_order ON kd_blocks (awaits_review, place) WHERE place IS NOT NULL;
 
 CREATE TRIGGER IF NOT EXISTS kd_block_insert AFTER INSERT ON tasks WHEN new.status = 'blocked' BEGIN
     INSERT INTO kd_blocks VALUES (new.id, new.rowid, 0) ON CONFLICT (task_id) DO UPDATE SET place = excluded.place;
 END;
-
 CREATE TRIGGER IF NOT EXISTS kd_block_update AFTER UPDATE OF status ON tasks
 WHEN 'blocked' IN (old.status, new.status) BEGIN
     INSERT INTO kd_blocks VALUES (new.id, CASE new.status WHEN 'blocked' THEN new.rowid END, 0)
     ON CONFLICT (task_id) DO UPDATE SET place = excluded.place;
 END;
-
 CREATE TRIGGER IF NOT EXISTS kd_block_delete AFTER DELETE ON tasks BEGIN
     DELETE FROM kd_blocks WHERE task_id = old.id;
 END;
 
 DELETE FROM kd_blocks;
-INSERT INTO kd_blocks SELECT id, iif(status = 'blocked', rowid, NULL), lower(substr(ltrim((
-    SELECT iif(json_valid(payload), payload ->> 'reason', NULL) FROM task_events
-    WHERE task_id = tasks.id AND kind = 'blocked' ORDER BY +id DESC LIMIT 1
-), char(9, 10, 11, 12, 13, 32)), 1, 16)) IS 'review-required:' AS asks_review
-FROM tasks WHERE status = 'blocked' OR asks_review;
+INSERT INTO kd_blocks SELECT tasks.id, iif(status = 'blocked', tasks.rowid, NULL), stage IS 'awaiting_review'
+FROM tasks LEFT JOIN kd_submissions ON task_id = tasks.id AND is_latest
+WHERE status = 'blocked' OR stage = 'awaiting_review';

@@ -1,21 +1,23 @@
 """The board file: opening it safely, and transactions."""
 
+import fcntl
 import json
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 import apsw
 
 from kanban_docker import locks
-from kanban_docker.board import wakeup
-from kanban_docker.errors import Invalid, KanbanError, Unavailable
+from kanban_docker.board import migrations, wakeup
+from kanban_docker.errors import Conflict, Invalid, KanbanError, Unavailable
 from kanban_docker.home import BoardPaths
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SCHEMA_FILE = Path(__file__).with_name("schema.sql")
 _BUSY_SECONDS = 30
 
@@ -29,7 +31,7 @@ _CURES: dict[type[apsw.Error], str] = {
     apsw.NotADBError: _DAMAGED,
     apsw.FullError: "Free some disk space; `kanban-docker gc` may help.",
     apsw.IOError: "Check the disk, and that it has free space.",
-    apsw.SQLError: "If an older Hermes made it, upgrade Hermes and run `hermes kanban init`.",
+    apsw.SQLError: "This is a fault in kanban-docker, unless another program has changed the board's tables.",
 }
 
 
@@ -68,6 +70,11 @@ class Board:
     def rows(self, sql: str, *bindings: Any) -> list[Any]:
         with self._lock, self._translated():
             return self._db.execute(sql, bindings).fetchall()
+
+    def stream(self, sql: str, *bindings: Any) -> Iterator[Any]:
+        """Rows one at a time. Other threads wait until the last has been read."""
+        with self._lock, self._translated():
+            yield from self._db.execute(sql, bindings)
 
     def column(self, sql: str, *bindings: Any) -> list[Any]:
         return [row[0] for row in self.rows(sql, *bindings)]
@@ -124,6 +131,21 @@ class Board:
         finding = self.value("PRAGMA quick_check(1)")
         return None if finding == "ok" else f"{self.paths.database} is damaged: {finding}. {_DAMAGED}"
 
+    def copy_to(self, target: Path) -> None:
+        """Write one complete, checked copy, while others go on using the board."""
+        partial = target.with_name(f"{target.name}.partial")
+        partial.unlink(missing_ok=True)
+        partial.touch(0o600)
+        try:
+            self.rows("VACUUM INTO ?", str(partial))
+            with closing(apsw.Connection(str(partial))) as copy:
+                if (finding := copy.pragma("integrity_check")) != "ok":
+                    raise KanbanError(f"the board is damaged ({finding}). Restore an earlier backup.")
+                copy.pragma("journal_mode", "WAL")
+            partial.rename(target)
+        finally:
+            partial.unlink(missing_ok=True)
+
     def checkpoint(self) -> None:
         """Fold the WAL into the main file, as far as that is possible without waiting for anyone."""
         self.rows("PRAGMA wal_checkpoint(PASSIVE)")
@@ -152,24 +174,57 @@ class Board:
         except OverflowError as error:
             raise Invalid("a number given is too large. Use one of at most 18 digits.") from error
 
-    def _is_installed(self) -> bool:
-        wanted = "'kd_meta', 'kd_count_delete', 'kd_block_event'"
-        names = self.column(f"SELECT name FROM sqlite_schema WHERE name IN ({wanted})")
-        if "kd_meta" in names and (self.meta("format") or 0) > FORMAT_VERSION:
+    def _stored_format(self) -> int | None:
+        """None for a new file, or one that only Hermes has used."""
+        if not self.value("SELECT 1 FROM sqlite_schema WHERE name = 'kd_meta'"):
+            return None
+        if (version := int(self.meta("format") or 1)) > FORMAT_VERSION:
             raise KanbanError(
                 f"cannot open {self.paths.database}: a newer kanban-docker wrote it. Upgrade kanban-docker."
             )
+        return version
+
+    def _is_installed(self) -> bool:
         # Triggers go with their table if a Hermes upgrade rebuilds it.
-        return len(names) == 3
+        triggers = "SELECT count(*) FROM sqlite_schema WHERE name IN ('kd_move_status', 'kd_move_request')"
+        return self._stored_format() == FORMAT_VERSION and bool(self.value(triggers) == 2)
 
     def _install(self) -> None:
-        tables = self.column("SELECT name FROM sqlite_schema WHERE type = 'table'")
-        if tables and "task_events" not in tables:
-            raise KanbanError(f"cannot use the board {self.paths.database}: it is another program's. Check --home.")
+        """Make the tables, or migrate them. It is one transaction, so a kill leaves the board as it was."""
+        self._require_hermes_tables()
         self.paths.make_state()
         # SQLite does not wait its turn when two connections switch a new file to WAL at once.
         with locks.folder(self.paths.state):
             self._db.pragma("journal_mode", "WAL")
+            version = self._stored_format() or FORMAT_VERSION
+            if version < FORMAT_VERSION:
+                self._require_no_dispatcher()
+                self.copy_to(self.paths.root / f"format-{version}-backup.db")
             with self.write():
+                for migration in migrations.after(version):
+                    self.execute(migration)
                 self.execute(SCHEMA_FILE.read_text())
                 self.set_meta("format", FORMAT_VERSION)
+
+    def _require_hermes_tables(self) -> None:
+        """Refuse a file that is not a Hermes board, or lacks a column that we use."""
+        tables = self.column("SELECT name FROM sqlite_schema WHERE type = 'table'")
+        if tables and "task_events" not in tables:
+            raise KanbanError(f"cannot use the board {self.paths.database}: it is another program's. Check --home.")
+        for table, definition in re.findall(r"EXISTS (task\w+) \((.*?)\n\)", SCHEMA_FILE.read_text(), re.DOTALL):
+            present = self.column("SELECT name FROM pragma_table_info(?)", table)
+            if present and (missing := set(re.findall(r"\n +([a-z_]+) ", definition)) - set(present)):
+                raise Unavailable(
+                    f"cannot use the board {self.paths.database}: an older Hermes made it, without "
+                    f"{table}.{min(missing)}. Upgrade Hermes, and run `hermes kanban init`."
+                )
+
+    def _require_no_dispatcher(self) -> None:
+        with open(self.paths.state / "dispatch.lock", "a") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Conflict(
+                    f"cannot upgrade the board {self.paths.database} while an older `kanban-docker serve` has it. "
+                    "Stop that first: its workers keep running, and the next `serve` adopts them."
+                ) from None

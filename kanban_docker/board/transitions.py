@@ -22,8 +22,8 @@ TRANSITIONS = {
     "promoted_manual": Transition("promote", ("todo", "blocked"), "ready"),
     "dependency_wait": Transition("block", ("ready", "running"), "todo"),
     "claimed": Transition("claim", ("ready",), "running"),
-    "completed": Transition("complete", ("ready", "running", "blocked"), "done"),
-    "blocked": Transition("block", ("ready", "running"), "blocked"),
+    "completed": Transition("complete", ("ready", "running", "blocked", "review"), "done"),
+    "blocked": Transition("block", ("ready", "running", "review"), "blocked"),
     "unblocked": Transition("unblock", ("blocked", "scheduled"), "ready"),
     "reclaimed": Transition("reclaim", ("running",), "ready"),
     "crashed": _RETRY,
@@ -31,16 +31,27 @@ TRANSITIONS = {
     "spawn_failed": _RETRY,
     "rate_limited": _RETRY,
     "gave_up": Transition("give up on", ("ready", "todo"), "blocked"),
-    "review_started": Transition("review", ("blocked",), "running"),
-    "sent_back": Transition("send back", ("running", "blocked", "done"), "ready"),
-    "landing": Transition("land", ("done",), "running"),
-    "landing_checked": Transition("land", ("running",), "done"),
+    "review_started": Transition("review", ("ready", "blocked", "review", "done"), "running"),
+    "sent_back": Transition("send back", ("running", "blocked", "scheduled", "review", "done"), "ready"),
+    "held": Transition("hold", ("ready", "todo"), "blocked"),
     "archived": Transition("archive", None, "archived"),
 }
 
 OPEN_PARENTS = """
     SELECT parent.id FROM task_links JOIN tasks AS parent ON parent.id = parent_id
     WHERE child_id = {} AND parent.status NOT IN ('done', 'archived')
+"""
+# A search for an open parent starts where the last one ended. From the start, finishing n parents would cost n².
+_NEXT_OPEN_LINK = """
+    SELECT task_links.rowid FROM task_links INDEXED BY idx_links_child JOIN tasks AS parent ON parent.id = parent_id
+    WHERE child_id = tasks.id AND parent.status NOT IN ('done', 'archived')
+      AND task_links.rowid >= coalesce((SELECT open_link FROM kd_cards WHERE task_id = tasks.id), 0)
+    ORDER BY task_links.rowid LIMIT 1
+"""
+_NOTE_OPEN_LINKS = f"""
+    INSERT INTO kd_cards (task_id, open_link) SELECT id, coalesce(({_NEXT_OPEN_LINK}), 0) FROM tasks
+    WHERE id IN (SELECT child_id FROM task_links WHERE parent_id = ?) AND +status = 'todo'
+    ON CONFLICT DO UPDATE SET open_link = excluded.open_link
 """
 _NO_CLAIM = dict.fromkeys(("claim_lock", "claim_expires", "worker_pid", "current_run_id"))
 
@@ -83,6 +94,7 @@ def move(
         board.update("kd_cards", {"task_id": card.id}, not_before=0, deferrals=0)
     if target in ("done", "archived"):
         promote_free(board, "id IN (SELECT child_id FROM task_links WHERE parent_id = ?)", card.id)
+        board.execute(_NOTE_OPEN_LINKS, card.id)
     return cards.get(board, card.id)
 
 
@@ -92,7 +104,8 @@ def open_parents(board: Board, task_id: str) -> list[str]:
 
 def free_cards(board: Board, condition: str, *bindings: Any) -> list[Card]:
     """Waiting cards that have no open parent."""
-    clause = f"WHERE {condition} AND +status = 'todo' AND NOT EXISTS ({OPEN_PARENTS.format('tasks.id')})"
+    is_free = f"iif(({_NEXT_OPEN_LINK}) IS NULL, NOT EXISTS ({OPEN_PARENTS.format('tasks.id')}), 0)"
+    clause = f"WHERE {condition} AND +status = 'todo' AND {is_free}"
     return cards.select(board, clause, *bindings)
 
 
@@ -105,3 +118,21 @@ def wait_for_parents(board: Board, card: Card) -> Card:
     if card.status == "ready" and (parents := open_parents(board, card.id)):
         return move(board, card, "dependency_wait", {"parents": parents[:20]})
     return card
+
+
+def unheard(board: Board, task_id: str | None = None) -> dict[str, list[str]]:
+    """The statuses that cards have been given since the pipeline last heard of them, in order."""
+    found: dict[str, list[str]] = {}
+    sql = f"SELECT task_id, status FROM kd_moves WHERE {'task_id = ?' if task_id else '? IS NULL'} ORDER BY id"
+    for moved, status in board.rows(sql, task_id):
+        found.setdefault(moved, []).append(status)
+    return found
+
+
+def mark_heard(board: Board, task_id: str) -> None:
+    board.execute("DELETE FROM kd_moves WHERE task_id = ?", task_id)
+
+
+def mark_unheard(board: Board, task_id: str) -> None:
+    """Have the pipeline look at the card's status again."""
+    board.execute("INSERT INTO kd_moves (task_id, status) SELECT id, status FROM tasks WHERE id = ?", task_id)

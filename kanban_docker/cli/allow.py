@@ -4,6 +4,7 @@ import typer
 
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import CardId
+from kanban_docker.operations.actors import Actor
 from kanban_docker.operations.hosts import allow_host
 
 
@@ -17,5 +18,5 @@ def allow(
 ) -> None:
     """Let a card reach a host, and resume it if it is blocked."""
     board, task_id = common.open_card(ctx, task_id)
-    card, rule = allow_host(board, task_id, host, common.author(), for_lane=lane)
+    card, rule = allow_host(board, Actor.from_environment(), task_id, host, for_lane=lane)
     output.say(f"{f'Lane {card.assignee}' if lane else task_id} may reach {rule}; {task_id} is {card.status}")

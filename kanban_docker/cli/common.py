@@ -1,17 +1,19 @@
 """What most verbs share: finding the board, and the arguments that recur."""
 
+import json
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from kanban_docker.board import cards, catalog
 from kanban_docker.board.store import Board
 from kanban_docker.cli import output
-from kanban_docker.errors import KanbanError, TooLarge
+from kanban_docker.errors import Invalid, KanbanError, TooLarge
 from kanban_docker.home import BoardPaths, find_home
+from kanban_docker.operations.actors import Actor
 from kanban_docker.units import format_size
 
 
@@ -49,13 +51,14 @@ def for_each(board: Board, typed_ids: Iterable[str], action: Callable[[str], obj
 
 
 def author(given: str | None = None) -> str:
-    return given or os.environ.get("HERMES_PROFILE") or "user"
+    return Actor.from_environment(given).name
 
 
-def own_run(task_id: str) -> int | None:
-    """A host worker that calls us is held to its own run."""
-    run_id = os.environ.get("HERMES_KANBAN_RUN_ID", "")
-    return int(run_id) if os.environ.get("HERMES_KANBAN_TASK") == task_id and run_id.isdecimal() else None
+def json_object(text: str | None) -> dict[str, Any] | None:
+    try:
+        return {**json.loads(text)} if text else None
+    except (TypeError, ValueError, RecursionError) as error:
+        raise Invalid("""--metadata is not a JSON object. Write it like '{"tests_run": 12}'.""") from error
 
 
 def read_file(path: str, limit: int) -> bytes:
@@ -89,6 +92,9 @@ def complete_lane(ctx: typer.Context, incomplete: str) -> list[str]:
 _ID_HELP = "A card's id, or the start of it."
 CardId = Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP, autocompletion=_complete_id)]
 CardIds = Annotated[list[str], typer.Argument(metavar="ID...", help=_ID_HELP, autocompletion=_complete_id)]
+OptionalCardIds = Annotated[
+    list[str] | None, typer.Argument(metavar="[ID...]", help=_ID_HELP, autocompletion=_complete_id)
+]
 ParentId = Annotated[str, typer.Argument(help="The card that comes first.", autocompletion=_complete_id)]
 ChildId = Annotated[str, typer.Argument(help="The card that waits.", autocompletion=_complete_id)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

@@ -1,4 +1,4 @@
-"""Verbs that add to the board."""
+"""`create`, `edit`, and the other verbs that add to the board."""
 
 import os
 import sys
@@ -6,26 +6,30 @@ from typing import Annotated, Literal
 
 import typer
 
-from kanban_docker.board import attachments, cards, comments, creation, limits, links, wakeup
+from kanban_docker.board import cards, limits, wakeup
 from kanban_docker.board.cards import Card
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, Assignee, Author, CardId, ChildId, ParentId, Tenant
 from kanban_docker.errors import Invalid
+from kanban_docker.operations import cards as card_operations
+from kanban_docker.operations.actors import Actor
 from kanban_docker.operations.explain import assignee_problem
-from kanban_docker.units import parse_duration
-from kanban_docker.workspaces import folders
+
+Body = Annotated[str | None, typer.Option(help="The task in full.")]
+BodyFile = Annotated[str | None, typer.Option(metavar="FILE", help="Read the body from a file, or - for stdin.")]
 
 
 def create(
     ctx: typer.Context,
     title: Annotated[str, typer.Argument(help="One line that names the work.")],
-    body: Annotated[str | None, typer.Option(help="The task in full.")] = None,
-    body_file: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Read the body from a file, or - for stdin.")
-    ] = None,
+    body: Body = None,
+    body_file: BodyFile = None,
     assignee: Assignee = None,
     parent: Annotated[list[str] | None, typer.Option(metavar="ID", help="A card to wait for. Repeatable.")] = None,
+    stack: Annotated[
+        bool, typer.Option("--stack", help="Start on the parents' work once only a person's review of it is left.")
+    ] = False,
     workspace: Annotated[
         str | None,
         typer.Option(
@@ -48,38 +52,25 @@ def create(
     as_json: AsJson = False,
 ) -> None:
     """Make a card. In a pipe, only its id is printed."""
-    if body_file is not None:
-        if body is not None:
-            raise Invalid("--body and --body-file are both given. Keep one.")
-        if not (body := _read_text(body_file)).strip():
-            output.warn(f"'{body_file}' is empty, so the card has only its title.")
+    body = _body(body, body_file)
     board = common.open_board(ctx, make_home=True)
-    kind, path = folders.parse_choice(workspace, board.paths)
-    if branch is not None:
-        from kanban_docker.workspaces.git.repository import branch_name
-
-        if kind not in (None, "worktree"):
-            raise Invalid("--branch is for code cards. Add --workspace worktree, or leave it out.")
-        kind, branch = "worktree", branch_name(branch)
-    new = creation.NewCard(
+    request = card_operations.CardRequest(
         title=title,
         body=body,
         assignee=assignee,
-        parents=[cards.resolve(board, typed) for typed in parent or ()],
+        parents=parent or (),
+        stack=stack,
         priority=priority,
         tenant=tenant,
         idempotency_key=idempotency_key,
-        max_runtime=None if max_runtime is None else parse_duration(max_runtime),
+        max_runtime=max_runtime,
         max_retries=max_retries,
         skills=skill or (),
-        workspace_kind=kind,
-        workspace_path=path,
+        workspace=workspace,
         branch=branch,
-        base=folders.base_branch(kind, path),
-        created_by=created_by,
         blocked=initial_status == "blocked",
     )
-    card = creation.create(board, new)
+    card = card_operations.create(board, Actor(created_by), request)
     if as_json:
         output.as_json(card.to_json())
     else:
@@ -98,24 +89,57 @@ def warn_of_unknown_lane(board: Board, card: Card) -> bool:
     return problem is not None
 
 
-def _read_text(path: str) -> str:
+def _body(text: str | None, path: str | None) -> str | None:
+    if path is None:
+        return text
+    if text is not None:
+        raise Invalid("--body and --body-file are both given. Keep one.")
     try:
-        return common.read_file(path, limits.BODY).decode("utf-8-sig").replace("\r\n", "\n")
+        text = common.read_file(path, limits.BODY).decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError as error:
         raise Invalid(f"'{path}' is not UTF-8 text. Save it as UTF-8, or use `attach`.") from error
+    if not text.strip():
+        output.warn(f"'{path}' is empty, so the card has only its title.")
+    return text
+
+
+def edit(
+    ctx: typer.Context,
+    task_id: CardId,
+    title: Annotated[str | None, typer.Option(help="One line that names the work.")] = None,
+    body: Body = None,
+    body_file: BodyFile = None,
+    priority: Annotated[int | None, typer.Option(help="Higher goes first.")] = None,
+    max_runtime: Annotated[str | None, typer.Option(help="Time limit of each run, such as 90s or 2h, or none.")] = None,
+    max_retries: Annotated[int | None, typer.Option(help="Failures in a row that block this card.")] = None,
+    result: Annotated[str | None, typer.Option(help="A done card's short result.")] = None,
+    summary: Annotated[str | None, typer.Option(help="A done card's handoff. Else its result.")] = None,
+    metadata: Annotated[str | None, typer.Option(help="A done card's facts, as a JSON object.")] = None,
+) -> None:
+    """Change a card. Its next run gets the new text and limits."""
+    board, task_id = common.open_card(ctx, task_id)
+    changes = card_operations.CardEdit(
+        title, _body(body, body_file), priority, max_runtime, max_retries, result, summary, common.json_object(metadata)
+    )
+    card = card_operations.edit(board, Actor.from_environment(), task_id, changes)
+    output.say(f"Edited {task_id}")
+    if card.status == "running":
+        output.warn(
+            f"the run that has started keeps the old text and limits. To start again: kanban-docker rerun {task_id}"
+        )
 
 
 def link(ctx: typer.Context, parent_id: ParentId, child_id: ChildId) -> None:
     """Make one card wait for another."""
     board, parent = common.open_card(ctx, parent_id)
-    links.link(board, parent, child := cards.resolve(board, child_id))
+    card_operations.link(board, Actor.from_environment(), parent, child := cards.resolve(board, child_id))
     output.say(f"{child} waits for {parent}")
 
 
 def unlink(ctx: typer.Context, parent_id: ParentId, child_id: ChildId) -> None:
     """Stop one card waiting for another."""
     board, parent = common.open_card(ctx, parent_id)
-    links.unlink(board, parent, child := cards.resolve(board, child_id))
+    card_operations.unlink(board, Actor.from_environment(), parent, child := cards.resolve(board, child_id))
     output.say(f"{child} no longer waits for {parent}")
 
 
@@ -131,7 +155,7 @@ def comment(
     body = " ".join(text).strip()
     if max_len and len(body) > max_len:
         body = f"{body[: max_len - 1]}…"
-    comments.add(board, task_id, common.author(author), body)
+    card_operations.comment(board, Actor.from_environment(author), task_id, body)
     output.say(f"Comment added to {task_id}")
 
 
@@ -146,7 +170,7 @@ def attach(
     """Keep a copy of a file on a card, for its workers and its children's."""
     board, task_id = common.open_card(ctx, task_id)
     content = common.read_file(path, limits.ATTACHMENT)
-    stored = attachments.add(
-        board, task_id, name or os.path.basename(path), content, common.author(author), content_type
+    stored = card_operations.attach(
+        board, Actor.from_environment(author), task_id, name or os.path.basename(path), content, content_type
     )
     output.say(f"Attached {stored.filename} to {task_id}")

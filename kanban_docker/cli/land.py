@@ -1,16 +1,22 @@
-"""Verbs for a code card's commits."""
+"""`diff`, `land` and `pr`."""
 
-import graphlib
 import sys
 import tempfile
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kanban_docker.board import cards, links
+from kanban_docker.board import branches, cards, wakeup
+from kanban_docker.board.store import Board
+from kanban_docker.board.submissions import Submission
 from kanban_docker.cli import common, output
-from kanban_docker.cli.common import CardId, CardIds
-from kanban_docker.pipeline import code
+from kanban_docker.cli.common import CardId
+from kanban_docker.errors import Invalid
+from kanban_docker.operations import changes
+from kanban_docker.operations.actors import Actor
+
+if TYPE_CHECKING:
+    from kanban_docker.lanes.model import Config
 
 
 def diff(
@@ -23,39 +29,115 @@ def diff(
 ) -> None:
     """Print what a code card has changed."""
     raw = raw and not sys.stdout.isatty()
-    commits = code.require(*common.open_card(ctx, task_id))
+    board, task_id = common.open_card(ctx, task_id)
+    branch = changes.require_branch(board, task_id)
+    form: changes.Form = "binary" if raw else "patch"
     with tempfile.TemporaryFile() as patch:
-        code.write_diff(commits, patch, form="stat" if stat else "binary" if raw else "patch")
+        changes.write_diff(board, branch, patch, form="stat" if stat else form)
         patch.seek(0)
         for line in patch:
             if raw:
                 sys.stdout.buffer.write(line)
             else:
                 output.diff_line(line.decode(errors="backslashreplace").removesuffix("\n"))
-    output.hint(
-        f"Commit {commits.head[:12]} on {commits.branch}"
-        + (", with no changes" if commits.head == commits.start else "")
-    )
+    output.hint(f"Commit {branch.head[:12]} on {branch.name}" + ("" if branch.has_change else ", with no changes"))
 
 
-def land(ctx: typer.Context, task_ids: CardIds) -> None:
-    """Merge accepted cards into their base branch, once the merged result has passed the lane's check."""
-    from kanban_docker.cli.seeing_through import see_through
+def land(
+    ctx: typer.Context,
+    task_ids: common.OptionalCardIds = None,
+    every: Annotated[bool, typer.Option("--all", help="Every card that is ready to land.")] = False,
+    wait: Annotated[bool, typer.Option("--wait/--no-wait", help="With --no-wait, leave the queue to `serve`.")] = True,
+    message: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The commit's text, instead of the card's title and summary.")
+    ] = None,
+) -> None:
+    """Put accepted cards on their base branch, once the result has passed their lanes' checks."""
     from kanban_docker.lanes import loader
-    from kanban_docker.pipeline import finishing
+    from kanban_docker.operations import landing
 
+    if bool(task_ids) == every:
+        raise Invalid("give the ids of the cards to land, or --all, but not both.")
+    if message is not None and (every or len(task_ids or ()) > 1 or not message.strip()):
+        raise Invalid("--message is the text of one card's commit. Give it some text, and one id.")
     board = common.open_board(ctx)
-    config, wanted = loader.load(board.paths.home), [cards.resolve(board, typed) for typed in task_ids]
-    parents_first = graphlib.TopologicalSorter({card: set(links.parents(board, card)) & set(wanted) for card in wanted})
+    config = loader.load(board.paths.home)
+    wanted = list(dict.fromkeys(cards.resolve(board, typed) for typed in task_ids or ()))
+    if every:
+        wanted, undone = landing.ready(board)
+        for task_id in undone:
+            output.warn(
+                f"{task_id} is left out, as its landing was undone. To land it again: kanban-docker land {task_id}"
+            )
+        if not wanted:
+            output.say("Nothing is ready to land.")
+    taken, refused = landing.request(board, config, Actor.from_environment(), wanted, message=message)
+    for error in refused.values():
+        output.error(str(error))
+    failed = _follow(board, config, taken) if wait else _say_queued(board, taken)
+    raise typer.Exit(bool(refused or failed))
 
-    def land_one(task_id: str) -> None:
-        commits = finishing.land(board, config, task_id, lambda card: see_through(board, card))
-        if commits.head == commits.start:
-            output.say(f"{task_id} changed no file, so {commits.base} is as it was")
+
+def _say_queued(board: Board, task_ids: list[str]) -> list[str]:
+    from kanban_docker.operations import landing
+
+    for submission in landing.progress(board, task_ids):
+        if submission.awaits_landing:
+            output.say(f"{submission.task_id} is queued to land")
         else:
-            output.say(f"{task_id} has landed on {commits.base} as {(commits.landed or '')[:12]}")
+            _report(board, submission)
+    if task_ids and not wakeup.is_served(board.paths):
+        output.warn("nothing lands until a dispatcher runs: kanban-docker serve")
+    return []
 
-    common.for_each(board, parents_first.static_order(), land_one)
+
+def _follow(board: Board, config: "Config", task_ids: list[str]) -> list[str]:
+    """Report each card as its request ends, and return those that did not land."""
+    from kanban_docker.cli.wait import wait_while
+    from kanban_docker.operations import landing
+
+    waiting, failed, announced = list(task_ids), [], set()
+
+    def is_under_way() -> bool:
+        for submission in landing.progress(board, waiting):
+            if not landing.is_under_way(submission):
+                waiting.remove(submission.task_id)
+                if not _report(board, submission):
+                    failed.append(submission.task_id)
+        for step in landing.checks_under_way(board) if waiting else ():
+            if (step.revision, step.lane) not in announced:
+                announced.add((step.revision, step.lane))
+                output.note(f"Running the check of lane '{step.lane}'; its output: kanban-docker tail {step.task_id}")
+        return bool(waiting)
+
+    if not wakeup.is_served(board.paths):
+        landing.advance(board, config, task_ids)
+    wait_while(board, is_under_way, waiting)
+    return failed
+
+
+def _report(board: Board, submission: Submission) -> bool:
+    """Say how a request ended, and return whether the base has the card's work."""
+    task_id, branch = submission.task_id, branches.find(board, submission.task_id)
+    base = branch.base if branch else "its base"
+    if submission.landed:
+        output.say(f"{task_id} has landed on {base} as {submission.landed[:12]}")
+    elif branch and not branch.has_change:
+        output.say(f"{task_id} changed no file, so {base} is as it was")
+    else:
+        output.error(
+            f"{task_id} did not land: {submission.reason or 'it was moved meanwhile'}\n{_fate(submission)}".strip()
+        )
+        return False
+    return True
+
+
+def _fate(submission: Submission) -> str:
+    if submission.stage == "queued":
+        return "It stays in the queue, which `kanban-docker serve` moves on."
+    if submission.stage == "rejected" and not submission.hold:
+        return f"It has gone back to lane '{submission.lane}'."
+    return f"See `kanban-docker why {submission.task_id}`."
 
 
 def pr(
@@ -65,7 +147,11 @@ def pr(
     draft: Annotated[bool, typer.Option("--draft", help="Open it as a draft.")] = False,
 ) -> None:
     """Push an accepted card's branch, and open or update its pull request with `gh`."""
-    from kanban_docker.pipeline import pull_requests
+    from kanban_docker.lanes import loader
+    from kanban_docker.operations import landing
 
-    commits = pull_requests.publish(*common.open_card(ctx, task_id), remote, draft=draft)
-    output.say(f"{commits.task_id} has landed" if commits.landed else commits.pr_url or "")
+    board, task_id = common.open_card(ctx, task_id)
+    branch = landing.publish(
+        board, loader.load(board.paths.home), Actor.from_environment(), task_id, remote, draft=draft
+    )
+    output.say((branch.pr_url or "") if branch else f"{task_id} has landed")

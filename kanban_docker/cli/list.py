@@ -1,21 +1,15 @@
 """Verbs that look at many cards."""
 
-from collections.abc import Container
 from typing import Annotated, get_args
 
 import typer
 
-from kanban_docker.board import cards, details, lifecycle, overview, work
-from kanban_docker.board.cards import Card
-from kanban_docker.board.store import Board
+from kanban_docker.board import cards
+from kanban_docker.board.submissions import Stage
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, Assignee, Tenant
+from kanban_docker.operations import queries
 from kanban_docker.units import format_duration
-
-
-def shown_status(board: Board, card: Card, unlanded: Container[str]) -> str:
-    is_asking = card.status == "blocked" and lifecycle.awaits_review(board, card)
-    return overview.label(card.status, is_asking, card.id in unlanded)
 
 
 def list_(
@@ -23,6 +17,9 @@ def list_(
     mine: Annotated[bool, typer.Option("--mine", help="Cards assigned to $HERMES_PROFILE.")] = False,
     assignee: Assignee = None,
     status: Annotated[cards.Status | None, typer.Option(case_sensitive=False, help="Only this column.")] = None,
+    stage: Annotated[
+        Stage | None, typer.Option(case_sensitive=False, help="Only cards whose work is at this stage.")
+    ] = None,
     tenant: Tenant = None,
     archived: Annotated[bool, typer.Option("--archived", help="Archived cards too.")] = False,
     sort: Annotated[cards.Order, typer.Option(help="The order.")] = "priority",
@@ -32,15 +29,13 @@ def list_(
     """List cards."""
     board = common.open_board(ctx)
     assignee = assignee or (common.author() if mine else None)
-    found = cards.search(
-        board, assignee=assignee, status=status, tenant=tenant, archived=archived, order=sort, limit=limit
+    found = queries.list_cards(
+        board, assignee=assignee, status=status, stage=stage, tenant=tenant, archived=archived, order=sort, limit=limit
     )
     if as_json:
-        return output.as_json(details.listed(board, found))
-    unlanded = {commits.task_id for commits in work.awaiting_landing(board)}
+        return output.as_json_list(each.to_json() for each in found)
     rows = (
-        (card.id, shown_status(board, card, unlanded), card.assignee or "-", card.priority, card.title)
-        for card in found
+        (each.card.id, each.label, each.card.assignee or "-", each.card.priority, each.card.title) for each in found
     )
     return output.table(
         ("ID", "STATUS", "LANE", "PRIORITY", "TITLE"), rows, empty="No cards. To make one: kanban-docker create TITLE"
@@ -48,18 +43,24 @@ def list_(
 
 
 def stats(ctx: typer.Context, as_json: AsJson = False) -> None:
-    """Count cards by status and by lane."""
-    counted = cards.stats(common.open_board(ctx))
+    """Count cards by status and by lane, and the work on its way by stage."""
+    counted = queries.stats(common.open_board(ctx))
     if as_json:
         return output.as_json(counted)
-    totals = counted["by_status"]
+    asking = counted["blocked_for_review"]
+    groups = [
+        (name, _with_reviews(counts, asking.get(name, 0))) for name, counts in sorted(counted["by_assignee"].items())
+    ]
+    totals = _with_reviews(counted["by_status"], sum(asking.values()))
     usual = ("todo", "ready", "running", "blocked", "done")
-    columns = [name for name in dict.fromkeys([*get_args(cards.Status), *totals]) if name in totals or name in usual]
-    groups = [*sorted(counted["by_assignee"].items()), ("(all)", totals)]
+    columns = [name for name in dict.fromkeys([*get_args(cards.Status), *totals]) if totals.get(name) or name in usual]
     output.table(
         ("LANE", *(output.line(name).upper() for name in columns)),
-        ((name, *(counts.get(column, 0) for column in columns)) for name, counts in groups),
+        ((name, *(counts.get(column, 0) for column in columns)) for name, counts in [*groups, ("(all)", totals)]),
     )
+    if by_stage := counted["by_stage"]:
+        output.say()
+        output.table(("STAGE", "CARDS"), ((stage, by_stage[stage]) for stage in get_args(Stage) if stage in by_stage))
     if counted["tokens"]:
         output.say()
         spent = ((lane, f"{used['today']:,}", f"{used['total']:,}") for lane, used in counted["tokens"].items())
@@ -67,6 +68,12 @@ def stats(ctx: typer.Context, as_json: AsJson = False) -> None:
     if (age := counted["oldest_ready_age_seconds"]) is not None:
         output.say(f"\nThe oldest ready card was made {format_duration(age)} ago.")
     return None
+
+
+def _with_reviews(counts: dict[str, int], awaiting_review: int) -> dict[str, int]:
+    """Count the blocked cards that await review under `review`, since they are not stuck."""
+    moved = {"blocked": counts.get("blocked", 0) - awaiting_review, "review": counts.get("review", 0) + awaiting_review}
+    return counts | moved
 
 
 def assignees(ctx: typer.Context, as_json: AsJson = False) -> None:

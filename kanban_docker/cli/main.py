@@ -20,7 +20,7 @@ from kanban_docker.home import find_home
 _PANELS = {
     "Getting started": {"init": "init", "demo": "demo", "doctor": "doctor"},
     "Cards": {
-        "create": "create link unlink comment attach",
+        "create": "create edit link unlink comment attach",
         "move": "assign reassign complete block unblock promote reclaim archive claim heartbeat",
     },
     "Looking": {
@@ -29,7 +29,7 @@ _PANELS = {
         "logs": "log tail watch",
         "health": "diagnostics ps",
     },
-    "Code and review": {"review": "review", "land": "diff land pr"},
+    "Code and review": {"review": "review recheck rerun", "land": "diff land pr"},
     "Running": {
         "serve": "serve dispatch",
         "dashboard": "dashboard",

@@ -1,19 +1,19 @@
 """Verbs that move a card."""
 
-import json
 from collections.abc import Callable
-from contextlib import closing
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from kanban_docker.board import cards, claims, interventions, lifecycle, wakeup
+from kanban_docker.board import cards, claims, lifecycle, transitions, wakeup
 from kanban_docker.board.cards import Card
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
-from kanban_docker.cli.common import AsJson, CardId, CardIds, DryRun, own_run
+from kanban_docker.cli.common import AsJson, CardId, CardIds, DryRun
 from kanban_docker.cli.create import warn_of_unknown_lane
 from kanban_docker.errors import Invalid, KanbanError
+from kanban_docker.operations import moves
+from kanban_docker.operations.actors import Actor
 
 LaneName = Annotated[str, typer.Argument(help="A lane's name, or none.", autocompletion=common.complete_lane)]
 ReasonWords = Annotated[list[str] | None, typer.Argument(help="Why.")]
@@ -21,35 +21,16 @@ Reason = Annotated[str | None, typer.Option(help="Why.")]
 MoreIds = Annotated[list[str] | None, typer.Option(metavar="ID...", help="More cards to do the same to.")]
 
 
-def _move_each(board: Board, typed_ids: list[str], move: Callable[[str], Card], **verdict: Any) -> None:
-    """`verdict` is what the move means if the card's own worker asks for it."""
-
-    def report(task_id: str) -> None:
-        # Not inside the write: what a verdict needs is slow to load.
-        if (card := _as_verdict(board, task_id, verdict) if verdict else None) is None:
-            with board.write():
-                card = move(task_id)
-        is_deferred = card.status == "running"
-        output.say(f"{card.id} moves when its worker exits" if is_deferred else f"{card.id} is {card.status}")
-        claim = claims.active_on(board, card.id)
-        if claim and claim.handle and not own_run(card.id) and not wakeup.is_served(board.paths):
-            output.warn("its worker runs on until a dispatcher stops it: kanban-docker dispatch")
-
-    common.for_each(board, typed_ids, report)
+def _move_each(board: Board, typed_ids: list[str], move: Callable[[Actor, str], Card]) -> None:
+    actor = Actor.from_environment()
+    common.for_each(board, typed_ids, lambda task_id: _report(board, actor, move(actor, task_id)))
 
 
-def _as_verdict(board: Board, task_id: str, verdict: dict[str, Any]) -> Card | None:
-    """A host worker's own ending is a verdict like any other, so that it cannot skip a check or a review."""
-    claim = claims.active_on(board, task_id)
-    if not claim or claim.run_id != own_run(task_id):
-        return None
-    from kanban_docker.dispatch import verdicts
-    from kanban_docker.dispatch.credentials import Credentials
-    from kanban_docker.runtimes.registry import Runtimes
-
-    with closing(Runtimes(board)) as runtimes:
-        verdicts.store(board, claim, verdicts.parse(verdict), Credentials(board, runtimes).masker(claim))
-    return cards.get(board, task_id)
+def _report(board: Board, actor: Actor, card: Card) -> None:
+    output.say(f"{card.id} moves when its worker exits" if card.status == "running" else f"{card.id} is {card.status}")
+    claim = claims.active_on(board, card.id)
+    if claim and claim.handle and not actor.run_on(card.id) and not wakeup.is_served(board.paths):
+        output.warn("its worker runs on until a dispatcher stops it: kanban-docker dispatch")
 
 
 def assign(ctx: typer.Context, task_id: CardId, profile: LaneName) -> None:
@@ -67,7 +48,7 @@ def reassign(
     """Give a card to another lane, even while it runs."""
     board, task_id = common.open_card(ctx, task_id)
     lane = None if profile.lower() in ("none", "null", "-") else profile
-    card = interventions.reassign(board, task_id, lane, reclaim=reclaim, reason=reason)
+    card = moves.reassign(board, Actor.from_environment(), task_id, lane, stop_run=reclaim, reason=reason)
     output.say(f"{task_id} is assigned to {card.assignee or 'no lane'}")
     warn_of_unknown_lane(board, card)
 
@@ -82,21 +63,12 @@ def complete(
     """Mark cards done. A running worker is stopped."""
     if len(task_ids) > 1 and (summary or metadata):
         raise Invalid("--summary and --metadata describe one card. Complete the cards one at a time.")
-    board, facts = common.open_board(ctx), _json_object(metadata)
-
-    def move(task_id: str) -> Card:
-        return lifecycle.complete(
-            board, task_id, summary=summary, metadata=facts, result=result, expected_run_id=own_run(task_id)
-        )
-
-    _move_each(board, task_ids, move, outcome="complete", summary=summary or result, metadata=facts)
-
-
-def _json_object(text: str | None) -> dict[str, Any] | None:
-    try:
-        return {**json.loads(text)} if text else None
-    except (TypeError, ValueError, RecursionError) as error:
-        raise Invalid("""--metadata is not a JSON object. Write it like '{"tests_run": 12}'.""") from error
+    board, facts = common.open_board(ctx), common.json_object(metadata)
+    _move_each(
+        board,
+        task_ids,
+        lambda actor, found: moves.complete(board, actor, found, summary=summary, metadata=facts, result=result),
+    )
 
 
 def block(
@@ -111,10 +83,7 @@ def block(
     """Hold a card until `unblock`. A running worker is stopped."""
     board, text = common.open_board(ctx), " ".join(reason or ()).strip() or None
 
-    def move(task_id: str) -> Card:
-        return interventions.block(board, task_id, common.author(), text, kind=kind, expected_run_id=own_run(task_id))
-
-    _move_each(board, [task_id, *(ids or ())], move, outcome="block", reason=text or "no reason was given", kind=kind)
+    _move_each(board, [task_id, *(ids or ())], lambda actor, found: moves.block(board, actor, found, text, kind=kind))
 
 
 def unblock(
@@ -124,7 +93,7 @@ def unblock(
 ) -> None:
     """Let blocked cards run again, with a clean count of failures."""
     board = common.open_board(ctx)
-    _move_each(board, task_ids, lambda found: interventions.unblock(board, found, common.author(), reason))
+    _move_each(board, task_ids, lambda actor, found: moves.unblock(board, actor, found, reason))
 
 
 def promote(
@@ -152,9 +121,14 @@ def promote(
         }
         try:
             result["task_id"] = found = cards.resolve(board, typed)
-            lifecycle.promote(board, found, actor=common.author(), reason=text, force=force, dry_run=dry_run)
+            moves.promote(board, Actor.from_environment(), found, text, force=force, dry_run=dry_run)
             if not as_json:
                 output.say(f"{found} {'would be' if dry_run else 'is'} ready")
+            if parents := transitions.open_parents(board, found):
+                output.warn(
+                    f"it still cannot start before {', '.join(parents[:5])}. To let it: kanban-docker unlink "
+                    f"{parents[0]} {found}. To have a card start on work that awaits review, make it with --stack."
+                )
         except KanbanError as error:
             result.update(promoted=False, error=str(error))
             output.error(str(error))
@@ -167,7 +141,7 @@ def promote(
 def reclaim(ctx: typer.Context, task_id: CardId, reason: Reason = None) -> None:
     """Stop a card's run and make the card ready again. No failure is counted."""
     board = common.open_board(ctx)
-    _move_each(board, [task_id], lambda found: lifecycle.reclaim(board, found, reason))
+    _move_each(board, [task_id], lambda actor, found: moves.reclaim(board, actor, found, reason))
 
 
 def archive(
@@ -176,18 +150,31 @@ def archive(
     rm: Annotated[
         bool, typer.Option("--rm", help="Delete cards that are archived already, with their history.")
     ] = False,
+    cascade: Annotated[bool, typer.Option("--cascade", help="Archive every unfinished card beneath them too.")] = False,
 ) -> None:
     """Take cards off the board. A running worker is stopped, and their children stop waiting."""
-    board = common.open_board(ctx)
+    board, actor = common.open_board(ctx), Actor.from_environment()
 
-    def purge(task_id: str) -> None:
-        lifecycle.purge(board, task_id)
+    def delete(task_id: str) -> None:
+        moves.delete(board, actor, task_id)
         output.say(f"{task_id} is deleted")
 
-    if rm:
-        common.for_each(board, task_ids, purge)
-    else:
-        _move_each(board, task_ids, lambda found: lifecycle.archive(board, found))
+    def archive_one(task_id: str) -> None:
+        if task_id in gone:
+            return
+        archived, released, held = moves.archive(board, actor, task_id, cascade=cascade)
+        gone.update(archived)
+        for each in archived:
+            _report(board, actor, cards.get(board, each))
+        for child in released:
+            output.say(f"{child} no longer waits for it, and is ready")
+        for child in held:
+            output.say(f"{child} was to build on its work, and is blocked")
+        if held:
+            output.hint(f"To run it without that work: kanban-docker unblock {held[0]}")
+
+    gone: set[str] = set()
+    common.for_each(board, task_ids, delete if rm else archive_one)
 
 
 def claim(
@@ -211,5 +198,5 @@ def heartbeat(
 ) -> None:
     """Renew the claim on a running card."""
     board, task_id = common.open_card(ctx, task_id)
-    claims.heartbeat(board, task_id, note, own_run(task_id))
+    moves.heartbeat(board, Actor.from_environment(), task_id, note)
     output.say(f"Heartbeat recorded for {task_id}")

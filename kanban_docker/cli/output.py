@@ -1,5 +1,6 @@
 """All that the CLI prints goes through here, so that no worker's control character reaches a terminal."""
 
+import itertools
 import json
 import os
 import re
@@ -7,8 +8,8 @@ import shlex
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Sequence
-from typing import TextIO
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TextIO, TypeVar
 
 from kanban_docker.plain_text import clean, spelt_out
 
@@ -20,10 +21,12 @@ _COLOURS = {
     **dict.fromkeys(("warning", "rate_limited", "reclaimed"), _YELLOW),
     **dict.fromkeys(("todo", "archived"), _DIM),
     "ready": _BLUE,
-    "running": _CYAN,
+    **dict.fromkeys(("running", "checking", "queued to land", "landing"), _CYAN),
     **dict.fromkeys(("awaiting review", "in review", "ready to land", "changes_requested"), _MAGENTA),
 }
 _SUGGESTED = re.compile(r"(?:^|(?<=[`\n])|(?<=[:; ] ))kanban-docker(?= [a-z])")
+_PAGE = 2000
+_Item = TypeVar("_Item")
 _program = ["kanban-docker"]
 
 
@@ -84,27 +87,43 @@ def as_json(value: object) -> None:
     print(json.dumps(value, indent=2 if sys.stdout.isatty() else None))
 
 
+def as_json_list(items: Iterable[object]) -> None:
+    """Print what `as_json` would for a list, without holding all of it."""
+    opening = "["
+    for page in _pages(items):
+        print(opening, json.dumps(page, indent=2 if sys.stdout.isatty() else None)[1:-1].rstrip(), sep="", end="")
+        opening = "," if sys.stdout.isatty() else ", "
+    print("[]" if opening == "[" else "\n]" if sys.stdout.isatty() else "]")
+
+
 def when(moment: float | None) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment)) if moment else ""
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "", cut: bool = True) -> None:
-    """Aligned columns. On a terminal the last one is `cut` to fit. Plain formatting keeps 100,000 rows quick."""
-    cells = [[line(cell) for cell in row] for row in rows]
-    if not cells:
-        return hint(empty) if empty else None
-    widths = [max(map(len, column)) for column in zip(headers, *cells, strict=True)][:-1]
+    """Print aligned columns, a page of rows at a time. On a terminal the last column is `cut` to fit."""
+    pages = _pages([line(cell) for cell in row] for row in rows)
+    if not (first := next(pages, None)):
+        if empty:
+            hint(empty)
+        return
+    widths = [max(map(len, column)) for column in zip(headers, *first, strict=True)][:-1]
     template = "".join(f"{{:{width}}}  " for width in widths) + "{}"
     print(_painted(template.format(*headers), _BOLD))
-    if sys.stdout.isatty():
-        room = max(20, shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths))
-        for row in cells:
+    room = max(20, shutil.get_terminal_size().columns - sum(widths) - 2 * len(widths))
+    for page in itertools.chain([first], pages):
+        for row in page if sys.stdout.isatty() else ():
             row[:-1] = [
                 _painted(cell.ljust(width), _COLOURS.get(cell)) for cell, width in zip(row, widths, strict=False)
             ]
             row[-1] = f"{row[-1][: room - 1]}…" if cut and len(row[-1]) > room else row[-1]
-    print("\n".join([template.format(*row).rstrip() for row in cells]))
-    return None
+        print("\n".join([template.format(*row).rstrip() for row in page]))
+
+
+def _pages(items: Iterable[_Item]) -> Iterator[list[_Item]]:
+    remaining = iter(items)
+    while page := list(itertools.islice(remaining, _PAGE)):
+        yield page
 
 
 def diff_line(text: str) -> None:

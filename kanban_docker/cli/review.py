@@ -1,16 +1,22 @@
+"""`review`, `recheck` and `rerun`."""
+
+import re
 from typing import Annotated
 
 import typer
 
-from kanban_docker.board import cards, deliveries, lifecycle, overview, runs, work
+from kanban_docker.board import cards, runs, steps
+from kanban_docker.board.overview import label
+from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
-from kanban_docker.cli.common import AsJson, Author, CardId, own_run
+from kanban_docker.cli.common import AsJson, Author, CardId, CardIds
 from kanban_docker.cli.show import print_reason
-from kanban_docker.errors import Forbidden, KanbanError
+from kanban_docker.errors import Invalid, KanbanError
 from kanban_docker.lanes import loader
+from kanban_docker.operations import landing, queries
+from kanban_docker.operations import review as reviews
+from kanban_docker.operations.actors import Actor
 from kanban_docker.operations.explain import explain
-from kanban_docker.pipeline import flow, pull_requests
-from kanban_docker.pipeline import review as reviewing
 
 review = typer.Typer(no_args_is_help=True, help="Judge the work on cards that await review.")
 
@@ -19,22 +25,19 @@ review = typer.Typer(no_args_is_help=True, help="Judge the work on cards that aw
 def list_(ctx: typer.Context, as_json: AsJson = False) -> None:
     """List cards that await review, and accepted ones that have not landed."""
     board = common.open_board(ctx)
-    pull_requests.refresh_all(board, output.warn)
-    blocked = cards.search(board, status="blocked")
-    states = {card.id: overview.AWAITING_REVIEW for card in blocked if lifecycle.awaits_review(board, card)}
-    states |= {step.task_id: "in review" for step in deliveries.under_way(board) if step.step == "review"}
-    states |= {commits.task_id: overview.READY_TO_LAND for commits in work.awaiting_landing(board)}
-    found = [(cards.get(board, task_id), state, work.find(board, task_id)) for task_id, state in states.items()]
+    landing.refresh_pull_requests(board, output.warn)
+    found = queries.review_list(board)
     if as_json:
-        return output.as_json(
-            [
-                {**card.to_json(), "state": state.replace(" ", "_"), "work": commits and commits.to_json()}
-                for card, state, commits in found
-            ]
-        )
+        return output.as_json(found)
     rows = (
-        (card.id, state, card.assignee, commits.head[:12] if commits else "-", card.title)
-        for card, state, commits in found
+        (
+            card["id"],
+            label(card["status"], card["stage"], has_change=True),
+            card["assignee"],
+            card["work"]["commit"][:12] if card["work"] else "-",
+            card["title"],
+        )
+        for card in found
     )
     return output.table(("ID", "STATE", "LANE", "COMMIT", "TITLE"), rows, empty="Nothing awaits review or landing.")
 
@@ -42,25 +45,44 @@ def list_(ctx: typer.Context, as_json: AsJson = False) -> None:
 @review.command()
 def approve(
     ctx: typer.Context,
-    task_id: CardId,
-    note: Annotated[list[str] | None, typer.Argument(help="Kept with the approval.")] = None,
+    words: CardIds,
+    note: Annotated[str | None, typer.Option(help="Kept with the approval. Words after the ids do the same.")] = None,
     follow_up: Annotated[
         str | None, typer.Option(help="Start the worker again with this comment. Unchanged work needs no new review.")
     ] = None,
     commit: Annotated[str | None, typer.Option(help="Refuse if the work is no longer at this commit.")] = None,
     author: Author = None,
 ) -> None:
-    """Approve a card's work as it now is."""
-    board, task_id = common.open_card(ctx, task_id)
-    if own_run(task_id):
-        raise Forbidden(f"a worker cannot approve its own card. Someone else must review {task_id}.")
-    config, text = loader.load(board.paths.home), " ".join(note or ()) or None
-    card, revision = reviewing.approve(
-        board, config, task_id, common.author(author), note=text, follow_up=follow_up, commit=commit
-    )
-    output.say(f"Approved {flow.short(revision)}; {task_id} is {card.status}")
-    if work.awaiting_landing(board, task_id):
-        output.hint(f"To merge it: kanban-docker land {task_id}")
+    """Approve the work on cards as it now is."""
+    board = common.open_board(ctx)
+    typed_ids, rest = _split_ids(board, words)
+    if commit and len(typed_ids) > 1:
+        raise Invalid("--commit names the work of one card. Approve the cards one at a time.")
+    config, actor = loader.load(board.paths.home), Actor.from_environment(author)
+    note = " ".join(filter(None, [*rest, note])) or None
+
+    def approve_one(task_id: str) -> None:
+        approved = reviews.approve(board, config, actor, task_id, note=note, follow_up=follow_up, commit=commit)
+        revision, has_change = approved.content.revision, approved.content.has_change
+        work = revision[:12] if approved.content.start else "the work"
+        output.say(
+            f"Approved {work}; {task_id} is {label(cards.get(board, task_id).status, approved.stage, has_change)}"
+        )
+        if approved.stage == "accepted" and has_change:
+            output.hint(f"To land it: kanban-docker land {task_id}")
+
+    common.for_each(board, typed_ids, approve_one)
+
+
+def _split_ids(board: Board, words: list[str]) -> tuple[list[str], list[str]]:
+    """Part the leading ids from the note. A short word that could be either is refused, so no card is approved by luck."""
+    count = 1
+    while count < len(words) and re.fullmatch(r"t_\w+|[0-9a-f]{8}", words[count].lower()):
+        count += 1
+    word = words[count].lower() if count < len(words) else ""
+    if re.fullmatch(r"[0-9a-f]{2,7}", word) and cards.ids_starting(board, f"t_{word}", 1):
+        raise Invalid(f"'{word}' could be a card or a note. Write the card as t_{word}, or give the note with --note.")
+    return words[:count], words[count:]
 
 
 @review.command()
@@ -72,9 +94,8 @@ def request_changes(
 ) -> None:
     """Send a card back to its lane."""
     board, task_id = common.open_card(ctx, task_id)
-    card = reviewing.request_changes(
-        board, loader.load(board.paths.home), task_id, common.author(author), " ".join(reason)
-    )
+    config, actor = loader.load(board.paths.home), Actor.from_environment(author)
+    card = reviews.request_changes(board, config, actor, task_id, " ".join(reason))
     output.say(f"{task_id} is {card.status}")
 
 
@@ -87,20 +108,48 @@ def run(
     ] = None,
 ) -> None:
     """Have a reviewer container judge a card, and wait for its verdict."""
-    from kanban_docker.cli.seeing_through import see_through
-
     board, task_id = common.open_card(ctx, task_id)
     earlier = len(runs.of_card(board, task_id))
-    reviewing.ask_lane(board, loader.load(board.paths.home), task_id, lane)
-    see_through(board, task_id)
-    reviews = [run for run in runs.of_card(board, task_id)[earlier:] if run.step_key == "review"]
-    for each in reviews:
-        output.say(f"{each.profile}: {each.outcome}")
-        if said := each.summary or each.error:
-            output.say(said, indent="  ")
-    print_reason(explain(board, task_id))
-    if not any(each.outcome in ("approved", "changes_requested", "blocked") for each in reviews):
+    reviews.ask_lane(board, loader.load(board.paths.home), Actor.from_environment(), task_id, lane)
+    outcomes = {run.outcome for run in _wait_for_steps(board, task_id, earlier) if run.step_key == "review"}
+    if not outcomes & {"approved", "changes_requested", "blocked"}:
         raise KanbanError(
             "no reviewer gave a verdict. One must run `kanban approve` or `kanban request-changes REASON`, which "
             f"need python3 in its image, or write $KANBAN_RESULT. See `kanban-docker log {task_id}`."
         )
+
+
+def recheck(ctx: typer.Context, task_id: CardId) -> None:
+    """Check a card's work as it now is, on today's base, with no worker. Its reviewers follow."""
+    board, task_id = common.open_card(ctx, task_id)
+    earlier = len(runs.of_card(board, task_id))
+    reviews.check_again(board, loader.load(board.paths.home), Actor.from_environment(), task_id)
+    _wait_for_steps(board, task_id, earlier)
+    raise typer.Exit(queries.show(board, task_id).stage == "rejected")
+
+
+def rerun(
+    ctx: typer.Context,
+    task_id: CardId,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Drop its work and workspace first. Only its history is kept.")
+    ] = False,
+) -> None:
+    """Run a card's worker again. A running one is stopped."""
+    board, task_id = common.open_card(ctx, task_id)
+    card = reviews.rerun(board, Actor.from_environment(), task_id, fresh=fresh)
+    output.say(f"{task_id} is {card.status}")
+
+
+def _wait_for_steps(board: Board, task_id: str, earlier: int) -> list[runs.Run]:
+    """Wait for a card's checks and reviews, print them and where the card then is, and return their runs."""
+    from kanban_docker.cli.wait import wait_while
+
+    wait_while(board, lambda: (step := steps.find(board, task_id)) is not None and step.kind != "land", [task_id])
+    ended = [run for run in runs.of_card(board, task_id)[earlier:] if run.step_key]
+    for each in ended:
+        output.say(f"{each.profile if each.step_key == 'review' else each.step_key}: {each.outcome}")
+        if said := each.summary or each.error:
+            output.say(said, indent="  ")
+    print_reason(explain(board, task_id))
+    return ended

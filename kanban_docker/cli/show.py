@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from kanban_docker.board import attachments as stored_attachments
-from kanban_docker.board import details, overview
+from kanban_docker.board import details
 from kanban_docker.board import runs as stored_runs
 from kanban_docker.board.context import render
 from kanban_docker.board.details import CardDetails
@@ -15,6 +15,7 @@ from kanban_docker.board.runs import Run
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, CardId
 from kanban_docker.errors import Invalid
+from kanban_docker.operations import queries
 from kanban_docker.operations.explain import Explanation, explain
 from kanban_docker.units import format_duration, format_size
 
@@ -38,8 +39,8 @@ def show(
 ) -> None:
     """Show a card with its thread, runs and events."""
     board, task_id = common.open_card(ctx, task_id)
-    with board.read():
-        whole, reason = details.read(board, task_id), explain(board, task_id)
+    whole = queries.show(board, task_id)
+    reason = explain(board, task_id, whole)
     shown_runs = _filtered(whole.runs, state_type, state_name)
     if as_json:
         listed = [run._asdict() for run in shown_runs]
@@ -72,7 +73,7 @@ def _section(title: str) -> None:
 def _print_facts(whole: CardDetails, reason: Explanation) -> None:
     card = whole.card
     output.heading(f"{card.id}  {card.title}")
-    print(f"  status     {output.status(overview.label(card.status, whole.awaiting_review, whole.awaiting_landing))}")
+    print(f"  status     {output.status(whole.label)}")
     facts = {
         "why": reason.cure is not None and reason.cause,
         "next": aimed(reason).cure,
@@ -80,9 +81,9 @@ def _print_facts(whole: CardDetails, reason: Explanation) -> None:
         "tenant": card.tenant,
         "priority": card.priority,
         "workspace": f"{card.workspace_kind} {card.workspace_path or ''}".strip(),
-        "commit": whole.work and f"{whole.work.head[:12]} on {whole.work.branch}, for {whole.work.base}",
-        "landed": whole.work and (whole.work.landed or "")[:12],
-        "pr": whole.work and whole.work.pr_url,
+        "commit": whole.branch and f"{whole.branch.head[:12]} on {whole.branch.name}, for {whole.branch.base}",
+        "landed": (whole.landed or "")[:12],
+        "pr": whole.branch and whole.branch.pr_url,
         "created": f"{output.when(card.created_at)} by {card.created_by or 'someone'}",
         "completed": output.when(card.completed_at),
         "parents": " ".join(whole.parents),
@@ -96,7 +97,8 @@ def _print_facts(whole: CardDetails, reason: Explanation) -> None:
 
 def _print_run(run: Run, now: int) -> None:
     details = [f"{run.step_key or ''} on {run.profile}".strip() if run.profile else "by hand", _elapsed(run, now)]
-    details += [f"exit {run.exit_code}"] * (run.exit_code is not None)
+    if run.exit_code is not None:
+        details.append(f"exit {run.exit_code}")
     print(f"  {run.id}  {output.status(run.outcome or run.status)}  {output.line(', '.join(details))}")
     for text in (run.summary, run.error, run.metadata and json.dumps(run.metadata, ensure_ascii=False), _receipt(run)):
         if text:

@@ -8,30 +8,31 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from kanban_docker.board import cards, claims, deliveries, lifecycle, links, queue, receipts, transitions, work
+from kanban_docker.board import branches, cards, claims, lifecycle, links, queue, receipts, steps, transitions
 from kanban_docker.board.cards import Card
 from kanban_docker.board.claims import Claim
-from kanban_docker.board.deliveries import Delivery
+from kanban_docker.board.steps import Step
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import logs
 from kanban_docker.errors import Conflict, Forbidden, Invalid
-from kanban_docker.lanes.model import Config, Lane
+from kanban_docker.lanes.model import Config
 from kanban_docker.lanes.spec import RunSpec
-from kanban_docker.pipeline import flow
+from kanban_docker.pipeline import flow, parents, stages
 from kanban_docker.runtimes.protocol import RunFolder
 from kanban_docker.workspaces import folders, policy
 from kanban_docker.workspaces.folders import Place
 
 log = logging.getLogger(__name__)
 _PAGE = 16
+_CONTAINER_LIMITS = ("memory", "cpus", "pids", "token_budget")  # For a run's receipt
 
 
 class Turns:
     """The waiting cards of some lanes, most urgent first, within each lane's cap."""
 
-    def __init__(self, board: Board, config: Config, held: list[Claim]) -> None:
+    def __init__(self, board: Board, config: Config, active: list[Claim]) -> None:
         self._board, self._config = board, config
-        self._running = Counter(claim.lane for claim in held)
+        self._running = Counter(claim.lane for claim in active)
 
     def has_room(self, name: str) -> bool:
         cap = lane.max_running if (lane := self._config.lanes.get(name)) else None
@@ -61,8 +62,8 @@ class Turns:
 
 def place_of(board: Board, config: Config, card: Card, sockets: list[str]) -> Place:
     """Raises Conflict if another worker is using the folder, or may still add to a parent's work."""
-    lane, held = config.lanes.get(card.assignee or ""), claims.active(board)
-    known = work.find(board, card.id)  # Its repository was allowed when its work began.
+    lane, active = config.lanes.get(card.assignee or ""), claims.active(board)
+    known = branches.find(board, card.id)  # Its repository was allowed when its work began.
     bounds = policy.Bounds(
         trusted_path=known.repo if known else cards.extras(board, card.id).trusted_path,
         roots=config.dispatcher.workspace_roots,
@@ -74,7 +75,7 @@ def place_of(board: Board, config: Config, card: Card, sockets: list[str]) -> Pl
     place = folders.locate(board.paths, card, lane.repo if lane else None, bounds)
     if card.workspace_kind == "dir" and (other := folders.user_of(board, place.folder, card.id)):
         raise Conflict(f"{other} is working in {place.folder}. Wait for it to end.")
-    if place.repo and {claim.task_id for claim in held} & set(links.parents(board, card.id)):
+    if place.repo and {claim.task_id for claim in active if not claim.step} & set(links.parents(board, card.id)):
         raise Conflict(f"the work of a parent of {card.id} is still being saved. Try again shortly.")
     return place
 
@@ -105,36 +106,40 @@ def admit(board: Board, config: Config, card: Card, *, served: bool, sockets: li
             log.warning("%s is blocked: %s", card.id, refusal)
             lifecycle.block(board, card.id, refusal, kind="capability")
             return None
-        return take(board, card, lane, place, config.dispatcher.claim_ttl, served=served)
+        if place.repo and parents.hold_if_work_is_gone(board, card.id):
+            return None
+        return take(board, card, lane.spec, place, config.dispatcher.claim_ttl, served=served)
 
 
 def take(
-    board: Board, card: Card, lane: Lane, place: Place, lease: float, *, served: bool, by_hand: bool = False
+    board: Board, card: Card, spec: RunSpec, place: Place, lease: float, *, served: bool, by_hand: bool = False
 ) -> Claim:
-    terms = _terms(board, card, lane.spec, place.folder, lease, served)
+    new = _new_run(board, card, spec, place.folder, lease, served)
     if card.workspace_kind == "dir":
         claims.note_lent(board, str(place.folder))
-    terms = terms._replace(runtime="manual") if by_hand else terms
-    return claims.take(board, card.id, terms, visible_lease=by_hand, **_workspace_columns(card, place))
+    new = new._replace(runtime="manual") if by_hand else new
+    return claims.take(board, card.id, new, **_workspace_columns(card, place))
 
 
-def step_lane(config: Config, delivery: Delivery) -> tuple[str, RunSpec | None]:
-    if delivery.step == "review":
-        return delivery.reviewer or "", config.spec_of(delivery.reviewer)
-    return delivery.lane, RunSpec.from_json(delivery.terms).for_check()
+def spec_for(config: Config, step: Step) -> RunSpec | None:
+    """How a step is run. None if its reviewer has been taken out of lanes.toml."""
+    if step.kind == "review":
+        return config.spec_of(step.lane)
+    return RunSpec.from_json(step.spec or "{}").for_check()
 
 
-def admit_step(board: Board, config: Config, delivery: Delivery, *, served: bool) -> Claim | None:
-    name, lane = step_lane(config, delivery)
+def admit_step(board: Board, config: Config, step: Step, *, served: bool) -> Claim | None:
+    """Open the run of a check or a review, if it is still due."""
     with board.write():
-        if deliveries.under_way(board, delivery.task_id) != [delivery]:
+        flow.catch_up(board, step.task_id)
+        if steps.find(board, step.task_id) != step:
             return None
-        if lane is None:  # The reviewer has been taken out of lanes.toml.
-            flow.go_on(board, config, delivery)
+        if (spec := spec_for(config, step)) is None:
+            flow.apply(board, step.task_id, stages.NoJudgement("it is no longer in lanes.toml"))
             return None
-        card = cards.get(board, delivery.task_id)._replace(assignee=name, max_runtime_seconds=None)
-        terms = _terms(board, card, lane, Path(), config.dispatcher.claim_ttl, served)
-        claim = claims.take_step(board, card.id, terms._replace(step=delivery.step))
+        card = cards.get(board, step.task_id)._replace(assignee=step.lane, max_runtime_seconds=None)
+        new = _new_run(board, card, spec, Path(), config.dispatcher.claim_ttl, served)
+        claim = claims.take_step(board, card.id, new._replace(step=step.kind))
         return claims.amend(board, claim.run_id, workspace=str(RunFolder.of(board.paths, claim.run_id).copy / card.id))
 
 
@@ -145,19 +150,17 @@ def _workspace_columns(card: Card, place: Place) -> dict[str, Any]:
     return {"workspace_path": str(place.folder)} if card.workspace_kind == "scratch" else {}
 
 
-def _terms(board: Board, card: Card, lane: RunSpec, folder: Path, lease: float, served: bool) -> claims.Terms:
+def _new_run(board: Board, card: Card, spec: RunSpec, folder: Path, lease: float, served: bool) -> claims.NewRun:
     own_limit = card.max_runtime_seconds if (card.max_runtime_seconds or 0) > 0 else None
-    shown = (
-        {name: getattr(lane, name) for name in ("memory", "cpus", "pids", "token_budget")} if lane.in_container else {}
-    )
-    return claims.Terms(
+    limits = {name: getattr(spec, name) for name in _CONTAINER_LIMITS} if spec.in_container else {}
+    return claims.NewRun(
         lane=card.assignee or "",
-        runtime=lane.runtime,
-        terms=lane.to_json(),
+        runtime=spec.runtime,
+        spec=spec.to_json(),
         workspace=str(folder),
-        log_offset=logs.next_offset(board.paths.log(card.id), lane.max_log),
-        time_limit=own_limit or lane.time_limit,
-        limits=json.dumps(shown | {"seconds": own_limit or lane.time_limit}),
+        log_offset=logs.next_offset(board.paths.log(card.id), spec.max_log),
+        time_limit=own_limit or spec.time_limit,
+        limits=json.dumps(limits | {"seconds": own_limit or spec.time_limit}),
         lease=lease,
         served=served,
     )

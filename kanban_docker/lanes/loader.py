@@ -6,11 +6,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from kanban_docker.board.submissions import HUMAN
 from kanban_docker.errors import did_you_mean
 from kanban_docker.home import lanes_file
 from kanban_docker.lanes import file, hermes
 from kanban_docker.lanes.file import LanesError
-from kanban_docker.lanes.model import HUMAN, Config, Lane, Service
+from kanban_docker.lanes.model import Config, Lane, Service
 from kanban_docker.lanes.runtime_kinds import BUILT_IN
 from kanban_docker.lanes.settings import Settings
 
@@ -69,7 +70,7 @@ def _mistakes_between_tables(home: Path, config: Config) -> Iterator[str]:
                 hint = did_you_mean(target, [*config.lanes, HUMAN]) or " Add it, or take it off the list."
                 yield f"lanes.{name}.{key}: there is no lane '{target}'.{hint}"
         for reviewer in set(lane.reviewer) & set(config.lanes):
-            if problem := unfit_to_review(config, reviewer, {name}):
+            if problem := config.unfit_to_review(reviewer, {name}):
                 yield f"lanes.{name}.reviewer: {problem}"
         if lane.runtime not in BUILT_IN:
             from importlib.metadata import entry_points
@@ -78,16 +79,6 @@ def _mistakes_between_tables(home: Path, config: Config) -> Iterator[str]:
             if lane.runtime not in known:
                 hint = did_you_mean(lane.runtime, known) or f" Use {', '.join(known)}, or install its plugin."
                 yield f"lanes.{name}.runtime: there is no runtime '{lane.runtime}'.{hint}"
-
-
-def unfit_to_review(config: Config, reviewer: str, authors: set[str]) -> str | None:
-    if reviewer not in config.lanes:
-        return f"there is no lane '{reviewer}'.{did_you_mean(reviewer, config.lanes)}"
-    if reviewer in authors:
-        return f"lane '{reviewer}' cannot review its own work. Name another lane."
-    if not config.lanes[reviewer].in_container:
-        return f"lane '{reviewer}' cannot review: a reviewer handles a worker's files, so it must run in a container."
-    return None
 
 
 class LiveConfig:

@@ -40,7 +40,6 @@ from kanban_docker.lanes.values import (
 )
 from kanban_docker.units import parse_size
 
-HUMAN = "human"
 # The relay's, on the loopback of a worker that has one.
 API_PORT, MODEL_PORT, EGRESS_PORT = 18642, 18643, 18644
 
@@ -129,7 +128,11 @@ class Lane(Table):
     check: Command | None = None
     """A command that must pass on the delivered work."""
     reviewer: LaneNames = []
-    """A lane or `"human"`, or a list of them in order."""
+    """A lane or `"human"`, or a list of them in order. Each `"human"` is a different person."""
+    land: Annotated[Literal["squash", "merge"], Lower] = "squash"
+    """One commit for each card. `"merge"` keeps the worker's own commits."""
+    auto_land: Annotated[bool, Field(strict=True)] = False
+    """Queue each card for landing as soon as it is accepted."""
 
     agent: Annotated[Word | None, Lower] = None
     """`"claude-code"`, `"codex"`, `"opencode"` or `"hermes"`. Not with `command`, `entrypoint` or `on_success`."""
@@ -255,3 +258,15 @@ class Config(Table):
         if maker.may_assign is not None:
             return [name for name in maker.may_assign if name in self.lanes]
         return [name for name, lane in self.lanes.items() if lane.reaches_no_further_than(maker)]
+
+    def unfit_to_review(self, reviewer: str, authors: set[str]) -> str | None:
+        """Why a lane cannot review the work of these lanes, if it cannot."""
+        if reviewer not in self.lanes:
+            return f"there is no lane '{reviewer}'.{did_you_mean(reviewer, self.lanes)}"
+        if reviewer in authors:
+            return f"lane '{reviewer}' cannot review its own work. Name another lane."
+        if not self.lanes[reviewer].in_container:
+            return (
+                f"lane '{reviewer}' cannot review: a reviewer handles a worker's files, so it must run in a container."
+            )
+        return None

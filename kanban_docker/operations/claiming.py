@@ -1,6 +1,6 @@
 """Claims that someone asks for: a pull lane's service, or a person."""
 
-from kanban_docker.board import cards, claims, endings, lifecycle, transitions, work
+from kanban_docker.board import branches, cards, claims, endings, lifecycle, transitions
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch.admission import Turns, admit, place_of, take
@@ -24,13 +24,13 @@ def claim_by_hand(board: Board, config: Config, task_id: str, lease: float) -> C
     with board.write():
         # An ended claim by hand has no worker to wait for, and there may be no dispatcher to let it go.
         for ended in claims.active(board):
-            if ended.runtime == "manual" and not ended.current and not work.find(board, ended.task_id):
+            if ended.runtime == "manual" and not ended.current and not branches.find(board, ended.task_id):
                 endings.let_go(board, ended.run_id, None)
         card = transitions.wait_for_parents(board, cards.get(board, task_id))
     transitions.require(card, "claimed")
     place, lane = place_of(board, config, card, []), config.lanes.get(card.assignee or "", Lane(runtime="pull"))
     with board.write():
-        claim = take(board, card, lane, place, lease, served=False, by_hand=True)
+        claim = take(board, card, lane.spec, place, lease, served=False, by_hand=True)
         claim = claims.mark_started(board, claim, None, None, board.clock())
     try:
         folders.make(board.paths, place.folder)

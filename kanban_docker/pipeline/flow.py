@@ -1,260 +1,184 @@
-"""The gates between a worker's verdict and `done`: the lane's check, then each of its reviewers in turn.
+"""Applies an event to a card's submission: stores the new stage, and writes the card's status from it."""
 
-Every function here runs inside one write transaction.
-"""
+from typing import TYPE_CHECKING
 
-import json
-from typing import Any, NamedTuple
-
-from kanban_docker.board import attachments, cards, claims, comments, deliveries, endings, events, lifecycle, runs, work
+from kanban_docker.board import (
+    branches,
+    cards,
+    claims,
+    endings,
+    events,
+    lifecycle,
+    links,
+    runs,
+    steps,
+    submissions,
+    transitions,
+)
+from kanban_docker.board.branches import Branch
 from kanban_docker.board.cards import Card
-from kanban_docker.board.claims import Claim, Step
-from kanban_docker.board.deliveries import Delivery
-from kanban_docker.board.endings import Blocked, Completed, Ending, Failed, Judged, headline
-from kanban_docker.board.lifecycle import REVIEW_PREFIX, review_request
+from kanban_docker.board.endings import headline
+from kanban_docker.board.steps import Step
 from kanban_docker.board.store import Board
-from kanban_docker.board.transitions import move, wait_for_parents
-from kanban_docker.board.work import Work
-from kanban_docker.lanes.loader import unfit_to_review
-from kanban_docker.lanes.model import HUMAN, Config
-from kanban_docker.lanes.spec import RunSpec
+from kanban_docker.board.submissions import HUMAN, Content, Submission
+from kanban_docker.pipeline import stages
+from kanban_docker.pipeline.stages import CardMoved, Event, Rules
 
-BOARD = "kanban-docker"
+if TYPE_CHECKING:  # Board verbs come here, and must not load pydantic.
+    from kanban_docker.lanes.model import Config
 
-
-class Evidence(NamedTuple):
-    """What the board found when it looked at the work itself."""
-
-    revision: str
-    facts: dict[str, Any]
-    flaws: list[str]
+BOARD = "kanban-docker"  # The author of the board's own comments
 
 
-def is_delivery(ending: Ending | Judged, lane: RunSpec, is_code: bool) -> bool:
-    if isinstance(ending, Blocked):
-        return review_request(ending.reason) is not None
-    return isinstance(ending, Completed) and bool(is_code or lane.check or lane.reviewer)
+def current(board: Board, task_id: str) -> Submission:
+    """The card's latest submission, or a blank one if it has handed in nothing."""
+    return submissions.latest(board, task_id) or Submission(task_id, lane=cards.get(board, task_id).assignee or "")
 
 
-def deliver(board: Board, config: Config, claim: Claim, ending: Completed | Blocked, evidence: Evidence) -> None:
-    """Take in the work of a run that has just been let go."""
-    files = endings.keep_extras(board, claim, ending)
-    said, outcome = (ending.reason, "blocked") if isinstance(ending, Blocked) else (ending.summary, "completed")
-    runs.close(board, claim.run_id, outcome, summary=said, metadata=ending.metadata)
-    claims.between_steps(board, claim.task_id)
-    earlier = deliveries.find(board, claim.task_id)
-    delivery = Delivery(
-        claim.task_id,
-        claim.lane,
-        claim.terms,
-        evidence.revision,
-        summary=review_request(said) if outcome == "blocked" else said,
-        metadata=json.dumps(ending.metadata),
-        facts=json.dumps({"run_id": claim.run_id, "outcome": outcome, "artifacts": files, "found": evidence.facts}),
-        asked=outcome == "blocked",
-        failed_checks=earlier.failed_checks if earlier else 0,
-        rounds=earlier.rounds if earlier else 0,
-    )
-    lane = _lane(delivery)
-    if evidence.flaws:
-        _fail_check(board, config, delivery, " ".join(evidence.flaws))
-    elif lane.check and not deliveries.has_passed(board, claim.task_id, evidence.revision, lane.check_key):
-        hold(board, delivery, "check")
-    else:
-        _post_facts(board, delivery)
-        go_on(board, config, delivery)
+def content_of(branch: Branch | None) -> Content:
+    if branch is None:
+        return Content()
+    return Content(branch.head, branch.tree, branch.base_commit, branch.start, bool(branch.has_change), branch.parents)
 
 
-def end_step(board: Board, config: Config, claim: Claim, ending: Ending | Judged) -> None:
-    """Act on a check, a review or a landing's check that has just been let go."""
-    delivery = deliveries.find(board, claim.task_id)
-    assert delivery, "a step is only ever opened for a delivery"
-    claims.between_steps(board, claim.task_id)
-    if isinstance(ending, Failed):
-        runs.close(board, claim.run_id, ending.outcome, error=ending.error)
-        events.add(
-            board, claim.task_id, "step_failed", {"step": claim.step, "error": headline(ending.error)}, claim.run_id
-        )
-        return _try_again(board, config, delivery, ending)
-    for name, content in ending.files:
-        attachments.add(board, claim.task_id, name, content, claim.lane)
-    if not isinstance(ending, Judged):
-        reason = ending.reason if isinstance(ending, Blocked) else "it gave no judgement"
-        runs.close(board, claim.run_id, "blocked", summary=reason)
-        comments.add(board, claim.task_id, claim.lane, f"No judgement: {reason}", claim.run_id)
-        return _without_judgement(board, delivery, headline(reason))
-    good, bad = ("approved", "changes_requested") if claim.step == "review" else ("passed", "failed")
-    runs.close(
-        board, claim.run_id, good if ending.passed else bad, summary=ending.note or None, metadata=ending.metadata
-    )
-    if claim.step == "review":
-        return _reviewed(board, config, delivery, claim.lane, ending)
-    return _checked(board, config, delivery, ending)
+def apply(board: Board, task_id: str, event: Event, config: "Config | None" = None) -> Submission:
+    """Advance the card's submission, and return it. An event that may lead to a review or a retry needs `config`."""
+    with board.write():
+        catch_up(board, task_id)
+        old = current(board, task_id)
+        new = stages.advance(old, event, _rules(board, config, old, event))
+        if new == old:
+            return old
+        new = _store(board, old, new)
+        _move_card(board, old, new)
+        transitions.mark_heard(board, task_id)
+        has_just_passed = new.stage == "accepted" and (new.id != old.id or not old.is_accepted)
+        if has_just_passed and config and new.lane in config.lanes and config.lanes[new.lane].auto_land:
+            return apply(board, task_id, stages.Queued(submissions.next_position(board)))
+        return new
 
 
-def go_on(board: Board, config: Config, delivery: Delivery) -> None:
-    """Send the card to its next reviewer, or finish it if there is none."""
-    if not (reviewer := next(iter(open_gates(board, delivery)), None)):
-        accept(board, delivery)
-    elif reviewer == HUMAN:
-        _await_person(board, delivery)
-    elif problem := unfit_to_review(config, reviewer, runs.workers(board, delivery.task_id)):
-        _await_person(board, delivery, problem)
-    else:
-        hold(board, delivery, "review", reviewer)
-
-
-def open_gates(board: Board, delivery: Delivery) -> list[str]:
-    """The reviewers who have yet to approve this revision, in order."""
-    passed, reviewers = deliveries.standing(board, delivery.task_id, delivery.revision), _lane(delivery).reviewer
-    if reviewers:
-        return [reviewer for reviewer in reviewers if reviewer not in passed]
-    return [HUMAN] if delivery.asked and not set(passed) - {"check"} else []
-
-
-def hold(board: Board, delivery: Delivery, step: Step, reviewer: str | None = None) -> None:
-    """Keep the card `running` until the dispatcher has run the step."""
-    card = cards.get(board, delivery.task_id)
-    if card.status != "running":
-        event, lock = "landing" if step == "land" else "review_started", claims.new_lock()
-        card = move(board, card, event, {"lane": reviewer}, claim_lock=lock, last_heartbeat_at=board.now())
-    cards.set_extras(board, card.id, not_before=0)
-    deliveries.store(board, delivery, step=step, reviewer=reviewer, lock=card.claim_lock, tries=0)
-
-
-def approve(board: Board, delivery: Delivery, gate: str, author: str, note: str | None) -> None:
-    deliveries.judge(board, delivery.task_id, delivery.revision, gate, "approved", author, note)
-    events.add(board, delivery.task_id, "approved", {"by": author, "revision": delivery.revision})
-    comments.add(
-        board, delivery.task_id, author, f"Approved {short(delivery.revision)}" + (f": {note}" if note else ".")
-    )
-
-
-def request_changes(board: Board, delivery: Delivery, gate: str, author: str, note: str) -> None:
-    deliveries.judge(board, delivery.task_id, delivery.revision, gate, "changes_requested", author, note)
-    comments.add(board, delivery.task_id, author, f"Changes requested: {note}")
-
-
-def send_back(board: Board, delivery: Delivery, cause: str, **counters: int) -> Card:
-    """The reason must be in the thread already: that is where the next run reads it."""
-    deliveries.store(board, delivery, step=None, accepted=False, **counters)
-    card = move(board, cards.get(board, delivery.task_id), "sent_back", {"cause": cause}, completed_at=None)
-    return wait_for_parents(board, card)
-
-
-def send_back_to_merge(board: Board, delivery: Delivery, commits: Work, trouble: str) -> None:
-    advice = f"Run `git merge {commits.base}`, mend that, and finish again."
-    comments.add(board, delivery.task_id, BOARD, f"{trouble}\n\n{advice}")
-    if not commits.unsaved:
-        work.amend(board, commits, clone_at=None)  # Only a new clone can be given the new base.
-    send_back(board, delivery, headline(trouble))
-
-
-def accept(board: Board, delivery: Delivery) -> None:
-    deliveries.store(board, delivery, step=None, accepted=True, failed_checks=0, rounds=0)
-    if cards.get(board, delivery.task_id).status == "done":
+def catch_up(board: Board, task_id: str | None = None) -> None:
+    """Tell the pipeline of moves made by Hermes or by hand: one card's, or every card's."""
+    if not transitions.unheard(board, task_id):
         return
-    facts = json.loads(delivery.facts or "{}")
-    lifecycle.complete(
-        board,
-        delivery.task_id,
-        summary=delivery.summary,
-        metadata=json.loads(delivery.metadata or "null"),
-        artifacts=facts.get("artifacts", ()),
-        handoff_run_id=facts["run_id"] if facts.get("outcome") == "completed" else None,
-    )
+    with board.write():
+        for moved_id, moves in unheard_moves(board, task_id).items():
+            for move in moves:
+                old = current(board, moved_id)
+                if (new := stages.advance(old, move, Rules())) != old:
+                    _store(board, old, new)
+            transitions.mark_heard(board, moved_id)
+
+
+def unheard_moves(board: Board, task_id: str | None = None) -> dict[str, list[CardMoved]]:
+    """Each card's moves as events. This is where someone else's `review-required:` is read, once."""
+    found: dict[str, list[CardMoved]] = {}
+    for moved_id, statuses in transitions.unheard(board, task_id).items():
+        found[moved_id] = []
+        if card := cards.find(board, moved_id):
+            request = "" if card.status == "review" else lifecycle.review_request(lifecycle.block_reason(board, card))
+            last = CardMoved(card.status, content_of(branches.find(board, moved_id)), request)
+            found[moved_id] = [*(CardMoved(status) for status in statuses if status != card.status), last]
+    return found
 
 
 def short(revision: str) -> str:
     return "the work" if revision.startswith("files-") else revision[:12]
 
 
-def _lane(delivery: Delivery) -> RunSpec:
-    return RunSpec.from_json(delivery.terms)
+def _rules(board: Board, config: "Config | None", old: Submission, event: Event) -> Rules:
+    if config is None:
+        return Rules()
+    names = {*(event.draft if isinstance(event, stages.Submitted) else old).reviewers} - {HUMAN}
+    names |= set(event.new_reviewers if isinstance(event, stages.Approved) else ()) - {HUMAN}
+    workers = runs.workers(board, old.task_id) if names else set()
+    unfit = {name: problem for name in names if (problem := config.unfit_to_review(name, workers))}
+    return Rules(config.dispatcher.max_failed_checks, config.dispatcher.max_review_rounds, unfit)
 
 
-def _checked(board: Board, config: Config, delivery: Delivery, result: Judged) -> None:
-    commits = work.find(board, delivery.task_id)
-    revision = (delivery.step == "land" and commits and commits.candidate) or delivery.revision
-    deliveries.judge(
-        board,
-        delivery.task_id,
-        revision,
-        "check",
-        "passed" if result.passed else "failed",
-        BOARD,
-        result.note,
-        _lane(delivery).check_key,
+def _store(board: Board, old: Submission, new: Submission) -> Submission:
+    """Write the submission, and all that follows from its stage but the card's status."""
+    if new.id is None and old.id is not None:
+        submissions.store(board, stages.supersede(old))
+    new = submissions.store(board, new)
+    if (new.id, new.stage, new.reviewer) != (old.id, old.stage, old.reviewer):
+        _set_step(board, new)
+    if stages.can_be_stacked_on(new) and not new.is_accepted:
+        links.release_stacked(board, new.task_id)
+    elif not new.is_accepted:
+        links.restore_stacked(board, new.task_id)
+    if new.stage == "landed" and old.stage != "landed":
+        branch = branches.find(board, new.task_id)
+        events.add(board, new.task_id, "landed", {"commit": new.landed, "base": branch and branch.base})
+    elif old.stage == "landed" and new.id == old.id and new.stage != "landed":
+        events.add(board, new.task_id, "landing_undone", {"commit": old.landed})
+    branches.note_news(board, new.task_id)
+    return new
+
+
+def _set_step(board: Board, submission: Submission) -> None:
+    task_id, revision = submission.task_id, submission.content.revision
+    steps.remove(board, task_id)
+    if submission.stage == "checking":
+        steps.put(board, Step(task_id, "check", submission.lane, submission.spec, revision))
+    elif submission.reviewer:
+        steps.put(board, Step(task_id, "review", submission.reviewer, None, revision))
+    cards.set_extras(board, task_id, not_before=0)
+
+
+def _move_card(board: Board, old: Submission, new: Submission) -> None:
+    card = cards.get(board, new.task_id)
+    if card.status == "archived":
+        return
+    if new.stage in ("checking", "reviewing"):
+        if card.status != "running":
+            claims.hold_for_steps(board, card)
+    elif new.stage == "awaiting_review":
+        _ask_for_review(board, card, new)
+    elif new.is_accepted and card.status != "done":
+        _complete(board, card, new)
+    elif new.stage == "rejected" and (old.stage != "rejected" or (new.id, new.hold) != (old.id, old.hold)):
+        _send_back(board, card, new)
+
+
+def _ask_for_review(board: Board, card: Card, submission: Submission) -> None:
+    """A card that someone has marked done stays done: its children may have started."""
+    if card.status in ("done", "review") or (card.status == "blocked" and submission.run_id is None):
+        return
+    said = ". ".join(filter(None, [submission.reason, submission.summary])) or "the work is ready"
+    reason = f"{lifecycle.REVIEW_PREFIX} {said}".strip()
+    if card.status == "blocked":
+        if lifecycle.block_reason(board, card) == reason:
+            return
+        card = claims.hold_for_steps(board, card)
+    transitions.move(
+        board, card, "blocked", {"reason": reason, "kind": None}, run_id=submission.run_id, block_kind=None
     )
-    events.add(board, delivery.task_id, "check_passed" if result.passed else "check_failed", {"revision": revision})
-    if delivery.step == "land" and result.passed:
-        _end_landing(board, delivery)
-    elif delivery.step == "land" and commits:
-        send_back_to_merge(board, delivery, commits, f"Merged into {commits.base}, it fails its check: {result.note}")
-    elif result.passed:
-        _post_facts(board, delivery)
-        go_on(board, config, delivery._replace(failed_checks=0))
-    else:
-        command = " ".join(_lane(delivery).check or ())
-        _fail_check(board, config, delivery, f"The check `{command}` failed on {short(revision)}: {result.note}")
 
 
-def _fail_check(board: Board, config: Config, delivery: Delivery, reason: str) -> None:
-    comments.add(board, delivery.task_id, BOARD, reason)
-    failed, limit = delivery.failed_checks + 1, config.dispatcher.max_failed_checks
-    card = send_back(board, delivery, headline(reason), failed_checks=failed if failed < limit else 0)
-    if failed >= limit:
-        endings.give_up(board, card, failed, "check_failed", reason)
+def _complete(board: Board, card: Card, submission: Submission) -> None:
+    run_id = submission.run_id
+    has_handoff = run_id is not None and runs.outcome(board, run_id) == "completed"
+    lifecycle.complete(
+        board,
+        card.id,
+        summary=submission.summary,
+        metadata=submission.metadata,
+        artifacts=submission.artifacts,
+        handoff_run_id=run_id if has_handoff else None,
+    )
+    links.restore_stacked(board, card.id)
 
 
-def _reviewed(board: Board, config: Config, delivery: Delivery, reviewer: str, review: Judged) -> None:
-    if review.passed:
-        approve(board, delivery, reviewer, reviewer, review.note)
-        return go_on(board, config, delivery)
-    request_changes(board, delivery, reviewer, reviewer, review.note)
-    if (rounds := delivery.rounds + 1) >= config.dispatcher.max_review_rounds:
-        return _await_person(
-            board, delivery._replace(rounds=0), f"{reviewer} still wants changes after {rounds} rounds"
-        )
-    send_back(board, delivery, f"{reviewer} requested changes", rounds=rounds)
-    return None
-
-
-def _try_again(board: Board, config: Config, delivery: Delivery, failure: Failed) -> None:
-    policy, tries = config.dispatcher.retry_policy, delivery.tries + 1
-    if tries >= (policy.failure_limit if failure.counts_as_failure else policy.deferral_limit):
-        return _without_judgement(board, delivery, headline(failure.error))
-    deliveries.store(board, delivery, tries=tries)
-    return cards.set_extras(board, delivery.task_id, not_before=board.clock() + policy.delay(tries))
-
-
-def _without_judgement(board: Board, delivery: Delivery, cause: str) -> None:
-    if delivery.step == "review":
-        _await_person(board, delivery, f"{delivery.reviewer} gave no verdict: {cause}")
-    elif delivery.step == "land":
-        _end_landing(board, delivery)
-    else:
-        deliveries.store(board, delivery, step=None)
-        move(board, cards.get(board, delivery.task_id), "blocked", {"reason": f"its check could not be run: {cause}"})
-
-
-def _end_landing(board: Board, delivery: Delivery) -> None:
-    deliveries.store(board, delivery, step=None)
-    move(board, cards.get(board, delivery.task_id), "landing_checked")
-
-
-def _await_person(board: Board, delivery: Delivery, because: str | None = None) -> None:
-    deliveries.store(board, delivery, step=None)
-    if (card := cards.get(board, delivery.task_id)).status != "blocked":
-        reason = f"{REVIEW_PREFIX} " + ". ".join(filter(None, [because, delivery.summary]) or ["the work is ready"])
-        run_id = json.loads(delivery.facts or "{}").get("run_id")
-        move(board, card, "blocked", {"reason": reason.strip(), "kind": None}, run_id=run_id, block_kind=None)
-
-
-def _post_facts(board: Board, delivery: Delivery) -> None:
-    found, check = json.loads(delivery.facts or "{}").get("found"), _lane(delivery).check
-    if found or check:
-        tests = [{"command": check, "passed": True}] if check else []
-        comments.add(
-            board, delivery.task_id, BOARD, json.dumps({**found, "tests_run": tests}, indent=2, ensure_ascii=False)
-        )
+def _send_back(board: Board, card: Card, submission: Submission) -> None:
+    """The full reason must be in the thread already: that is where the next run reads it."""
+    reason = submission.reason or ""
+    if card.status not in ("ready", "todo"):
+        card = transitions.move(board, card, "sent_back", {"cause": headline(reason)}, completed_at=None)
+        card = transitions.wait_for_parents(board, card)
+    if submission.hold == "gave_up":
+        tries = max(submission.failed_checks, submission.failed_landings)
+        endings.give_up(board, card, tries, "check_failed", reason)
+    elif submission.hold:
+        transitions.move(board, card, "held", {"reason": headline(reason)})

@@ -6,95 +6,121 @@ import subprocess
 from collections.abc import Callable
 from typing import Any
 
-from kanban_docker.board import cards, comments, deliveries, events, work
+from kanban_docker.board import branches, cards, comments, events, submissions
+from kanban_docker.board.branches import Branch
 from kanban_docker.board.context import quoted
-from kanban_docker.board.deliveries import Delivery
 from kanban_docker.board.store import Board
-from kanban_docker.board.work import Work
+from kanban_docker.board.submissions import Submission
 from kanban_docker.errors import Conflict, KanbanError
-from kanban_docker.pipeline import code, flow, landing
+from kanban_docker.pipeline import code, flow, stages
+from kanban_docker.workspaces.git import changes
+from kanban_docker.workspaces.git.repository import MergeConflict
+from kanban_docker.workspaces.git.store import Store
 
-_PATIENCE = 120
+_TIMEOUT = 120
 _QUOTED = 8000  # GitHub takes 65,536 characters in all.
 
 
-def publish(board: Board, task_id: str, remote: str, *, draft: bool = False) -> Work:
-    """Push the card's accepted commit, and open its pull request or bring that up to date."""
-    if (commits := refresh(board, code.require(board, task_id))).landed:
-        return commits
-    delivery, _ = landing.require_accepted(board, commits, "publish")
-    if commits.head == commits.start:
-        raise Conflict(f"cannot publish {task_id}: it changed nothing.")
-    listed = json.loads(
-        _gh(commits, "list", f"--head={commits.branch}", "--state=open", "--json=url,isCrossRepository")
-    )
+def publish(board: Board, submission: Submission, branch: Branch, remote: str, *, draft: bool = False) -> Branch:
+    """Push a card's accepted change, and open its pull request or bring that up to date."""
+    task_id, store = branch.task_id, code.store_for(board, branch.repo)
+    listed = json.loads(_gh(branch, "list", f"--head={branch.name}", "--state=open", "--json=url,isCrossRepository"))
     url = next((found["url"] for found in listed if not found["isCrossRepository"]), None)
-    source = code.source_of(commits)
-    if (source.common_dir / "lfs").is_dir() and shutil.which("git-lfs"):  # Its own hook is off, like all others.
-        source.git("lfs", "push", "--", remote, commits.head)
-    # We may replace what we pushed ourselves, and nothing else.
-    ref = f"refs/heads/{commits.branch}"
-    there = source.git("ls-remote", "--", remote, ref).partition("\t")[0]
-    if there and there != commits.pushed and not source.contains(commits.head, there):
-        raise Conflict(
-            f"cannot publish {task_id}: {commits.branch} on {remote} has commits that are not the card's. "
-            f"Merge them into your own {commits.branch}, approve that, and try again."
-        )
-    source.git("push", "--quiet", f"--force-with-lease={ref}:{there}", "--", remote, f"{commits.head}:{ref}")
+    commit = _commit_to_push(board, store, branch)
+    _push(store, branch, commit, remote)
     # If the last pull request is closed, it does not hold this commit.
-    commits = work.amend(board, commits, pushed=commits.head, pr_url=commits.pr_url if url else None)
+    pushed = {"pushed": commit, "pushed_revision": submission.content.revision}
+    branch = branches.amend(board, branch, **pushed, pr_url=branch.pr_url if url else None)
     text = (f"--title={cards.get(board, task_id).title_line[:250]}", "--body-file=-")
-    body = _body(board, delivery)
+    body = _body(board, submission)
     if url:
-        _gh(commits, "edit", url, *text, stdin=body)
+        _gh(branch, "edit", url, *text, stdin=body)
     else:
-        branches = (f"--head={commits.branch}", f"--base={commits.base}")
-        url = _gh(commits, "create", *branches, *text, *["--draft"] * draft, stdin=body).split()[-1]
+        options = [f"--head={branch.name}", f"--base={branch.base}", *(["--draft"] if draft else [])]
+        url = _gh(branch, "create", *options, *text, stdin=body).split()[-1]
     with board.write():
-        if url != commits.pr_url:
+        if url != branch.pr_url:
             events.add(board, task_id, "pull_request", {"url": url})
             comments.add(board, task_id, flow.BOARD, f"Pull request: {url}")
-        return work.amend(board, commits, pr_url=url)
+        return branches.amend(board, branch, pr_url=url)
 
 
-def refresh(board: Board, commits: Work) -> Work:
-    """A merged pull request counts as landed, unless the card has commits that were never pushed to it."""
-    if commits.landed or not commits.pr_url or commits.pushed != commits.head:
-        return commits
-    found: dict[str, Any] = json.loads(_gh(commits, "view", commits.pr_url, "--json=state,mergeCommit"))
-    if found["state"] == "MERGED":
-        return landing.record(
-            board, commits, (found["mergeCommit"] or {}).get("oid") or commits.head, url=commits.pr_url
+def _commit_to_push(board: Board, store: Store, branch: Branch) -> str:
+    """The card's head, unless its history holds what the base has lost, or an old version of a parent's work."""
+    work, (start, parents) = code.work_of(branch), code.todays_start(board, store, branch)
+    if store.contains(start.base_commit, work.base_commit) and parents == branch.parents:
+        return work.head
+    try:
+        head = changes.update(store, work, start).head
+    except MergeConflict as conflict:
+        raise Conflict(
+            f"cannot publish {branch.task_id}: it conflicts with {branch.base} in {conflict}. "
+            f"Have its worker resolve that: `kanban-docker rerun {branch.task_id}`."
+        ) from conflict
+    store.keep(branch.task_id, "pushed", head)
+    return head
+
+
+def _push(store: Store, branch: Branch, commit: str, remote: str) -> None:
+    source, ref = store.source, f"refs/heads/{branch.name}"
+    store.export(commit, source.require_tip(branch.base))
+    if (source.common_dir / "lfs").is_dir() and shutil.which("git-lfs"):  # Its own hook is off, like all others.
+        source.git("lfs", "push", "--", remote, commit)
+    # We may replace what we pushed ourselves, and nothing else.
+    there = source.git("ls-remote", "--", remote, ref).partition("\t")[0]
+    if there and there != branch.pushed and not source.contains(branch.head, there):
+        raise Conflict(
+            f"cannot publish {branch.task_id}: {branch.name} on {remote} has commits that are not the card's. "
+            f"Merge them into your own {branch.name}, approve that, and try again."
         )
-    return commits
+    source.git("push", "--quiet", f"--force-with-lease={ref}:{there}", "--", remote, f"{commit}:{ref}")
+
+
+def refresh(board: Board, task_id: str) -> None:
+    """Count a merged pull request as landed, unless the card has commits that were never pushed to it."""
+    submission, branch = flow.current(board, task_id), branches.find(board, task_id)
+    if not (submission.is_open and branch and branch.pr_url and branch.pushed_revision == submission.content.revision):
+        return
+    found: dict[str, Any] = json.loads(_gh(branch, "view", branch.pr_url, "--json=state,mergeCommit"))
+    if found["state"] == "MERGED":
+        with board.write():
+            if flow.current(board, task_id).id == submission.id:
+                flow.apply(board, task_id, stages.Landed((found["mergeCommit"] or {}).get("oid") or branch.head))
+
+
+def with_pull_request(board: Board) -> list[Branch]:
+    waiting = branches.of_cards(board, [each.task_id for each in submissions.awaiting_landing(board)])
+    return [branch for branch in waiting.values() if branch.pr_url]
 
 
 def refresh_all(board: Board, warn: Callable[[str], None]) -> None:
-    for commits in work.awaiting_landing(board):
+    for branch in with_pull_request(board):
         try:
-            refresh(board, commits)
+            refresh(board, branch.task_id)
         except KanbanError as error:
-            warn(f"cannot tell whether {commits.pr_url} was merged: {error}")
+            warn(f"cannot tell whether {branch.pr_url} was merged: {error}")
 
 
-def _body(board: Board, delivery: Delivery) -> str:
+def _body(board: Board, submission: Submission) -> str:
     """Workers' words are fenced, so that they cannot mention people, close tickets or pass for an approval."""
-    passed = deliveries.standing(board, delivery.task_id, delivery.revision)
-    check = passed.pop("check", None)
-    parts = [f"Card `{delivery.task_id}`, from lane `{delivery.lane}`, at {delivery.revision}."]
-    parts += ["## Summary", quoted((delivery.summary or "None was given.")[:_QUOTED]) or ""]
-    parts += ["## Check", "Passed." if check else "None was run on this commit."]
-    parts += [quoted((check.note or "")[-_QUOTED:]) or ""] if check else []
-    parts += ["## Review"] if passed else ["## Review", "The lane asks for none."]
-    for author, note in {finding.author: finding.note for finding in passed.values()}.items():
-        parts += [f"Approved by `{author.replace('`', '')}`.", quoted((note or "")[:_QUOTED]) or ""]
+    task_id, revision = submission.task_id, submission.content.revision
+    parts = [f"Card `{task_id}`, from lane `{submission.lane}`, at {revision}."]
+    parts += ["## Summary", quoted((submission.summary or "None was given.")[:_QUOTED]) or "", "## Check"]
+    if (check := submissions.last_check(board, task_id, revision)) and check.judgement == "passed":
+        parts += ["Passed.", quoted((check.note or "")[-_QUOTED:]) or ""]
+    else:
+        parts.append("None was run on this commit.")
+    parts += ["## Review"] if submission.approvals else ["## Review", "The lane asks for none."]
+    notes = {each.author: each.note for each in submissions.judgements(board, task_id) if each.judgement == "approved"}
+    for author in dict.fromkeys(author for _, author in submission.approvals):
+        parts += [f"Approved by `{author.replace('`', '')}`.", quoted((notes.get(author) or "")[:_QUOTED]) or ""]
     return "\n\n".join(filter(None, parts))
 
 
-def _gh(commits: Work, *arguments: str, stdin: str = "") -> str:
+def _gh(branch: Branch, *arguments: str, stdin: str = "") -> str:
     try:
         done = subprocess.run(
-            ["gh", "pr", *arguments], cwd=commits.repo, input=stdin, capture_output=True, text=True, timeout=_PATIENCE
+            ["gh", "pr", *arguments], cwd=branch.repo, input=stdin, capture_output=True, text=True, timeout=_TIMEOUT
         )
     except FileNotFoundError as error:
         raise KanbanError("pull requests need GitHub's `gh` command. Install it, and run `gh auth login`.") from error

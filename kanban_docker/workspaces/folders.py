@@ -5,7 +5,7 @@ import re
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from kanban_docker.board import cards, catalog, claims, deliveries
+from kanban_docker.board import cards, catalog, claims, steps
 from kanban_docker.board.cards import Card
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Forbidden, Invalid
@@ -79,7 +79,9 @@ def _repository_root(paths: BoardPaths, folder: Path) -> Path:
 def user_of(board: Board, folder: Path, other_than: str) -> str | None:
     """Cards whose folders overlap take turns, and a card's turn lasts through its check and reviews."""
     in_use = {claim.task_id: claim.workspace for claim in claims.active(board)}
-    in_use |= {due.task_id: cards.last_workspace(board, due.task_id) or "" for due in deliveries.under_way(board)}
+    in_use |= {
+        due.task_id: cards.last_workspace(board, due.task_id) or "" for due in steps.due(board) if due.kind != "land"
+    }
     in_use.pop(other_than, None)
     return next((task_id for task_id, path in in_use.items() if path and policy.overlap(folder, Path(path))), None)
 

@@ -1,0 +1,157 @@
+"""Asking for cards to land or to be published, and following the request."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from kanban_docker.board import branches, cards, steps, submissions
+from kanban_docker.board.branches import Branch
+from kanban_docker.board.overview import label
+from kanban_docker.board.store import Board
+from kanban_docker.board.submissions import Submission
+from kanban_docker.errors import Conflict, KanbanError
+from kanban_docker.lanes.model import Config
+from kanban_docker.operations import changes
+from kanban_docker.operations.actors import Actor
+from kanban_docker.pipeline import code, flow, pull_requests, queue, stages, sync
+
+
+class Ready(NamedTuple):
+    """The accepted cards that have not landed."""
+
+    task_ids: list[str]
+    undone: list[str]  # Someone took their landing back, so they land again only by name.
+
+
+def ready(board: Board) -> Ready:
+    sync.everything(board)
+    found = submissions.awaiting_landing(board)
+    return Ready(
+        [each.task_id for each in found if not each.was_undone], [each.task_id for each in found if each.was_undone]
+    )
+
+
+def request(
+    board: Board,
+    config: Config,
+    actor: Actor,
+    task_ids: list[str],
+    *,
+    message: str | None = None,
+    commit: str | None = None,
+) -> tuple[list[str], dict[str, KanbanError]]:
+    """Queue cards for landing, with the approved cards that they build on.
+
+    Return the cards that were taken, parents first, and why each of the others was refused.
+    """
+    refused: dict[str, KanbanError] = {}
+    for task_id in task_ids:
+        try:
+            actor.require_not_worker_of(task_id, "land")
+            _look_again(board, config, task_id)
+        except KanbanError as error:
+            refused[task_id] = error
+    taken: list[str] = []
+    with board.write():  # All at once, so that they share a check.
+        steps.forget_failed_checks(board)
+        for task_id in (each for each in task_ids if each not in refused):
+            try:
+                submission = _require_accepted(board, task_id, "land")
+                changes.require_revision(submission, commit)
+                wanted = [*_approved_parents(board, submission, "land", named=task_ids), task_id]
+            except KanbanError as error:
+                refused[task_id] = error
+                continue
+            for each in wanted:
+                flow.apply(
+                    board, each, stages.Queued(submissions.next_position(board), message if each == task_id else None)
+                )
+                branches.note_news(board, each)
+            taken += wanted
+    return list(dict.fromkeys(taken)), refused
+
+
+def advance(board: Board, config: Config, task_ids: list[str]) -> None:
+    """Move these cards' queues as far as they can go without a check."""
+    for target in {branch.target for branch in branches.of_cards(board, task_ids).values()}:
+        queue.advance(board, config, target)
+
+
+def is_under_way(submission: Submission) -> bool:
+    """Whether a request to land it has yet to succeed, fail, or get stuck behind another card."""
+    return submission.stage == "landing" or (submission.stage == "queued" and not submission.reason)
+
+
+def progress(board: Board, task_ids: list[str]) -> list[Submission]:
+    with board.read():
+        return [flow.current(board, task_id) for task_id in task_ids]
+
+
+def checks_under_way(board: Board) -> list[steps.Step]:
+    return [step for step in steps.due(board) if step.kind == "land"]
+
+
+def publish(
+    board: Board, config: Config, actor: Actor, task_id: str, remote: str, *, draft: bool = False
+) -> Branch | None:
+    """Push an accepted card's work, and open or update its pull request. Return None if it has landed."""
+    actor.require_not_worker_of(task_id, "publish")
+    _look_again(board, config, task_id)
+    submission, branch = _require_accepted(board, task_id, "publish"), changes.require_branch(board, task_id)
+    if submission.stage == "landed":
+        return None
+    _approved_parents(board, submission, "publish", named=[])
+    if not submission.content.has_change:
+        raise Conflict(f"cannot publish {task_id}: it changed nothing.")
+    return pull_requests.publish(board, submission, branch, remote, draft=draft)
+
+
+def refresh_pull_requests(board: Board, warn: Callable[[str], None]) -> None:
+    pull_requests.refresh_all(board, warn)
+
+
+def _look_again(board: Board, config: Config, task_id: str) -> None:
+    """Bring the card's stage up to date with its repository and its pull request."""
+    branch = branches.find(board, task_id) or changes.require_branch(board, task_id)
+    lane = config.spec_of(cards.get(board, task_id).assignee)
+    source = code.store_for(board, branch.repo).source
+    if not source.tip(branch.base):
+        branch = code.follow_base(board, branch, lane.repo if lane else None, lane.base if lane else None)
+        source.require_tip(branch.base)
+    sync.card(board, task_id)
+    pull_requests.refresh(board, task_id)
+
+
+def _require_accepted(board: Board, task_id: str, verb: str) -> Submission:
+    """By our own record of approvals, never by the status `done`."""
+    flow.catch_up(board, task_id)
+    card, submission, branch = cards.get(board, task_id), flow.current(board, task_id), branches.find(board, task_id)
+    if submission.stage == "landed" or (card.status == "done" and branch and not branch.has_change):
+        return submission
+    if card.status != "done":
+        shown = label(card.status, submission.stage, submission.content.has_change)
+        raise Conflict(f"cannot {verb} {task_id}: it is {shown}, not accepted. See `kanban-docker why {task_id}`.")
+    if not (submission.is_accepted and branch and branch.head == submission.content.revision):
+        raise Conflict(
+            f"cannot {verb} {task_id}: commit {branch.head[:12] if branch else ''} has not been approved. Read "
+            f"`kanban-docker diff {task_id}`, then `kanban-docker review approve {task_id}`."
+        )
+    return submission
+
+
+def _approved_parents(board: Board, submission: Submission, verb: str, named: list[str]) -> list[str]:
+    """The unlanded cards that a submission builds on. Raises Conflict unless each may land with it."""
+    found = queue.unlanded_parents(board, submission) if submission.awaits_landing else []
+    for parent_id in found:
+        flow.catch_up(board, parent_id)
+        parent, refusal = (
+            flow.current(board, parent_id),
+            f"cannot {verb} {submission.task_id}: it builds on commits of {parent_id}",
+        )
+        if not parent.is_accepted and parent.position is None:
+            raise Conflict(
+                f"{refusal}, which are not approved. Approve that card first or, if it is archived, "
+                f"run `kanban-docker recheck {submission.task_id}` to do without it."
+            )
+        if parent.was_undone and parent.position is None and parent_id not in named:
+            raise Conflict(f"{refusal}, whose landing was undone. To bring those back, land that card by name.")
+    return found

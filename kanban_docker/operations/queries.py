@@ -1,0 +1,84 @@
+"""Asking about cards. Each answer takes in what Hermes and git have changed, and none writes to the board."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from kanban_docker.board import branches, cards, details, submissions
+from kanban_docker.board.cards import Card
+from kanban_docker.board.details import CardDetails
+from kanban_docker.board.overview import label
+from kanban_docker.board.store import Board
+from kanban_docker.board.submissions import Stage, Submission
+from kanban_docker.pipeline import sync
+
+_REVIEW_STATES = {"reviewing": "in_review", "awaiting_review": "awaiting_review"}
+
+
+class Listed(NamedTuple):
+    card: Card
+    stage: Stage | None
+    has_change: bool
+
+    @property
+    def label(self) -> str:
+        return label(self.card.status, self.stage, self.has_change)
+
+    def to_json(self) -> dict[str, Any]:
+        awaits_landing = self.has_change and self.stage in submissions.BEFORE_LANDING and self.card.status == "done"
+        return {**self.card.to_json(), "stage": self.stage, "awaiting_landing": awaits_landing}
+
+
+def show(board: Board, task_id: str) -> CardDetails:
+    submission, branch = sync.latest(board, task_id)
+    return details.read(board, task_id)._replace(submission=submission, branch=branch)
+
+
+def list_cards(board: Board, *, stage: Stage | None = None, **filters: Any) -> Iterator[Listed]:
+    """The cards that match, read as they are needed. `filters` are those of `cards.stream`."""
+    changed = {task_id: now.submission for task_id, now in sync.pending(board).items() if now.submission}
+    if stage:
+        stored = set(submissions.ids_at(board, stage)) - set(changed)
+        filters["ids"] = stored | {task_id for task_id, now in changed.items() if now.stage == stage}
+    for card, stored_stage, has_change in cards.stream(board, **filters):
+        if now := changed.get(card.id):
+            yield Listed(card, now.stage, now.content.has_change)
+        else:
+            yield Listed(card, stored_stage, has_change)
+
+
+def open_submissions(board: Board) -> list[tuple[Card, Submission]]:
+    """The work that is on its way: being checked, under review, or waiting to land."""
+    changed = {task_id: now.submission for task_id, now in sync.pending(board).items() if now.submission}
+    with board.read():
+        stored = {
+            each.task_id: each for each in (*submissions.under_review(board), *submissions.awaiting_landing(board))
+        }
+        found = {task_id: each for task_id, each in (stored | changed).items() if each.is_open}
+        known = {card.id: card for card in cards.search(board, ids=found)} if found else {}
+    return [(known[task_id], submission) for task_id, submission in found.items() if task_id in known]
+
+
+def review_list(board: Board) -> list[dict[str, Any]]:
+    """Cards that await review or landing, as `review list --json` prints them."""
+    changed = sync.pending(board)
+    listed = []
+    for card, submission in open_submissions(board):
+        if submission.stage != "checking":
+            branch = changed[card.id].branch if card.id in changed else branches.find(board, card.id)
+            state = _REVIEW_STATES.get(submission.stage, "ready_to_land")
+            facts = {"stage": submission.stage, "state": state, "work": branch and branch.to_json(None)}
+            listed.append({**card.to_json(), **facts})
+    return listed
+
+
+def stats(board: Board) -> dict[str, Any]:
+    """Counts of cards by status and by lane, and of the work on its way by stage."""
+    on_its_way = open_submissions(board)
+    awaiting = Counter(
+        card.assignee or ""
+        for card, submission in on_its_way
+        if submission.stage == "awaiting_review" and card.status == "blocked"
+    )
+    by_stage = Counter(submission.stage for _, submission in on_its_way)
+    return {**cards.stats(board), "by_stage": dict(by_stage), "blocked_for_review": dict(awaiting)}
