@@ -1,5 +1,3 @@
-import io
-
 import pytest
 
 from kanban_docker.errors import Invalid
@@ -115,6 +113,15 @@ def test_update_merges_a_base_that_only_grew(project):
     assert changes.settle(project.store, updated, [project.tip()]) == updated
 
 
+def test_a_reverted_card_keeps_its_change_when_updated(project):
+    work = project.card({"own.txt": "own\n"})
+    project.repo.git("revert", "--no-edit", "-m1", project.land(work, mode="merge"))
+    assert not changes.can_merge(project.store, work, project.begin())
+    updated = changes.update(project.store, work, project.begin())
+    assert project.files(updated) == ["own.txt"]
+    assert project.stored.git("log", "-1", "--format=%an", updated.head) == "Worker"
+
+
 def test_update_drops_a_parents_old_version(project):
     parent = project.card({"parent.txt": "p\n", "key": "KEY\n"})
     work = project.card({"own.txt": "own\n"}, parent=parent)
@@ -183,5 +190,5 @@ def test_the_patch_shows_the_change_alone(project):
     work, _ = lose_a_secret(project)
     with open(project.home / "patch", "w+b") as target:
         changes.write_patch(project.store, work.change, target)
-        target.seek(0, io.SEEK_SET)
+        target.seek(0)
         assert [line for line in target if line.startswith(b"+++")] == [b"+++ b/b.txt\n", b"+++ b/c.txt\n"]

@@ -131,3 +131,18 @@ def test_other_kinds_of_source(repo, tmp_path, kind, mode):
     if kind != "bare":
         assert (source.path / "app.txt").read_text() == "two\n"
         assert source.git("status", "--porcelain") == ""
+
+
+@both_modes
+@pytest.mark.parametrize("options", ["--depth=1", "--filter=blob:none --sparse"])
+def test_shallow_and_partial_sources(repo, tmp_path, options, mode):
+    repo.commit({"far/file": "far\n"})
+    repo.git("config", "uploadpack.allowFilter", "true")
+    source = Repo(tmp_path / "source")
+    repo.git("clone", "-q", *options.split(), f"file://{repo.path}", str(source.path))
+    project = Project(source, tmp_path)
+    work = project.card({"app.txt": "two\n", "far/file": "near\n"})
+    before = source.commit({"mine": "mine\n"})
+    project.land(work, mode=mode)
+    assert source.git("diff", "--name-only", before, "main").split() == ["app.txt", "far/file"]
+    assert source.git("status", "--porcelain") == ""

@@ -239,3 +239,23 @@ def test_three_thousand_files_are_never_left_half_moved(project, tmp_path, endin
         landing.move_base(project.store, "main", old, new)
     assert (project.repo.tip("main"), status(project)) == (new, own_edits)
     assert_nothing_is_left(project)
+
+
+def test_a_kill_inside_the_update_of_the_branch_leaves_no_lock(project, tmp_path):
+    old, new = project.prepare(mixed_card(project))
+    paused, resume = pause_at(project, "turns/in", tmp_path)
+    before, git_dir = project.checkout(), project.repo.path / ".git"
+    process = start_move(project, old, new)
+    try:
+        wait_for(paused.exists)
+        # Git opens the reflog while it holds the branch's lock, and waits there for a reader.
+        (git_dir / "logs/refs/heads/main").unlink()
+        os.mkfifo(git_dir / "logs/refs/heads/main")
+        resume.touch()
+        wait_for((git_dir / "refs/heads/main.lock").exists)
+    finally:
+        kill_with_children(process)
+    (git_dir / "logs/refs/heads/main").unlink()
+    landing.finish_interrupted(project.store, "main")
+    assert (project.repo.tip("main"), project.checkout()) == (old, before)
+    assert_nothing_is_left(project)

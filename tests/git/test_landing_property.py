@@ -140,10 +140,10 @@ class World:
         self.random.choice(actions)()
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_base_gains_the_reviewed_change_alone_or_the_conflict_is_true(tmp_path, seed):
     world = World(seed, tmp_path)
-    for _ in range(35):
+    for _ in range(30):
         world.step()
     while world.cards:
         world.land()

@@ -32,6 +32,8 @@ class Project:
         self.clone.path.mkdir()
         self.clone.git("init", "-q", f"--object-format={repo.git('rev-parse', '--show-object-format')}")
         (self.clone.path / ".git/objects/info/alternates").write_text(f"{self.store.root}/objects\n")
+        if (shallow := self.store.root / "shallow").exists():
+            (self.clone.path / ".git/shallow").write_bytes(shallow.read_bytes())
 
     def tip(self):
         return self.store.fetch("main")

@@ -17,8 +17,8 @@ from typing import Any
 
 from kanban_docker import files
 from kanban_docker.errors import Conflict
-from kanban_docker.workspaces.git import objects
-from kanban_docker.workspaces.git.objects import SUBMODULE, Edit, Entry
+from kanban_docker.workspaces.git import plumbing
+from kanban_docker.workspaces.git.plumbing import SUBMODULE, Edit, Entry
 from kanban_docker.workspaces.git.repository import GitError, Repository
 from kanban_docker.workspaces.git.store import Store
 
@@ -51,7 +51,7 @@ def move_base(store: Store, base: str, old: str, new: str) -> None:
         plan: dict[str, Any] = {"base": base, "old": old, "new": new, "root": None, "git_dir": None, "edits": {}}
         if checkout := source.checkout_of(base):
             plan["root"], plan["git_dir"] = str(checkout.root), checkout.git("rev-parse", "--absolute-git-dir")
-            plan["edits"] = objects.diff(store, old, new)
+            plan["edits"] = plumbing.diff(store, old, new)
         _uninterrupted(_Move(source, turn, plan).run)
 
 
@@ -169,23 +169,31 @@ class _Move:
         tip = self.source.tip(self.base)
         has_moved = bool(tip and (self.folder / "moving-branch").exists() and self.source.contains(tip, self.new))
         if self.has_checkout and (self.folder / "moving-files").exists():
-            if not has_moved:
-                self._restore_files(was_killed=was_killed)
-            elif self.index.exists():
-                self._install_index()
-            elif tip == self.new and self.checkout.checked_out() == self.base:
-                self._copy_index()
-                with suppress(GitError):  # What the operator has staged in these files since then stays.
-                    self._git("read-tree", "-m", "-i", self.old, self.new, index=self.index)
-                self._install_index()
+            try:
+                if has_moved:
+                    self._complete_index(tip)
+                else:
+                    self._restore_files(was_killed=was_killed)
+            except (GitError, OSError) as error:
+                raise Conflict(
+                    f"a landing on {self.base} stopped half way in {self.checkout.root}. "
+                    f"Fix this, and the next `kanban-docker land` puts it right: {error}"
+                ) from error
         self._clear()
         return has_moved
+
+    def _complete_index(self, tip: str | None) -> None:
+        if not self.index.exists() and tip == self.new and self.checkout.checked_out() == self.base:
+            self._copy_index()
+            with suppress(GitError):  # What the operator has staged in these files since then stays.
+                self._git("read-tree", "-m", "-i", self.old, self.new, index=self.index)
+        self._install_index()
 
     def _git(self, *arguments: str, index: Path | None = None, **options: Any) -> bytes:
         """Run git in its own session, out of reach of the terminal's Ctrl-C."""
         env = {"GIT_INDEX_FILE": str(index)} if index else {}
         options |= {"start_new_session": True, "pass_fds": [self.turn]}
-        return objects.run_with(self.checkout, env, *arguments, **options).stdout
+        return plumbing.run_with(self.checkout, env, *arguments, **options).stdout
 
     def _paths(self, *arguments: str, **options: Any) -> list[str]:
         return os.fsdecode(self._git(*arguments, **options)).split("\0")[:-1]

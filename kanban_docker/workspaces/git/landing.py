@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from kanban_docker import plain_text
-from kanban_docker.workspaces.git import changes, objects
+from kanban_docker.workspaces.git import changes, plumbing
 from kanban_docker.workspaces.git.base_move import BaseMoved, finish_interrupted, move_base
 from kanban_docker.workspaces.git.repository import GitError, Repository
 from kanban_docker.workspaces.git.store import Store, Work
@@ -48,10 +48,10 @@ def merge(store: Store, parent: str, tree: str, work: Work, message: str) -> str
     The commits are copied to `parent` if they stand on anything that it lacks.
     """
     head = work.head
-    brought = objects.list_commits(store, head, f"^{parent}")
+    brought = plumbing.list_commits(store, head, f"^{parent}")
     if any(each.is_by_board for each in brought) or not store.contains(parent, work.start):
         head = changes.replay(store, work.change, parent, tree)
-        brought = objects.list_commits(store, head, f"^{parent}")
+        brought = plumbing.list_commits(store, head, f"^{parent}")
     if not brought or any(each.is_by_board for each in brought):
         return squash(store, parent, tree, message)
     return _commit_as_operator(store, tree, [parent, head], message)
@@ -78,7 +78,7 @@ def _commit_as_operator(store: Store, tree: str, parents: list[str], message: st
             )
         raise GitError(f"cannot make a commit in {source.root}: {cause}")
     content = source.run("cat-file", "commit", done.stdout.decode().strip()).stdout
-    return objects.git(store, "hash-object", "-t", "commit", "-w", "--stdin", stdin=content)
+    return plumbing.git(store, "hash-object", "-t", "commit", "-w", "--stdin", stdin=content)
 
 
 def _missing_identity(source: Repository) -> list[str]:
@@ -86,7 +86,7 @@ def _missing_identity(source: Repository) -> list[str]:
     if all(source.git("var", f"GIT_{role}_IDENT", accept=(0, 128)) for role in ("AUTHOR", "COMMITTER")):
         return []
     options = []
-    for key, value in (("user.name", objects.BOARD_NAME), ("user.email", objects.BOARD_EMAIL)):
+    for key, value in (("user.name", plumbing.BOARD_NAME), ("user.email", plumbing.BOARD_EMAIL)):
         if not source.git("config", key, accept=(0, 1)):
             options += ["-c", f"{key}={value}"]
     return options

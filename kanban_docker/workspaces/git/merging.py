@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from kanban_docker.workspaces.git import objects
-from kanban_docker.workspaces.git.objects import Entry
+from kanban_docker.workspaces.git import plumbing
+from kanban_docker.workspaces.git.plumbing import Entry
 from kanban_docker.workspaces.git.repository import GitError, MergeConflict, Repository
 
 _MARKER_SIZE = 61
@@ -31,18 +31,14 @@ class Merge(NamedTuple):
 
 def merge_from(store: Repository, start: str, ours: str, theirs: str) -> Merge:
     """Merge the trees of two commits as if both had been made from `start`."""
-    base, *sides = objects.read_commits(store, [start, ours, theirs])
+    base, *sides = plumbing.read_commits(store, [start, ours, theirs])
     if sides[0].tree in (base.tree, sides[1].tree):
         return Merge(sides[1].tree, True, {}, [])
     if sides[1].tree == base.tree:
         return Merge(sides[0].tree, True, {}, [])
     # Git 2.38 cannot be told the merge base, so each side becomes a child of it.
-    board = objects.board_identity([base])
-    children = [
-        side.id if side.parents == [base.id] else objects.write_commit(store, side.tree, [base.id], board, board, b"")
-        for side in sides
-    ]
-    return merge(store, *children)
+    board = plumbing.board_identity([base])
+    return merge(store, *(plumbing.write_commit(store, side.tree, [base.id], board, board, b"") for side in sides))
 
 
 def merge(store: Repository, ours: str, theirs: str) -> Merge:
@@ -52,7 +48,7 @@ def merge(store: Repository, ours: str, theirs: str) -> Merge:
     folders = {folder for path in merged for folder in PurePosixPath(path).parents}
     names = [f"{folder / '.gitattributes'}" for folder in folders if not folder.is_absolute()]
     names = [name for name in names if ".." not in name.split("/")]
-    found = zip(names, objects.read(store, [f"{ours}:{name}" for name in names]), strict=True)
+    found = zip(names, plumbing.read(store, [f"{ours}:{name}" for name in names]), strict=True)
     attributes = {name: text for name, text in found if text}
     if not any(b"merge" in text or b"binary" in text for text in attributes.values()):
         return result
@@ -66,7 +62,7 @@ def merge(store: Repository, ours: str, theirs: str) -> Merge:
 
 def _merge_tree(store: Repository, ours: str, theirs: str, *where: str) -> Merge:
     options = ("--write-tree", "--messages", "-z", "--allow-unrelated-histories")
-    done = objects.run(store, *where, "merge-tree", *options, ours, theirs, accept=(0, 1))
+    done = plumbing.run(store, *where, "merge-tree", *options, ours, theirs, accept=(0, 1))
     if not done.stdout:
         raise GitError(f"git failed in {store.root}: {done.stderr.decode(errors='replace').strip()[-1000:]}")
     fields = iter(os.fsdecode(done.stdout).split("\0"))
@@ -84,7 +80,7 @@ def _merge_tree(store: Repository, ours: str, theirs: str, *where: str) -> Merge
 
 def keeps_both_sides(store: Repository, conflicted: Merge, resolved: str) -> bool:
     """Whether the commit `resolved` is that merge with both sides of each conflict whole, and nothing else."""
-    edits = objects.diff(store, conflicted.tree, resolved)
+    edits = plumbing.diff(store, conflicted.tree, resolved)
     if edits.keys() != conflicted.conflicts.keys() or any(kind not in _PLAIN_NOTES for kind, _ in conflicted.notes):
         return False
     for path, (marked, result) in edits.items():
@@ -96,7 +92,7 @@ def keeps_both_sides(store: Repository, conflicted: Merge, resolved: str) -> boo
         if 1 not in stages and stages[2].mode != stages[3].mode:
             return False
         names = [result.id, *(entry.id for entry in stages.values())]
-        text, *versions = (content or b"" for content in objects.read(store, names))
+        text, *versions = (content or b"" for content in plumbing.read(store, names))
         if not _is_resolution(store, dict(zip(stages, versions, strict=True)), text):
             return False
     return True
@@ -111,7 +107,7 @@ def _is_resolution(store: Repository, stages: dict[int, bytes], text: bytes) -> 
         for path in paths:
             path.write_bytes(stages.get(int(path.name), b""))
         options = ("-p", "--diff3", f"--marker-size={_MARKER_SIZE}")
-        done = objects.run(store, "merge-file", *options, *map(str, paths), accept=range(256))
+        done = plumbing.run(store, "merge-file", *options, *map(str, paths), accept=range(256))
     if not 0 < done.returncode < 128:  # The number of conflicts. A binary file gives more.
         return False
     common, *parts = _MARKER.split(done.stdout)
