@@ -9,10 +9,11 @@ place() { echo "$1" | sed 's|^\(..\)\(..\)|\1/\2/&|'; }
 
 oid=
 if [ "$(head -c ${#spec} "$input" | tr -d '\0')" = "$spec" ]; then
-    oid=$(sed -n 's/^oid sha256:\([0-9a-f]\{64\}\)$/\1/p' "$input" | head -n 1)
+    oid=$(sed -n 's/^oid sha256:\([0-9a-f]\{64\}\)$/\1/p' "$input")
 fi
 
-if [ "$1" = smudge ] && [ -n "$oid" ]; then
+# A pointer that is in conflict names two files, and passes both ways as it is.
+if [ "$1" = smudge ] && [ ${#oid} = 64 ]; then
     source=$(head -n 1 .git/objects/info/alternates)
     for store in .git/lfs/objects ".git/objects/${source%/objects}/lfs/objects"; do
         [ -f "$store/$(place "$oid")" ] && cat "$store/$(place "$oid")" && exit

@@ -26,7 +26,7 @@ class Entry:
         self._manifest = self.folder / "paths.json"
 
     def locked(self, *, shared: bool) -> AbstractContextManager[None]:
-        """Shared for copying from it; exclusive for making or removing it."""
+        """Lock the entry: shared to copy from it, exclusive to make or remove it."""
         (lock := self.folder.parent / "locks" / self.folder.name).mkdir(parents=True, exist_ok=True)
         return locks.folder(lock, shared=shared)
 
@@ -82,7 +82,7 @@ class Entry:
 
 
 def record_of(paths: BoardPaths, workspace: Path) -> Path:
-    """Lists what was copied into a workspace. Beside a folder of ours, so that it goes when that does."""
+    """The file that lists what was copied into a workspace. For one of ours it is beside it, and goes with it."""
     if workspace.is_relative_to(paths.root):
         return sources_of(workspace) / "setup.json"
     return paths.setups / f"{hashlib.sha256(bytes(workspace)).hexdigest()[:32]}.json"
@@ -90,6 +90,12 @@ def record_of(paths: BoardPaths, workspace: Path) -> Path:
 
 def copied(record: Path) -> list[str]:
     return list(json.loads(record.read_bytes())["paths"]) if record.exists() else []
+
+
+def ignore_patterns(paths: Iterable[str]) -> bytes:
+    """Lines of a gitignore file that match these paths."""
+    escaped = (re.sub(rb"([][*?\\ ])", rb"\\\1", os.fsencode(path)) for path in paths)
+    return b"".join(b"/" + pattern.replace(b"\n", b"?") + b"\n" for pattern in escaped)
 
 
 def entries(paths: BoardPaths) -> list[Entry]:
@@ -111,14 +117,17 @@ def listing(root: Path, descend: set[str] | None = None) -> set[str]:
 
 
 def _scrub(folder: Path, secrets: list[str]) -> None:
-    """Package managers write tokens into config files and caches, plainly or encoded."""
+    """Remove secrets from a folder. Package managers write tokens into config files and caches, plainly or encoded."""
     masker = Masker(form for secret in secrets for form in (secret, quote(secret, safe=""), *_base64_forms(secret)))
     for name, status in untrusted.walk(folder) if secrets else ():
         path = Path(name)
         if masker.text(name) != name or (path.is_symlink() and masker.text(link := os.readlink(path)) != link):
             path.unlink()
         elif stat.S_ISREG(status.st_mode) and (masked := masker.data(content := path.read_bytes())) != content:
-            path.unlink() if b"\0" in content else path.write_bytes(masked)
+            if b"\0" in content:
+                path.unlink()
+            else:
+                path.write_bytes(masked)
 
 
 def _base64_forms(secret: str) -> Iterator[str]:
@@ -131,11 +140,11 @@ def _base64_forms(secret: str) -> Iterator[str]:
 
 
 def _hide_from_git(workspace: Path, paths: Iterable[str]) -> None:
-    """So that dependencies are not saved as the card's work."""
+    """Have the clone's git ignore these paths, so that a worker does not commit its dependencies."""
     if untrusted.is_real_folder(workspace, PurePosixPath(".git/info")):
         exclude = workspace / ".git" / "info" / "exclude"
         if exclude.is_symlink() or (exclude.exists() and not exclude.is_file()):
             untrusted.remove_tree(exclude)
         with open(exclude, "ab") as file:
-            file.writelines(b"\n/" + re.sub(rb"([][*?\\ ])", rb"\\\1", os.fsencode(path)) for path in paths)
+            file.write(b"\n" + ignore_patterns(paths))
         exclude.chmod(0o644)

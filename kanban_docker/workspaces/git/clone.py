@@ -1,31 +1,33 @@
-"""Makes a private clone. It borrows the source's objects, so no history is copied.
+"""Makes a private clone. It borrows a snapshot of its base's history from the store, so no history is copied.
 
     <name>/            the clone, which is the worker's to wreck
-    <name>.source/     ours: N/objects and N/lfs/objects link to the stores that it borrows, and
-                       skeleton/ is its .git as first made
+    <name>.source/     ours:
+        N/objects      a link to a snapshot, or a folder with the card's own objects
+        N/lfs/objects  the LFS files that it may read
+        skeleton/      its .git as first made
+        record.json    what it was made from, and last saved as
 
-The clone finds the stores by a relative path, which holds both on the host and in a container.
+The clone finds these by a relative path, which holds both on the host and in a container.
 """
 
+import json
 import os
+import re
 import shutil
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import kanban_docker.guest
+from kanban_docker import files
 from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.workspaces import copies, owner
-from kanban_docker.workspaces.git.repository import Repository, run_git
+from kanban_docker.workspaces.git import lfs, objects, settings, snapshots
+from kanban_docker.workspaces.git.repository import NO_CONFIG, Repository, init, lines, run_git
+from kanban_docker.workspaces.git.snapshots import View
+from kanban_docker.workspaces.git.store import Change, Store, Work
 from kanban_docker.workspaces.untrusted import remove_tree
 
-# The tree may be a worker's, and its attributes could pick any filter that the operator has set up.
-_NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_COUNT": "0"}
-_GITLINK = b"160000 "
 _CONFIG = """
-[core]
-	# The files change owner after they are checked out.
-	checkStat = minimal
-	trustctime = false
 [gc]
 	auto = 0
 [submodule]
@@ -35,6 +37,7 @@ _CONFIG = """
 	smudge = sh .git/lfs-filter smudge
 	required = true
 """
+_THROWAWAY_IDENTITY = ("-c", "user.name=kanban-docker", "-c", "user.email=board@kanban-docker.invalid")
 
 
 class Borrowed(NamedTuple):
@@ -44,32 +47,98 @@ class Borrowed(NamedTuple):
     place: PurePosixPath  # From the folder that holds the clone
 
 
+class Record(NamedTuple):
+    """What we know of a clone without looking into it."""
+
+    work: Work | None  # As it was made; None if version 0.1 made it
+    lent_tip: str
+    lent_commits: list[str]  # The tips of all the branches that it was shown
+    view_key: str
+    saved: str
+    conflicted_tree: str | None = None  # What was checked out, if a change was applied with conflicts
+    conflicted_paths: list[str] = []
+    is_at_saved: bool = True  # False if the last save made a commit that the clone is not on
+
+    @classmethod
+    def read(cls, folder: Path) -> "Record | None":
+        try:
+            fields = json.loads((sources_of(folder) / "record.json").read_bytes())
+        except FileNotFoundError:
+            return None
+        return cls(**{**fields, "work": Work(*fields["work"]) if fields["work"] else None})
+
+    def write(self, folder: Path) -> None:
+        files.replace(sources_of(folder) / "record.json", json.dumps(self._asdict()).encode(), synced=True)
+
+
+class Merge(NamedTuple):
+    """The result of a merge, conflicts and all."""
+
+    tree: str
+    unmerged: list[str]  # Index entries, as `git ls-files --stage` prints them
+
+    @property
+    def paths(self) -> list[str]:
+        return sorted({entry.partition("\t")[2] for entry in self.unmerged})
+
+
 def sources_of(clone: Path) -> Path:
     return clone.with_name(f"{clone.name}.source")
 
 
-def make(source: Repository, clone: Path, commit: str, branch: str, base: str) -> None:
-    """Replace whatever is at `clone`. Hand it to a worker only once this has returned."""
-    for folder in (clone, sources_of(clone)):
-        remove_tree(folder)
-        folder.mkdir(parents=True)
-    refs = source.git("for-each-ref", "--format=%(objectname) %(refname)", "refs/tags", f"refs/heads/{base}")
-    _init(source, clone, sources_of(clone), f"ref: refs/heads/{branch}", f"{refs}\n{commit} refs/heads/{branch}")
-    shutil.copytree(clone / ".git", sources_of(clone) / "skeleton")
-    _check_out(source, clone, sources_of(clone))
-    copies.give_to_worker(clone)
+def make(store: Store, folder: Path, work: Work, branch: str, base: str, *, conflicted: Change | None = None) -> None:
+    """Replace whatever is at `folder` with a clone that has `branch` checked out at the work's head.
+
+    With `conflicted`, that change is applied on top and left uncommitted, with its conflicts.
+    Hand the clone to a worker only once this has returned.
+    """
+    sources = sources_of(folder)
+    for path in (sources, folder):
+        remove_tree(path)
+        path.mkdir(parents=True)
+    with store.in_use():
+        view = store.view(base)
+        tip = view.branches[f"refs/heads/{base}"]
+        merge = _apply(store, conflicted, work.head) if conflicted else None
+        tree = merge.tree if merge else work.head
+        own = [work.head, tree, *(entry.split()[1] for entry in merge.unmerged)] if merge else [work.head]
+        lent = _lend(store, view, sources, own, trees=[tip, work.head, tree, *(conflicted or ())[1:]])
+        refs = {**view.tags, **view.branches, f"refs/heads/{branch}": work.head}
+        _init(store, folder, lent, f"ref: refs/heads/{branch}", refs)
+        shutil.copytree(folder / ".git", sources / "skeleton")
+        _check_out(store, folder, sources, tree)
+    record = Record(work, tip, sorted(set(view.branches.values())), view.key, work.head)
+    if merge:
+        removals = [f"0 {'0' * len(tip)}\t{path}" for path in merge.paths]
+        entries = os.fsencode("".join(f"{entry}\0" for entry in (*removals, *merge.unmerged)))
+        _git(folder, "update-index", "-z", "--index-info", stdin=entries)
+        record = record._replace(conflicted_tree=merge.tree, conflicted_paths=merge.paths)
+    copies.give_to_worker(folder)
+    record.write(folder)  # Last, so that a clone cut short does not count.
+
+
+def is_current(store: Store, folder: Path, base: str) -> bool:
+    """Whether the clone is intact, is on the commit last saved from it, and was shown the base as it is today."""
+    record = Record.read(folder)
+    if not record or not record.work or not record.is_at_saved:
+        return False
+    if not os.path.isdir(folder / ".git") or not (sources_of(folder) / "0" / "objects").is_dir():
+        return False
+    return store.fetch(base) == record.lent_tip and store.view(base).key == record.view_key
 
 
 def borrowed(clone: Path) -> list[Borrowed]:
-    """Read from our own folder beside the clone, never from the clone."""
+    """List what a container must mount for the clone. This reads our own folder beside it, never the clone."""
     sources, found = sources_of(clone), []
+    record = Record.read(clone)
+    is_users_own = not record or not record.work  # Version 0.1 lent the user's own object folders.
     for link in sorted([*sources.glob("[0-9]*/objects"), *sources.glob("[0-9]*/lfs/objects")]):
-        store, place = link.resolve(), PurePosixPath(link.relative_to(clone.parent))
-        if os.geteuid() == 0 and not owner.worker_can("-r", store):
-            grant = f"setfacl -R -m u:{owner.UNPRIVILEGED_ID}:rX,d:u:{owner.UNPRIVILEGED_ID}:rX {store}"
-            raise Forbidden(f"the worker cannot read {store}. Grant it, as with `{grant}`, then unblock the card.")
-        found.append(Borrowed(store, place))
-        if (store / "info" / "alternates").exists():  # It names host paths; the clone has its own list.
+        folder, place = link.resolve(), PurePosixPath(link.relative_to(clone.parent))
+        if is_users_own and os.geteuid() == 0 and not owner.worker_can("-r", folder):
+            grant = f"setfacl -R -m u:{owner.UNPRIVILEGED_ID}:rX,d:u:{owner.UNPRIVILEGED_ID}:rX {folder}"
+            raise Forbidden(f"the worker cannot read {folder}. Grant it, as with `{grant}`, then unblock the card.")
+        found.append(Borrowed(folder, place))
+        if (folder / "info" / "alternates").exists():  # It names host paths; the clone has its own list.
             found.append(Borrowed(Path(os.devnull), place / "info" / "alternates"))
     return found
 
@@ -82,49 +151,88 @@ def submodule(source: Repository, path: str) -> Repository | None:
     return None
 
 
-def _init(source: Repository, clone: Path, sources: Path, head: str, refs: str) -> None:
-    object_format = source.git("rev-parse", "--show-object-format")
-    run_git(clone, "init", "-q", "--template=", f"--object-format={object_format}", env=_NO_CONFIG)
+def merge_commits(store: Store, ours: str, theirs: str) -> Merge:
+    """Merge two commits in a store as a clone's git would, whatever the operator's config says."""
+    options = ("--write-tree", "--no-messages", "--allow-unrelated-histories", "-z")
+    tree, *unmerged = store.git("merge-tree", *options, ours, theirs, accept=(0, 1), env=NO_CONFIG).split("\0")
+    return Merge(tree, [entry for entry in unmerged if entry])
+
+
+def _apply(store: Store, change: Change, head: str) -> Merge:
+    def commit(name: str, *options: str) -> str:
+        return store.git(*_THROWAWAY_IDENTITY, "commit-tree", f"{name}^{{tree}}", *options, env=NO_CONFIG)
+
+    start = commit(change.start)
+    return merge_commits(store, commit(head, "-p", start), commit(change.end, "-p", start))
+
+
+def _git(clone: Path, *arguments: str, stdin: bytes = b"") -> str:
+    """Run git in a clone that no worker has had yet."""
+    return os.fsdecode(run_git(clone, *arguments, stdin=stdin, env=NO_CONFIG).stdout)
+
+
+def _lend(store: Store, view: View, sources: Path, own: list[str], *, trees: list[str]) -> list[Path]:
+    """Lend a view, the objects that `own` adds to it, and the LFS files of `trees`. Return the object folders."""
+
+    def new_folder() -> Path:
+        (folder := sources / str(len(list(sources.glob("[0-9]*"))))).mkdir()
+        return folder
+
+    first = new_folder()
+    store.lend(view, first / "objects")
+    lfs.lend(store, store.source, trees, first / "lfs" / "objects")
+    objects.make_readable(first / "lfs")
+    if set(own) <= set(view.roots):
+        return [first / "objects"]
+    second = new_folder()
+    snapshots.write_pack(store, [*own, *(f"^{commit}" for commit in view.branches.values())], second / "objects")
+    objects.make_readable(second)
+    return [first / "objects", second / "objects"]
+
+
+def _init(store: Store, clone: Path, lent: list[Path], head: str, refs: dict[str, str]) -> None:
+    init(clone, store.object_format)
     git_dir = clone / ".git"
-    alternates = [os.path.relpath(link, git_dir / "objects") for link in _lend(source, sources)]
-    (git_dir / "objects" / "info" / "alternates").write_text("\n".join(alternates) + "\n")
-    (git_dir / "HEAD").write_bytes(os.fsencode(f"{head}\n"))
-    (git_dir / "packed-refs").write_bytes(os.fsencode(f"{refs}\n".lstrip()))
+    alternates = (os.path.relpath(folder, git_dir / "objects") for folder in lent)
+    (git_dir / "objects" / "info" / "alternates").write_bytes(lines(alternates))
+    (git_dir / "HEAD").write_bytes(lines([head]))
+    (git_dir / "packed-refs").write_bytes(lines(f"{target} {name}" for name, target in refs.items()))
     with open(git_dir / "config", "a") as config:
         config.write(_CONFIG)
+    settings.read(store.source).write(git_dir)
     shutil.copyfile(Path(kanban_docker.guest.__file__).with_name("lfs-filter.sh"), git_dir / "lfs-filter")
-    (git_dir / "info").mkdir()
-    for name in ("shallow", "info/exclude"):
-        if (source.common_dir / name).is_file():
-            shutil.copyfile(source.common_dir / name, git_dir / name)
+    if shallow := store.shallow_commits():
+        (git_dir / "shallow").write_bytes(lines(shallow))
 
 
-def _lend(source: Repository, sources: Path) -> list[Path]:
-    """Link to each object store of the source, and return the links."""
-    stores, links = [source.common_dir / "objects"], []
-    for store in stores:
-        folder = sources / str(len(os.listdir(sources)))
-        (folder / "lfs").mkdir(parents=True)
-        (folder / "objects").symlink_to(store)
-        links.append(folder / "objects")
-        if (store.parent / "lfs" / "objects").is_dir():
-            (folder / "lfs" / "objects").symlink_to(store.parent / "lfs" / "objects")
-        if (listed := store / "info" / "alternates").is_file():
-            further = ((store / line).resolve() for line in listed.read_text().splitlines() if line[:1] not in "#")
-            stores += [path for path in further if path not in stores and (path / "pack").is_dir()]
-    return links
-
-
-def _check_out(source: Repository, clone: Path, sources: Path) -> None:
-    run_git(clone, "-c", "checkout.workers=0", "read-tree", "--reset", "-u", "HEAD", env=_NO_CONFIG)
+def _check_out(store: Store, clone: Path, sources: Path, tree: str) -> None:
+    _git(clone, "-c", "checkout.workers=0", "read-tree", "--reset", "-u", tree)
+    _tolerate_line_ends(clone)
     if not (clone / ".gitmodules").exists():
         return
-    for entry in run_git(clone, "ls-files", "--stage", "-z", env=_NO_CONFIG).stdout.split(b"\0"):
-        if entry.startswith(_GITLINK):
-            commit, path = entry.split()[1].decode(), os.fsdecode(entry.partition(b"\t")[2])
-            if not (inner := submodule(source, path)):
-                continue  # It is empty in the source too.
-            if not inner.commit(commit):
-                raise Invalid(f"the submodule {inner.root} lacks commit {commit[:12]}. Run `git fetch` there.")
-            _init(inner, clone / path, sources, commit, "")
-            _check_out(inner, clone / path, sources)
+    for entry in _git(clone, "ls-files", "--stage", "-z").split("\0"):
+        if entry.startswith(objects.GITLINK):
+            commit, path = entry.split()[1], entry.partition("\t")[2]
+            if checkout := submodule(store.source, path):  # If not, it is empty in the source too.
+                _add_submodule(store.of_submodule(checkout), clone / path, sources, commit)
+
+
+def _add_submodule(store: Store, folder: Path, sources: Path, commit: str) -> None:
+    with store.in_use():
+        if not snapshots.exists(store, View({"HEAD": commit}, {}, store.shallow_commits())):
+            if not store.source.commit(commit):
+                raise Invalid(f"the submodule {store.source.root} lacks commit {commit[:12]}. Run `git fetch` there.")
+            store.copy_in([commit])
+        lent = _lend(store, View({"HEAD": commit}, {}, store.shallow_commits()), sources, [commit], trees=[commit])
+        _init(store, folder, lent, commit, {})
+        _check_out(store, folder, sources, commit)
+
+
+def _tolerate_line_ends(clone: Path) -> None:
+    """Keep files that were committed with CRLF, against their attributes, from looking changed to the worker's git."""
+    listing = _git(clone, "ls-files", "--eol", "-z", ":(attr:text)", ":(attr:!text eol=lf)", ":(attr:!text eol=crlf)")
+    with open(clone / ".git" / "info" / "attributes", "ab") as attributes:
+        for entry in listing.split("\0"):
+            if entry.startswith(("i/crlf", "i/mixed")):
+                pattern = re.sub(r"[][*?\\\s]", "?", entry.partition("\t")[2])
+                attributes.write(lines([f"/{pattern} text=auto"]))

@@ -4,6 +4,7 @@ import os
 import pwd
 import subprocess
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
@@ -12,9 +13,15 @@ from kanban_docker.errors import Conflict, Invalid, KanbanError
 
 # Hooks may live in the tree, where landed work can have changed them.
 _SAFE = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.fsync=committed,reference", "gc.auto=0")
-_PATIENCE = 1800
+_TIMEOUT = 1800
 _FALLBACK_IDENTITY = ("-c", "user.name=kanban-docker", "-c", "user.email=board@kanban-docker.invalid")
 _KEPT_VARIABLES = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_AUTHOR", "GIT_COMMITTER", "GIT_CONFIG_", "GIT_EXEC_PATH")
+# Where a git command that has left a branch for a while notes which one it will come back to.
+_BRANCH_NOTES = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
+# For git that handles a worker's tree, whose attributes could pick any filter or driver that the operator has set up.
+NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_COUNT": "0"}
+# Or a partial clone would ask its remote for every object that it lacks.
+NO_LAZY_FETCH = {"GIT_NO_LAZY_FETCH": "1"}
 
 
 class GitError(Invalid):
@@ -35,7 +42,7 @@ def run_git(
     command = ["git", "-C", str(folder), *(word for setting in _SAFE for word in ("-c", setting)), *arguments]
     try:
         done = subprocess.run(
-            command, **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": _PATIENCE, **options}
+            command, **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "timeout": _TIMEOUT, **options}
         )
     except FileNotFoundError as error:
         raise GitError("code cards need git 2.38 or later on this machine. Install it.") from error
@@ -46,8 +53,20 @@ def run_git(
     return done
 
 
+def init(folder: Path, object_format: str, *options: str) -> None:
+    """Make an empty repository. Its refs are plain files, which the git of any image can read."""
+    folder.mkdir(parents=True, exist_ok=True)
+    environment = {**NO_CONFIG, "GIT_DEFAULT_REF_FORMAT": "files"}
+    run_git(folder, "init", "-q", "--template=", f"--object-format={object_format}", *options, env=environment)
+
+
+def lines(items: Iterable[str]) -> bytes:
+    """Input for a git command that reads one item from each line."""
+    return os.fsencode("".join(f"{item}\n" for item in items))
+
+
 class Repository:
-    """A repository of the operator's."""
+    """A git repository on the host."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -65,15 +84,24 @@ class Repository:
 
     @cached_property
     def as_owner(self) -> dict[str, Any]:
-        """Under root, so that the repository gains no file of root's and its config does not run as root."""
+        """Options that run a program as the repository's owner.
+
+        They are needed under root, so that the repository gains no file of root's and its config does not run as root.
+        """
         status = self.root.stat()
         if os.geteuid() != 0 or status.st_uid == 0:
             return {}
         home = next((entry.pw_dir for entry in pwd.getpwall() if entry.pw_uid == status.st_uid), "/nonexistent")
-        return {"user": status.st_uid, "group": status.st_gid, "extra_groups": [], "env": {"HOME": home}}
+        environment = {"HOME": home, "XDG_CONFIG_HOME": f"{home}/.config"}
+        return {"user": status.st_uid, "group": status.st_gid, "extra_groups": [], "env": environment}
 
     def run(self, *arguments: str, **options: Any) -> subprocess.CompletedProcess[bytes]:
-        return run_git(self.root, *arguments, **self.as_owner, **options)
+        environment = {**self.as_owner.get("env", {}), **options.get("env", {})}
+        return run_git(self.root, *arguments, **{**self.as_owner, **options, "env": environment})
+
+    def run_program(self, *command: str | Path, **options: Any) -> subprocess.CompletedProcess[bytes]:
+        """Run a program other than git as the repository's owner."""
+        return subprocess.run(command, capture_output=True, **{**self.as_owner, **options, "env": None})
 
     def git(self, *arguments: str, **options: Any) -> str:
         return os.fsdecode(self.run(*arguments, **options).stdout).removesuffix("\n")
@@ -82,16 +110,45 @@ class Repository:
     def common_dir(self) -> Path:
         return Path(self.git("rev-parse", "--path-format=absolute", "--git-common-dir"))
 
+    @cached_property
+    def object_format(self) -> str:
+        return self.git("rev-parse", "--show-object-format")
+
+    def shallow_commits(self) -> list[str]:
+        """The commits at which its history is cut off."""
+        try:
+            return sorted((self.common_dir / "shallow").read_text().split())
+        except FileNotFoundError:
+            return []
+
+    def refs(self, *patterns: str) -> dict[str, str]:
+        """Map the full name of each ref that `git for-each-ref` finds to its object."""
+        listing = self.git("for-each-ref", "--format=%(refname) %(objectname)", *patterns)
+        return dict(line.split(" ") for line in listing.split("\n") if line)
+
+    def existing(self, objects: Iterable[str]) -> list[str]:
+        """Those of the object ids that it has."""
+        answers = self.git("cat-file", "--batch-check=%(objectname)", stdin=lines(objects), env=NO_LAZY_FETCH)
+        return [answer for answer in answers.splitlines() if " " not in answer]
+
     def commit(self, name: str) -> str | None:
         return self.git("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}", accept=(0, 1)) or None
 
     def tip(self, branch: str) -> str | None:
         return self.commit(f"refs/heads/{branch}")
 
+    def tips(self, branches: Iterable[str]) -> dict[str, str]:
+        """Map each of the branches that exists to its tip."""
+        found = self.refs("refs/heads")
+        return {branch: found[ref] for branch in branches if (ref := f"refs/heads/{branch}") in found}
+
     def require_tip(self, branch: str) -> str:
         if tip := self.tip(branch):
             return tip
-        raise Invalid(f"{self.root} has no branch '{branch}' with a commit on it. Make one, or set the lane's base.")
+        raise self.missing_branch(branch)
+
+    def missing_branch(self, branch: str) -> Invalid:
+        return Invalid(f"{self.root} has no branch '{branch}' with a commit on it. Make one, or set the lane's base.")
 
     def checked_out(self) -> str | None:
         return self.git("symbolic-ref", "-q", "HEAD", accept=(0, 1)).removeprefix("refs/heads/") or None
@@ -116,15 +173,14 @@ class Repository:
                 return Repository(Path(fields["worktree"]))
         return None
 
-    def keep(self, task_id: str, name: str, commit: str) -> None:
-        """Hold a commit against `git gc`, without showing it among the branches."""
-        self.git("update-ref", f"refs/kanban/{task_id}/{name}", commit)
-
-    def kept(self, task_id: str) -> list[str]:
-        return self.git("for-each-ref", "--format=%(refname)", f"refs/kanban/{task_id}/").split()
-
-    def let_go(self, refs: list[str]) -> None:
-        self.git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs).encode())
+    def is_busy(self, branch: str) -> bool:
+        """Whether some working tree has the branch checked out, or is rebasing or bisecting it."""
+        for git_dir in (self.common_dir, *self.common_dir.glob("worktrees/*")):
+            for note in _BRANCH_NOTES:
+                with suppress(OSError):
+                    if os.fsdecode((git_dir / note).read_bytes()).strip().removeprefix("refs/heads/") == branch:
+                        return True
+        return self.checkout_of(branch) is not None
 
     def merged_tree(self, ours: str, theirs: str) -> str:
         done = self.run("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs, accept=(0, 1))
