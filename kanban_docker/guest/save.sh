@@ -24,7 +24,6 @@ repair() {
     if [ ! -d .git ] || ! git rev-parse --git-dir >/dev/null 2>&1; then
         rm -rf .git
         cp -R "$IN/skeleton" .git
-        git update-ref -d "refs/heads/$BRANCH"
     fi
     mkdir -p .git/objects/info
     rm -f .git/objects/info/alternates .git/lfs-filter

@@ -3,8 +3,10 @@
 import itertools
 import subprocess
 
+from kanban_docker.home import BoardPaths
 from kanban_docker.workspaces.git import clone
 from kanban_docker.workspaces.git.repository import Repository
+from kanban_docker.workspaces.git.store import Store, Work
 from tests.bench.measuring import folder, side_by_side, timed
 
 FILES, COMMITS = 20_000, 20_000
@@ -28,12 +30,19 @@ def run():
         source, numbers = Repository(root / "source"), itertools.count()
         source.git("fast-import", "--quiet", stdin="".join(history()).encode())
         source.git("repack", "-adfq")
-        head = source.require_tip("main")
+        store = Store(BoardPaths(root / "home"), source.root)
+
+        def prepare(target):
+            tip = store.fetch("main")
+            clone.make(store, target, Work(tip, tip, tip), "work", "main")
+            clone.borrowed(target)
+
+        prepare(root / "first")  # Fills the store, which happens once for each repository.
 
         def ours():
             target = root / f"clone{next(numbers)}"
             subprocess.call("sync")
-            return timed(lambda: (clone.make(source, target, head, "work", "main"), clone.borrowed(target)))
+            return timed(lambda: prepare(target))
 
         def theirs():
             target = root / f"tree{next(numbers)}"

@@ -99,12 +99,15 @@ def make(store: Store, folder: Path, work: Work, branch: str, base: str, *, conf
     with store.in_use():
         view = store.view(base)
         tip = view.branches[f"refs/heads/{base}"]
-        merge = _apply(store, conflicted, work.head) if conflicted else None
-        tree = merge.tree if merge else work.head
-        own = [work.head, tree, *(entry.split()[1] for entry in merge.unmerged)] if merge else [work.head]
-        lent = _lend(store, view, sources, own, trees=[tip, work.head, tree, *(conflicted or ())[1:]])
+        merge, tree, own, trees = None, work.head, [work.head], [tip, work.head]
+        if conflicted:
+            merge = _apply(store, conflicted, work.head)
+            tree = merge.tree
+            own += [tree, *(entry.split()[1] for entry in merge.unmerged)]
+            trees += [tree, conflicted.end]
+        lent = _lend(store, view, sources, own, trees)
         refs = {**view.tags, **view.branches, f"refs/heads/{branch}": work.head}
-        _init(store, folder, lent, f"ref: refs/heads/{branch}", refs)
+        _init(store, folder, lent, f"ref: refs/heads/{branch}", refs, view.shallow)
         shutil.copytree(folder / ".git", sources / "skeleton")
         _check_out(store, folder, sources, tree)
     record = Record(work, tip, sorted(set(view.branches.values())), view.key, work.head)
@@ -171,7 +174,7 @@ def _git(clone: Path, *arguments: str, stdin: bytes = b"") -> str:
     return os.fsdecode(run_git(clone, *arguments, stdin=stdin, env=NO_CONFIG).stdout)
 
 
-def _lend(store: Store, view: View, sources: Path, own: list[str], *, trees: list[str]) -> list[Path]:
+def _lend(store: Store, view: View, sources: Path, own: list[str], trees: list[str]) -> list[Path]:
     """Lend a view, the objects that `own` adds to it, and the LFS files of `trees`. Return the object folders."""
 
     def new_folder() -> Path:
@@ -185,12 +188,16 @@ def _lend(store: Store, view: View, sources: Path, own: list[str], *, trees: lis
     if set(own) <= set(view.roots):
         return [first / "objects"]
     second = new_folder()
-    snapshots.write_pack(store, [*own, *(f"^{commit}" for commit in view.branches.values())], second / "objects")
+    (pack := second.absolute() / "objects" / "pack" / "pack-own.pack").parent.mkdir(parents=True)
+    revisions = lines([*own, *(f"^{commit}" for commit in view.branches.values())])
+    with open(pack, "wb") as file:
+        store.run("pack-objects", "-q", "--revs", "--stdout", stdin=revisions, stdout=file)
+    store.run("index-pack", str(pack))
     objects.make_readable(second)
     return [first / "objects", second / "objects"]
 
 
-def _init(store: Store, clone: Path, lent: list[Path], head: str, refs: dict[str, str]) -> None:
+def _init(store: Store, clone: Path, lent: list[Path], head: str, refs: dict[str, str], shallow: list[str]) -> None:
     init(clone, store.object_format)
     git_dir = clone / ".git"
     alternates = (os.path.relpath(folder, git_dir / "objects") for folder in lent)
@@ -201,8 +208,8 @@ def _init(store: Store, clone: Path, lent: list[Path], head: str, refs: dict[str
         config.write(_CONFIG)
     settings.read(store.source).write(git_dir)
     shutil.copyfile(Path(kanban_docker.guest.__file__).with_name("lfs-filter.sh"), git_dir / "lfs-filter")
-    if shallow := store.shallow_commits():
-        (git_dir / "shallow").write_bytes(lines(shallow))
+    if cuts := {*shallow, *store.shallow_commits()}:
+        (git_dir / "shallow").write_bytes(lines(sorted(cuts)))
 
 
 def _check_out(store: Store, clone: Path, sources: Path, tree: str) -> None:
@@ -223,8 +230,8 @@ def _add_submodule(store: Store, folder: Path, sources: Path, commit: str) -> No
             if not store.source.commit(commit):
                 raise Invalid(f"the submodule {store.source.root} lacks commit {commit[:12]}. Run `git fetch` there.")
             store.copy_in([commit])
-        lent = _lend(store, View({"HEAD": commit}, {}, store.shallow_commits()), sources, [commit], trees=[commit])
-        _init(store, folder, lent, commit, {})
+        view = View({"HEAD": commit}, {}, store.shallow_commits())
+        _init(store, folder, _lend(store, view, sources, [commit], [commit]), commit, {}, view.shallow)
         _check_out(store, folder, sources, commit)
 
 

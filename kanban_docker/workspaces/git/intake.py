@@ -146,7 +146,7 @@ def _screen(
     marked = commits.paths_with_markers(conflicted)
     if unresolved := {*marked, *(unmerged - set(_read(outputs, "edited")))}:
         problems.append(
-            f"Conflicts are unresolved in {_names(unresolved)}. Resolve them, leave no markers, and `git add` each file."
+            f"Conflicts are unresolved in {_names(unresolved)}. Resolve them, leaving no markers, and `git add` them."
         )
         if before := _commits(store, outputs, "before-merge"):
             commits = NewCommits(store, head := before[0], given, record.conflicted_tree)

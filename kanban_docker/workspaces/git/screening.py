@@ -1,4 +1,4 @@
-"""Finds what in a worker's commits must not reach the user's repository: secrets, unfiltered files, conflict markers."""
+"""Finds what must not reach the user's repository in a worker's commits: secrets, unfiltered files and markers."""
 
 import mmap
 import os
@@ -60,7 +60,7 @@ class NewCommits:
         if not self._new_files or not (users := settings.read(self._store.source)).filters:
             return {}
         paths = os.fsencode("".join({f"{file.path}\0" for file in self._new_files}))
-        filters = {}
+        filters: dict[str, str] = {}
         with tempfile.TemporaryDirectory(dir=self._store.root.absolute()) as folder:
             init(Path(folder), self._store.object_format, "--bare")
             users.write(Path(folder))

@@ -66,13 +66,6 @@ def prune(store: Repository, current: list[View]) -> list[View]:
     return [_view_of(snapshot) for snapshot in _newest_first(store)]
 
 
-def write_pack(store: Repository, revisions: list[str], folder: Path) -> None:
-    """Write the objects that these revisions reach, if there are any, into an object folder on the store's disk."""
-    (folder / "pack").mkdir(parents=True, exist_ok=True)
-    options = ("-q", "--revs", "--non-empty", "--delta-base-offset")
-    store.run("pack-objects", *options, str(folder.absolute() / "pack" / "pack"), stdin=lines(revisions))
-
-
 def _build(store: Repository, view: View, snapshot: Path) -> None:
     remove_tree(partial := store.root / "lent.partial")
     init(partial, store.object_format, "--bare")
@@ -83,7 +76,8 @@ def _build(store: Repository, view: View, snapshot: Path) -> None:
                 objects.link(file, partial / "objects" / "pack" / file.name)
             revisions += [f"^{root}" for root in held.roots]
             break
-    write_pack(store, revisions, partial / "objects")
+    options = ("-q", "--revs", "--non-empty", "--delta-base-offset")
+    store.run("pack-objects", *options, str(partial.absolute() / "objects" / "pack" / "pack"), stdin=lines(revisions))
     objects.merge_packs(partial)
     objects.make_readable(partial / "objects")
     (partial / "users").mkdir()

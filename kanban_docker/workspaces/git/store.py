@@ -267,10 +267,9 @@ class Store(Repository):
         shared = self.source.existing({*known, *self._recent_commits()})
         shallow, noted = self.source.shallow_commits(), self.root / "source-shallow"
         depth_changed = shallow != (noted.read_text().split() if noted.exists() else [])
+        revisions = [*wanted, *(f"^{name}" for name in shared)]
         if depth_changed:  # The source may now have more behind a shared commit than we do.
             revisions = [*wanted, *shared]
-        else:
-            revisions = [*wanted, *(f"^{name}" for name in shared)]
         with tempfile.TemporaryFile(dir=self.root) as pack, _downloads_aside(self.source) as environment:
             self.source.run(*_PACK, stdin=lines(revisions), stdout=pack, env=environment)
             if os.fstat(pack.fileno()).st_size > _EMPTY_PACK_SIZE:
