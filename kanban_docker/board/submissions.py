@@ -141,6 +141,16 @@ def stacked(board: Board) -> list[Submission]:
     return _select(board, f"WHERE {waits} AND {is_stacked} AND status != 'archived' ORDER BY +kd_submissions.id")
 
 
+def any_depend_on_others(board: Board) -> bool:
+    """Whether any card may be queued, on a failing base, or stacked."""
+    sql = """
+        SELECT EXISTS (SELECT 1 FROM kd_submissions WHERE is_latest AND position IS NOT NULL)
+            OR EXISTS (SELECT 1 FROM kd_submissions WHERE is_latest AND failing_base IS NOT NULL)
+            OR EXISTS (SELECT 1 FROM kd_stacks)
+    """
+    return bool(board.value(sql))
+
+
 def landed_as(board: Board, commits: Sequence[str]) -> list[Submission]:
     clause = "WHERE is_latest AND landed IS NOT NULL AND landed IN (SELECT value FROM json_each(?))"
     return _select(board, clause, json.dumps(commits))

@@ -1,0 +1,176 @@
+"""A board that the released version left, mid-work, opens and carries on. That version is run from git's history."""
+
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import tomlkit
+
+from kanban_docker.board.store import FORMAT_VERSION
+from tests.support.operator import HOLD, SH, Operator
+from tests.support.repos import APPROVE, reviewer, steps
+from tests.support.waiting import wait_for
+
+RELEASE = "aad4b18"
+PAUSE = "while [ -e /gate/closed ]; do sleep 0.05; done"
+
+
+@pytest.fixture(scope="module")
+def released_source(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    archive = subprocess.run(["git", "-C", Path(__file__).parents[2], "archive", RELEASE], capture_output=True)
+    assert archive.returncode == 0, f"this test needs commit {RELEASE}: run `git fetch --unshallow`"
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return folder
+
+
+class Released:
+    """The released command line, on a home that today's code has not opened."""
+
+    def __init__(self, source, home):
+        self.source, self.home = source, home
+        home.mkdir()
+
+    def start(self, *words, **options):
+        command = [sys.executable, "-m", "kanban_docker", "--home", self.home, *words]
+        env = {**os.environ, "PYTHONPATH": str(self.source)}
+        return subprocess.Popen(command, cwd=self.source, env=env, stdin=subprocess.DEVNULL, text=True, **options)
+
+    def run(self, *words):
+        process = self.start(*words, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        out, err = process.communicate(timeout=150)
+        assert process.returncode == 0, err
+        return out
+
+    def create(self, lane, body, *options):
+        return self.run("create", f"on {lane}", "--assignee", lane, "--body", body, *options).strip()
+
+    def wait_for_run(self, card, step):
+        def has_started():
+            runs = json.loads(self.run("runs", card, "--json"))
+            return runs and runs[-1]["step_key"] == step and runs[-1]["container_id"] and not runs[-1]["ended_at"]
+
+        wait_for(has_started)
+
+
+@pytest.fixture
+def released(released_source, tmp_path):
+    return Released(released_source, tmp_path / "home")
+
+
+def test_code_cards_at_every_stage_carry_on_and_land(released, engine, repo, tmp_path):
+    (gate := tmp_path / "gate").mkdir()
+    gated = {"mounts": [f"{gate}:/gate"]}
+    lanes = {
+        "plain": repo.lane(check="true"),
+        "strict": repo.lane(reviewer=["critic", "human"]),
+        "checked": repo.lane(check=PAUSE, **gated),
+        "judged": repo.lane(reviewer="slow"),
+        "critic": reviewer(),
+        "slow": {**reviewer(f"{PAUSE}; {APPROVE}"), **gated},
+        "sh": SH,
+    }
+    (released.home / "lanes.toml").write_text(tomlkit.dumps({"dispatcher": {"max_running": 8}, "lanes": lanes}))
+    cards = {name: released.create("plain", f"echo x > {name}") for name in ("landed", "accepted", "landing")}
+    cards["child"] = released.create("plain", "cp accepted child", "--parent", cards["accepted"])
+    cards |= {name: released.create("strict", f"echo x >> {name}") for name in ("awaiting", "rejected", "by-hand")}
+    released.run("serve", "--until-idle")
+    released.run("land", cards["landed"])
+    released.run("complete", cards["by-hand"])
+    released.run("review", "request-changes", cards["rejected"], "again")
+    released.run("block", cards["rejected"], "not yet")
+
+    (gate / "closed").touch()
+    cards["checking"] = released.create("checked", "echo x > checking")
+    cards["reviewing"] = released.create("judged", "echo x > reviewing")
+    cards["running"] = released.create("plain", f"echo x > running; {HOLD} rm go holding")
+    old_server = released.start("serve", stderr=subprocess.DEVNULL)
+    try:
+        for name, step in (("checking", "check"), ("reviewing", "review"), ("running", None)):
+            released.wait_for_run(cards[name], step)
+        lanes["plain"] = repo.lane(check=PAUSE, **gated)
+        (released.home / "lanes.toml").write_text(tomlkit.dumps({"dispatcher": {"max_running": 8}, "lanes": lanes}))
+        old_land = released.start("land", cards["landing"], stderr=subprocess.DEVNULL)
+        released.wait_for_run(cards["landing"], "land")
+        old_land.kill()
+        old_land.wait()
+        today = [sys.executable, "-m", "kanban_docker", "--home", released.home, "list"]
+        assert subprocess.run(today, capture_output=True).returncode == 1  # Not under the old dispatcher's feet
+    finally:
+        old_server.send_signal(signal.SIGTERM)
+        old_server.wait(30)
+
+    with Operator(released.home) as kanban:
+        kanban.engine = engine
+        stages = {card["id"]: card["stage"] for card in kanban.json("list")}
+        assert {name: stages[card] for name, card in cards.items()} == {
+            **dict.fromkeys(("accepted", "child", "landing"), "accepted"),
+            **dict.fromkeys(("awaiting", "by-hand"), "awaiting_review"),
+            **{name: name for name in ("landed", "checking", "reviewing")},
+            "rejected": "superseded",
+            "running": None,
+        }
+        assert kanban.run("diff", cards["child"], "--stat").stdout.split()[0] == "child"
+        (gate / "closed").unlink()
+        kanban.wait_holding(cards["running"])
+        kanban.release(cards["running"])
+        kanban.run("unblock", cards["rejected"])
+        kanban.drain()
+        kanban.run("review", "approve", cards["awaiting"], cards["by-hand"], cards["rejected"])
+        before = repo.tip("main")
+        kanban.run("land", "--all")
+
+        assert set(repo.files("main")) == {".gitignore", "app.txt", *cards}
+        assert repo.git("rev-list", "--count", f"{before}..main") == str(len(cards) - 1)
+        assert steps(kanban, cards["running"])[:2] == ["work completed", "check passed"]
+        assert steps(kanban, cards["checking"])[:2] == ["work completed", "check passed"]
+        assert steps(kanban, cards["awaiting"])[:2] == ["work completed", "review approved"]
+        assert repo.git("for-each-ref", "refs/kanban") == ""
+        assert (kanban.paths.root / "format-1-backup.db").exists()
+
+
+# Dies inside the migration's transaction, after so many of SQLite's own steps.
+DYING = """
+import apsw, os, signal, sys
+left = int(sys.argv.pop(1))
+def hook(connection):
+    def count():
+        global left
+        left -= connection.in_transaction
+        if left < 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+    connection.set_progress_handler(count, 50)
+apsw.connection_hooks.append(hook)
+from kanban_docker.cli.main import main
+main()
+"""
+
+
+def dump(database):
+    with closing(sqlite3.connect(database)) as connection:
+        return list(connection.iterdump())
+
+
+def test_a_migration_that_is_killed_half_way_loses_nothing(released, repo):
+    local = repo.lane(runtime="process", reviewer="human")
+    (released.home / "lanes.toml").write_text(tomlkit.dumps({"lanes": {"local": local}}))
+    card = released.create("local", "touch new")
+    released.run("serve", "--until-idle")
+    before, kills = dump(released.home / "kanban.db"), 0
+    while subprocess.run([sys.executable, "-c", DYING, str(3**kills), "--home", released.home, "stats"]).returncode:
+        assert dump(released.home / "kanban.db") == before
+        kills += 1
+
+    assert kills > 3
+    with Operator(released.home) as kanban:
+        assert kanban.board.meta("format") == FORMAT_VERSION
+        assert dump(kanban.paths.root / "format-1-backup.db") == before
+        kanban.run("review", "approve", card)
+        kanban.run("land", card)
+    assert "new" in repo.files("main")
