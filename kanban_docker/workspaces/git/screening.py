@@ -91,7 +91,10 @@ class NewCommits:
         """One commit with the final tree in the place of them all. The same commits give the same result."""
         outside = {parent for parents in self._parents.values() for parent in parents} - set(self._parents)
         parents = self._store.git("merge-base", "--independent", *sorted(outside)).split() if outside else []
-        parents.sort(key=lambda parent: (parent not in self._given[:2], parent))
+        first = self._head
+        while self._parents.get(first):
+            first = self._parents[first][0]
+        parents.sort(key=lambda parent: (parent != first, parent))  # The card's own line stays the first parent.
         header, _, message = self._store.run("cat-file", "commit", self._head).stdout.partition(b"\n\n")
         tree, *fields = header.split(b"\n")
         text = b"".join(field + b"\n" for field in fields if field.startswith((b"author ", b"committer ")))
