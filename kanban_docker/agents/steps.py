@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 Event = dict[str, Any]
+ERROR_PREFIX = "error: "
 _CALL, _ERROR, _SPEECH = 300, 600, 4000
 
 
@@ -32,7 +33,7 @@ def called(tool: str, arguments: object) -> str:
 
 
 def failed(problem: object) -> str:
-    return _cut(" ".join(f"error: {problem}".split()), _ERROR)
+    return _cut(" ".join(f"{ERROR_PREFIX}{problem}".split()), _ERROR)
 
 
 def text_of(content: str | list[Event]) -> str:

@@ -2,13 +2,18 @@
 
 import codecs
 import math
+import os
 import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, BinaryIO
 
 import typer
 
-from kanban_docker.board import cards, events
+from kanban_docker.board import cards, claims, events, log_files, runs
+from kanban_docker.board.log_files import CardLog, Piece
+from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import Assignee, CardId, Tenant
 from kanban_docker.cli.show import print_event
@@ -25,22 +30,15 @@ Interval = Annotated[float, typer.Option(min=0.01, max=3600, callback=_a_number,
 _EARLIER_OUTPUT = 16 * 1024
 
 
-class _LogPrinter:
-    def __init__(self, path: Path, last_bytes: int | None) -> None:
-        self._path = path
-        self._position = max(0, path.stat().st_size - last_bytes) if path.exists() and last_bytes is not None else 0
+class _Printer:
+    def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._line_is_open = False
 
-    def print_news(self) -> None:
-        if not self._path.exists():
-            return
-        with open(self._path, "rb") as file:
-            file.seek(self._position if self._position <= file.seek(0, 2) else 0)  # Shorter: it was set aside.
-            while text := self._decoder.decode(file.read(2**20) + file.readline(2**20)):
-                output.say(text, end="")
-                self._line_is_open = not text.endswith("\n")
-            self._position = file.tell()
+    def print(self, blocks: Iterable[bytes]) -> None:
+        for text in filter(None, map(self._decoder.decode, blocks)):
+            output.say(text, end="")
+            self._line_is_open = not text.endswith("\n")
 
     def end_line(self) -> None:
         if self._line_is_open:
@@ -48,24 +46,70 @@ class _LogPrinter:
         self._line_is_open = False
 
 
+class _Follower:
+    """Reads what is added to a log, and goes on to the new file when a full one is set aside."""
+
+    def __init__(self, path: Path, earlier_bytes: int) -> None:
+        self._path = path
+        self._file = self._open()
+        if self._file:
+            self._file.seek(max(0, self._file.seek(0, os.SEEK_END) - earlier_bytes))
+
+    def news(self) -> Iterator[bytes]:
+        newer = None if self._is_current() else self._open()
+        yield from self._rest()
+        if newer:
+            self.close()
+            self._file = newer
+            yield from self._rest()
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+    def _open(self) -> BinaryIO | None:
+        return open(self._path, "rb") if self._path.is_file() else None
+
+    def _is_current(self) -> bool:
+        with suppress(FileNotFoundError):
+            return self._file is not None and os.path.samestat(os.fstat(self._file.fileno()), self._path.stat())
+        return False
+
+    def _rest(self) -> Iterator[bytes]:
+        while self._file and (block := self._file.read(2**20) + self._file.readline(2**20)):
+            yield block
+
+
 def log(
     ctx: typer.Context,
     task_id: CardId,
     tail: Annotated[int | None, typer.Option(min=0, help="Only the last so many bytes.")] = None,
+    run: Annotated[int | None, typer.Option(metavar="N", help="Only this run, by its number in `runs`.")] = None,
 ) -> None:
     """Print what a card's workers wrote to stdout and stderr."""
     board, task_id = common.open_card(ctx, task_id)
-    if not board.paths.log(task_id).exists():
+    pieces = CardLog(board.paths.log(task_id)).whole() if run is None else _output_of_run(board, task_id, run)
+    if not pieces:
         raise NotFound(f"{task_id} has no log yet. See `kanban-docker why {task_id}`.")
-    printer = _LogPrinter(board.paths.log(task_id), tail)
-    printer.print_news()
+    printer = _Printer()
+    printer.print(log_files.read(pieces if tail is None else log_files.last_bytes(pieces, tail)))
     printer.end_line()
+
+
+def _output_of_run(board: Board, task_id: str, run_id: int) -> list[Piece]:
+    if run_id not in [run.id for run in runs.of_card(board, task_id)]:
+        raise NotFound(f"{task_id} has no run {run_id}. See `kanban-docker runs {task_id}`.")
+    with suppress(NotFound):  # A run that Hermes started has no claim of ours.
+        if pieces := CardLog(board.paths.log(task_id)).of_run(claims.get(board, run_id).lock):
+            return pieces
+    raise NotFound(f"no output is on record for run {run_id}. `kanban-docker log {task_id}` shows all that is kept.")
 
 
 def tail(ctx: typer.Context, task_id: CardId, interval: Interval = 0.2) -> None:
     """Follow a card's events and output, until it is done or archived."""
     board, task_id = common.open_card(ctx, task_id)
-    printer, seen = _LogPrinter(board.paths.log(task_id), _EARLIER_OUTPUT), 0
+    follower = ctx.with_resource(closing(_Follower(board.paths.log(task_id), _EARLIER_OUTPUT)))
+    printer, seen = _Printer(), 0
     while True:
         with board.read():
             card, news = cards.get(board, task_id), events.of_card(board, task_id, seen)
@@ -73,11 +117,11 @@ def tail(ctx: typer.Context, task_id: CardId, interval: Interval = 0.2) -> None:
         start = max((index + 1 for index, event in enumerate(news) if event.kind == "spawned"), default=0)
         for index, event in enumerate(news):
             if index == start:
-                printer.print_news()
+                printer.print(follower.news())
             printer.end_line()
             print_event(event)
             seen = event.id
-        printer.print_news()
+        printer.print(follower.news())
         if card.status in ("done", "archived"):
             return printer.end_line()
         time.sleep(interval)

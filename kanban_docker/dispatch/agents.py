@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 from kanban_docker.agents import PRESETS, guidance
 from kanban_docker.agents.hermes import profile_files
 from kanban_docker.agents.preset import AgentJob, Provider, Role
-from kanban_docker.dispatch.logs import Sieve
+from kanban_docker.dispatch.logs import OutputFilter
 from kanban_docker.errors import Invalid
 from kanban_docker.lanes import hermes
 from kanban_docker.lanes.model import API_PORT, MODEL_PORT
@@ -32,7 +32,7 @@ class ModelAccess(NamedTuple):
 
 
 def model_access(spec: RunSpec) -> ModelAccess:
-    """Raises CannotStart if the dispatcher has no key for the lane."""
+    """The lane's provider and key. Raises CannotStart if the dispatcher has no key for it."""
     provider = PRESETS[spec.agent or ""].provider(spec.model)
     provider = provider._replace(url=spec.model_url or provider.url)
     names = spec.key_names
@@ -44,7 +44,8 @@ def model_access(spec: RunSpec) -> ModelAccess:
     )
 
 
-def equip(launch: Launch, role: str, home: Path) -> Launch:
+def add_agent(launch: Launch, role: str, home: Path) -> Launch:
+    """Write the agent's prompt and settings, and make its program the launch's command."""
     spec, inputs = launch.spec, launch.folder.inputs
     job = AgentJob(
         role=cast("Role", role),
@@ -69,7 +70,7 @@ def equip(launch: Launch, role: str, home: Path) -> Launch:
     return dataclasses.replace(launch, spec=running, variables={**invocation.env, **launch.variables})
 
 
-def readable(agent: str, masker: Masker) -> Sieve:
+def step_filter(agent: str, masker: Masker) -> OutputFilter:
     """A filter that turns the agent's output into steps. Masked on both sides, since a step may be cut short."""
 
     def steps(chunks: Iterable[bytes], *, complete: bool) -> Iterator[bytes]:
@@ -93,5 +94,5 @@ def readable(agent: str, masker: Masker) -> Sieve:
 def _profile_folder(home: Path, name: str) -> Path:
     root = hermes.installation(home) or Path(os.environ.get("HERMES_HOME") or "~/.hermes").expanduser()
     if not (folder := root if name == "default" else root / "profiles" / name).is_dir():
-        raise Invalid(f"there is no Hermes profile at {folder}. Mend the lane's profile, then unblock the card.")
+        raise Invalid(f"there is no Hermes profile at {folder}. Fix the lane's profile, then unblock the card.")
     return folder

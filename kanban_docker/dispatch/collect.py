@@ -17,7 +17,7 @@ from kanban_docker.runtimes.registry import Runtimes
 
 
 def from_verdict(board: Board, claim: Claim, masker: Masker) -> Ending | Judged | None:
-    """None if the worker gave no verdict that counts."""
+    """The ending that the worker asked for, or None if it gave no verdict that counts."""
     try:
         if claim.verdict:
             verdict: Verdict | None = Verdict.model_validate_json(claim.verdict)
@@ -35,6 +35,27 @@ def from_verdict(board: Board, claim: Claim, masker: Masker) -> Ending | Judged 
 
 def refused(error: Exception, masker: Masker) -> Failed:
     return Failed("crashed", masker.text(f"its verdict was refused: {error}"))
+
+
+def uncollected(claim: Claim, cause: str, verdict: Ending | Judged | None, facts: str) -> Blocked:
+    """The ending of a run that could not be collected. It keeps the worker's verdict, and `facts`, in a comment."""
+    reason = f"its run could not be collected: {cause.rstrip('.')}. Fix that, then unblock the card."
+    files: tuple[tuple[str, bytes], ...]
+    if verdict is None or isinstance(verdict, Failed):
+        report, metadata, files = facts, None, ()
+    else:
+        report, metadata, files = f"{_said(verdict)}\n\n{facts}".strip(), verdict.metadata, tuple(verdict.files)
+    if claim.step:  # The end of a step takes no comment.
+        return Blocked(f"{reason}\n\n{report}".strip(), "capability", metadata, files=files)
+    return Blocked(reason, "capability", metadata, report or None, files)
+
+
+def _said(verdict: Completed | Blocked | Judged) -> str:
+    if isinstance(verdict, Completed):
+        return f"Its verdict was to complete: {verdict.summary or '(no summary)'}"
+    if isinstance(verdict, Blocked):
+        return f"Its verdict was to block: {verdict.reason}"
+    return f"Its verdict was to {'approve' if verdict.passed else 'request changes'}: {verdict.note}"
 
 
 def examine(

@@ -2,11 +2,9 @@
 
 import dataclasses
 import os
-from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any
 
-from kanban_docker.board import cards, claims, context, deliveries, details, events, limits, receipts, snapshot, work
+from kanban_docker.board import cards, claims, context, deliveries, details, limits, receipts, snapshot, work
 from kanban_docker.board.attachments import Attachment
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
@@ -15,7 +13,7 @@ from kanban_docker.dispatch.credentials import Credentials, proxy_variables
 from kanban_docker.errors import KanbanError
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.pipeline import clones, code
-from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, RunFolder
+from kanban_docker.runtimes.protocol import LOCK_VARIABLE, Launch, NotTheCardsFault, RunFolder
 from kanban_docker.runtimes.shared_folder import make_readable_folder, publish, publish_inside
 from kanban_docker.workspaces import folders, owner, untrusted
 from kanban_docker.workspaces.git import changes, clone
@@ -28,7 +26,7 @@ def missing_secrets(spec: RunSpec) -> str | None:
     if missing:
         return f"the dispatcher's environment has no {', '.join(missing)}. Export it and restart the dispatcher."
     if spec.agent and not ((access := agents.model_access(spec)).key.isascii() and access.key.isprintable()):
-        return f"{access.variable} has a character that no key has, such as a curly quote. Mend it and restart `serve`."
+        return f"{access.variable} has a character that no key has, such as a curly quote. Fix it and restart `serve`."
     return None
 
 
@@ -53,7 +51,7 @@ def prepare(board: Board, claim: Claim, spec: RunSpec, credentials: Credentials)
         **launch.variables,
         **{name: os.environ[name] for name in spec.secrets},
         "HERMES_KANBAN_RUN_ID": str(claim.run_id),
-        "HERMES_KANBAN_CLAIM_LOCK": claim.lock,
+        LOCK_VARIABLE: claim.lock,
         "KANBAN_ROLE": role,
         # A check runs the worker's code, and has nothing to say but its exit status.
         **({} if role == "check" else {"KANBAN_TOKEN": credentials.token(claim)}),
@@ -64,16 +62,9 @@ def prepare(board: Board, claim: Claim, spec: RunSpec, credentials: Credentials)
         variables=variables,
         read_only=role == "orchestrator",
         needs_relay=bool(has_egress or spec.agent or spec.services),
-        is_wanted=lambda: claims.get(board, claim.run_id).current,
-        tell=partial(_tell, board, claim),
+        lock=claim.lock,
     )
-    return agents.equip(launch, role, board.paths.home) if spec.agent and role != "check" else launch
-
-
-def _tell(board: Board, claim: Claim, kind: str, facts: dict[str, Any]) -> None:
-    with board.write():
-        if claims.get(board, claim.run_id).current:
-            events.add(board, claim.task_id, kind, facts, claim.run_id)
+    return agents.add_agent(launch, role, board.paths.home) if spec.agent and role != "check" else launch
 
 
 def _lay_out_workspace(board: Board, claim: Claim, spec: RunSpec) -> None:

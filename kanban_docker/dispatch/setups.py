@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -12,11 +12,13 @@ from kanban_docker.board import cards, deliveries, work
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch.credentials import Credentials, proxy_variables
+from kanban_docker.dispatch.logs import RunLog
 from kanban_docker.errors import KanbanError
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
 from kanban_docker.pipeline import clones, code
-from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, RunFolder
+from kanban_docker.runtimes import causes
+from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, Observer, RunFolder
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.runtimes.shared_folder import make_readable_folder
 from kanban_docker.units import format_duration
@@ -31,6 +33,15 @@ class Basis(NamedTuple):
     lay_out: Callable[[Path], object]
     is_clone: bool = False
     is_workers_own: bool = False
+
+
+class _Request(NamedTuple):
+    """The run that needs a setup."""
+
+    claim: Claim
+    launch: Launch
+    observer: Observer
+    log: RunLog
 
 
 class BrokenByTheWork(KanbanError):
@@ -50,29 +61,27 @@ class Setups:
         if run_id in self._hosts:
             self._first_refused.setdefault(run_id, host)
 
-    def apply(self, claim: Claim, launch: Launch) -> Launch:
-        """A reviewer with no setup of its own gets that of the lane whose work it judges."""
+    def apply(self, claim: Claim, launch: Launch, observer: Observer, log: RunLog) -> Launch:
+        """Add what setup made to a launch. A reviewer with no setup gets that of the lane whose work it judges."""
         spec, delivery = RunSpec.from_json(claim.terms), deliveries.find(self._board, claim.task_id)
         if not spec.setup and claim.step == "review" and delivery:
             spec = RunSpec.from_json(delivery.terms)
-        if not spec.setup or launch.read_only:
+        if not spec.setup or launch.read_only or not launch.spec.in_container:
             return launch
-        basis = self._basis(claim, spec)
+        request, basis = _Request(claim, launch, observer, log), self._basis(claim, spec)
         try:
-            return self._apply(claim, launch, spec, basis)
+            return self._apply(request, spec, basis)
         except NotTheCardsFault as failure:
             if not basis.is_workers_own:
                 raise
             if claim.step in ("check", "land"):
                 raise BrokenByTheWork(str(failure)) from failure
-        # Its worker must still be able to start, and mend what it broke.
-        return self._apply(claim, launch, spec, self._basis(claim, spec, from_base=True))
+        # Its worker must still be able to start, and fix what it broke.
+        return self._apply(request, spec, self._basis(claim, spec, from_base=True))
 
-    def _apply(self, claim: Claim, launch: Launch, spec: RunSpec, basis: Basis) -> Launch:
-        from kanban_docker.runtimes.docker.images import source_of
-
-        image = self._runtimes.docker.image(source_of(spec))
-        facts = (image.id, spec.setup, spec.env, spec.setup_secrets, spec.setup_hosts, spec.mounts, basis.identity)
+    def _apply(self, request: _Request, spec: RunSpec, basis: Basis) -> Launch:
+        launch, image_id = request.launch, self._runtimes[request.claim.runtime].image_id(spec)
+        facts = (image_id, spec.setup, spec.env, spec.setup_secrets, spec.setup_hosts, spec.mounts, basis.identity)
         entry = setup_cache.Entry(self._board.paths, hashlib.sha256(repr(facts).encode()).hexdigest()[:32])
         home = launch.folder.root / "home"
         while True:
@@ -88,7 +97,7 @@ class Setups:
                     return dataclasses.replace(launch, home=home)
             with entry.locked(shared=False):  # Runs that need the same setup wait here for the first.
                 if not entry.exists():
-                    self._run(claim, launch, spec, basis, entry)
+                    self._run(request, spec, basis, entry)
 
     def _basis(self, claim: Claim, spec: RunSpec, *, from_base: bool = False) -> Basis:
         """A result that other cards may get is never made from what a worker wrote. Nor is one that needs secrets."""
@@ -116,7 +125,8 @@ class Setups:
             not is_shared,
         )
 
-    def _run(self, claim: Claim, launch: Launch, spec: RunSpec, basis: Basis, entry: setup_cache.Entry) -> None:
+    def _run(self, request: _Request, spec: RunSpec, basis: Basis, entry: setup_cache.Entry) -> None:
+        claim, launch = request.claim, request.launch
         if missing := [name for name in spec.setup_secrets if not os.environ.get(name)]:
             raise NotTheCardsFault(f"setup needs {', '.join(missing)}. Export it and restart the dispatcher.")
         folder = RunFolder(launch.folder.root / "setup")
@@ -130,39 +140,50 @@ class Setups:
         secrets = {name: os.environ[name] for name in spec.setup_secrets}
         token = self._credentials.token(claim, "setup")
         variables = {**spec.env, **secrets, **(proxy_variables(token) if spec.setup_hosts else {})}
-        errand = Launch(
+        helper = Launch(
             claim.run_id,
             launch.card,
             spec.running(spec.setup, services={}, max_runtime=spec.setup_timeout),
             workspace,
             variables,
             folder,
-        )
-        errand = dataclasses.replace(
-            errand,
             borrowed=clone.borrowed(workspace) if basis.is_clone else (),
             home=home,
             is_setup=True,
             needs_relay=bool(spec.setup_hosts),
-            is_wanted=launch.is_wanted,
+            lock=claim.lock,
         )
+        masker = Masker([token, *secrets.values()])
+        run_masker = self._credentials.masker(claim)  # Setup may print files that a worker wrote.
+
+        def copy_to_log(chunks: Iterable[bytes]) -> None:
+            request.log.write_setup(run_masker.stream(masker.stream(chunks)))
+
         self._hosts[claim.run_id] = spec.setup_hosts
         try:
-            status, output = self._runtimes.docker.errand(errand)
+            status, output = self._runtimes[claim.runtime].run_helper(helper, request.observer, copy_to_log)
         finally:
             del self._hosts[claim.run_id]
             refused = self._first_refused.pop(claim.run_id, None)
         if status != 0:
-            masker = Masker([token, *secrets.values()])
-            output = masker.text(output)[-8000:]
-            fate = f"exited with status {status}" if status else f"did not end in {format_duration(spec.setup_timeout)}"
-            fate += f" after it was refused {masker.text(refused)}, which is not in setup_hosts" if refused else ""
-            raise NotTheCardsFault(f"setup {fate}: {output.rpartition(chr(10))[2]}\n\nIts last output:\n{output}")
+            raise NotTheCardsFault(_failure(spec, status, masker.text(output)[-8000:], masker.text(refused or "")))
         copies.make_movable(workspace, home)
         # A lock file that setup made is the project's to keep and edit, not a dependency to hide and replace.
         made = [path for path in setup_cache.listing(workspace, before) - before if not _is_setup_file(path, spec)]
         entry.store(workspace, sorted(made), home, secrets.values())
         untrusted.remove_tree(folder.root)
+
+
+def _failure(spec: RunSpec, status: int | None, output: str, refused_host: str) -> str:
+    if status is None:
+        last_line = output.rpartition("\n")[2]
+        cause = f"did not end in {format_duration(spec.setup_timeout)}: {last_line}".removesuffix(": ")
+    else:
+        cause = causes.of_exit(status, output, spec)
+    if refused_host:
+        fate, colon, detail = cause.partition(": ")
+        cause = f"{fate} after it was refused {refused_host}, which is not in setup_hosts{colon}{detail}"
+    return f"setup {cause}\n\nIts last output:\n{output}"
 
 
 def _is_setup_file(path: str, spec: RunSpec) -> bool:

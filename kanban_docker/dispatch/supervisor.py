@@ -1,40 +1,80 @@
 """The life of one run: start its worker, hold it to its limits, and collect it when it is gone."""
 
 import dataclasses
+import errno
 import logging
 import os
 import time
-from collections import Counter
-from contextlib import suppress
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
 
-from kanban_docker.board import cards, claims, runs
+from kanban_docker import files
+from kanban_docker.board import cards, claims, events, runs
 from kanban_docker.board.claims import Claim, StopReason
-from kanban_docker.board.endings import Blocked, Ending, Failed, Judged
+from kanban_docker.board.endings import Blocked, Ending, Failed, Judged, headline
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import agents, collect, exits, inputs, verdicts
 from kanban_docker.dispatch.credentials import Credentials
-from kanban_docker.dispatch.logs import RunLog
+from kanban_docker.dispatch.logs import OutputFilter, RunLog
 from kanban_docker.dispatch.setups import BrokenByTheWork, Setups
 from kanban_docker.errors import Forbidden, Invalid, KanbanError, Unavailable
 from kanban_docker.lanes.loader import LiveConfig
-from kanban_docker.lanes.runtime_kinds import kind_of
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.pipeline.flow import Evidence
-from kanban_docker.runtimes.protocol import CannotStart, NotTheCardsFault, RunFolder, Unreachable, Worker
+from kanban_docker.runtimes.protocol import CannotStart, NotTheCardsFault, Observer, RunFolder, Unreachable, Worker
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.workspaces.untrusted import remove_tree
 
 log = logging.getLogger(__name__)
 _WAIT_AFTER_KILL = 2.0
-_MISHAPS = 5
+_TRIES, _PAUSE_BETWEEN_TRIES = 4, 0.5
+# The machine is short of something, which may pass.
+_SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
 
 
 class Finished(NamedTuple):
     task_id: str
     outcome: str
     gave_up: bool
+
+
+class _RunObserver(Observer):
+    def __init__(self, board: Board, claim: Claim) -> None:
+        self._board, self._claim = board, claim
+
+    def is_wanted(self) -> bool:
+        return claims.get(self._board, self._claim.run_id).current
+
+    def add_event(self, kind: str, facts: dict[str, Any]) -> None:
+        with self._board.write():
+            if self.is_wanted():
+                events.add(self._board, self._claim.task_id, kind, facts, self._claim.run_id)
+
+
+def _may_pass(error: Exception) -> bool:
+    """Whether waiting may cure it, as with a full disk or a locked board."""
+    return isinstance(error, Unavailable) or (isinstance(error, OSError) and error.errno in _SHORTAGES)
+
+
+@contextmanager
+def _if_possible() -> Iterator[None]:
+    """Pass over a step that fails, unless waiting may cure it."""
+    try:
+        yield
+    except Exception as error:
+        if _may_pass(error):
+            raise
+
+
+def _describe(error: Exception) -> str:
+    """An error in words, never none."""
+    if isinstance(error, OSError) and error.strerror and error.filename:
+        return f"cannot use {error.filename}: {error.strerror}"
+    if isinstance(error, KanbanError | OSError) and str(error).strip():
+        return str(error)
+    return repr(error)
 
 
 class Supervisor:
@@ -45,7 +85,6 @@ class Supervisor:
         # A worker that was promised an API, and fails before we have seen it alive, may have failed for lack of it.
         self.unwatched = {claim.run_id for claim in claims.active(board) if claim.served}
         self._board, self._lanes, self._runtimes, self._serving = board, lanes, runtimes, serving
-        self._mishaps: Counter[int] = Counter()
         self._logs: dict[int, RunLog] = {}
 
     def next_look(self, claim: Claim) -> float:
@@ -63,52 +102,51 @@ class Supervisor:
         return claim.verdict_at is None and os.path.lexists(RunFolder.of(self._board.paths, claim.run_id).result)
 
     def launch(self, claim: Claim) -> None:
-        spec = RunSpec.from_json(claim.terms)
+        """Start a run's worker, or end the run with the reason why it cannot start."""
         self.unwatched.discard(claim.run_id)
         try:
-            launch = inputs.prepare(self._board, claim, spec, self.credentials)
-            if kind_of(claim.runtime).in_container and (launch.borrowed or launch.needs_relay):
-                self._runtimes.docker.require_own_image(log.info)  # The card may need it where its lane did not.
-            launch = dataclasses.replace(launch, set_up=partial(self.setups.apply, claim))
-            worker = self._runtimes[claim.runtime].start(launch)
+            worker = self._start(claim)
         except BrokenByTheWork as error:
             self._end(claim, Judged(False, str(error)), None)
         except (Forbidden, Invalid) as error:
-            self._end(claim, Blocked(str(error), "capability"), None)
+            self._end(claim, Blocked(_describe(error), "capability"), None)
         except Unavailable:
             raise
         except Exception as error:  # Whatever it is, the run must end, or it would hold its slot for ever.
             if not isinstance(error, KanbanError | OSError):
                 log.exception("cannot start run %d", claim.run_id)
-            charged = isinstance(error, CannotStart) and not isinstance(error, NotTheCardsFault)
-            self._end(claim, Failed("spawn_failed", self.credentials.masker(claim).text(str(error)), charged), None)
+            counts = isinstance(error, CannotStart) and not isinstance(error, NotTheCardsFault)
+            self._end(
+                claim, Failed("spawn_failed", self.credentials.masker(claim).text(_describe(error)), counts), None
+            )
         else:
             self._follow(self._mark_started(claim, worker))
 
     def tend(self, run_id: int) -> None:
-        """Do whatever the run needs now."""
-        if not (claim := claims.get(self._board, run_id)).held:
-            return
-        try:
-            self._tend(claim)
-        except Unreachable:
-            self.unwatched.add(run_id)
-            raise
-        except (Unavailable, OSError):  # A full disk or a locked board may pass.
-            raise
-        except Exception as error:
-            self._mishaps[run_id] += 1
-            if self._mishaps[run_id] < _MISHAPS:
+        """Do whatever the run needs now. An error that lasts, and that waiting cannot cure, blocks its card."""
+        for tries_left in reversed(range(_TRIES)):  # All here, since a single pass would not remember a count.
+            if not (claim := claims.get(self._board, run_id)).held:
+                return
+            try:
+                self._advance(claim)
+                return
+            except Unreachable:
+                self.unwatched.add(run_id)
                 raise
-            self._runtimes[claim.runtime].remove(run_id)
-            self._end(claims.get(self._board, run_id), Blocked(f"its run could not be collected: {error!r}"), None)
+            except Exception as error:
+                if _may_pass(error) or not claims.get(self._board, run_id).held:
+                    raise
+                if not tries_left:
+                    self._abandon(claim, error)
+                    return
+            time.sleep(_PAUSE_BETWEEN_TRIES)
 
     def discard(self, runtime: str, run_id: int) -> None:
         """Clear away a run that is no longer held."""
         self._runtimes[runtime].remove(run_id)
         remove_tree(RunFolder.of(self._board.paths, run_id).root)
-        self._logs.pop(run_id, None)
-        self._mishaps.pop(run_id, None)
+        if run_log := self._logs.pop(run_id, None):
+            run_log.seal()
         self.credentials.forget(run_id)
         self.unwatched.discard(run_id)
 
@@ -116,15 +154,67 @@ class Supervisor:
         for run_log in self._logs.copy().values():
             run_log.seal()
 
-    def _tend(self, claim: Claim) -> None:
-        worker = self._runtimes[claim.runtime].inspect(claim.run_id)
+    def _start(self, claim: Claim) -> Worker:
+        folder = RunFolder.of(self._board.paths, claim.run_id)
+        if not self._owns_folder(claim):
+            self._clear_folder(claim.run_id)
+            self._board.paths.make_state()
+            folder.root.mkdir(parents=True)
+            files.replace(folder.owner, claim.lock.encode())
+        runtime, observer, run_log = self._runtimes[claim.runtime], _RunObserver(self._board, claim), self._log(claim)
+        try:
+            run_log.open()
+        except OSError as error:
+            if _may_pass(error):
+                raise
+            raise Invalid(f"its log cannot be written: {_describe(error)}. Fix that, then unblock the card.") from error
+        launch = inputs.prepare(self._board, claim, RunSpec.from_json(claim.terms), self.credentials)
+        launch = dataclasses.replace(launch, is_followed=self._serving)
+        with ThreadPoolExecutor(1) as pool:  # Services start while setup runs.
+            sidecars = pool.submit(runtime.start_sidecars, launch, observer)
+            launch = self.setups.apply(claim, launch, observer, run_log)
+            sidecars.result()
+        run_log.begin_worker()
+        return runtime.start(launch, observer)
+
+    def _owns_folder(self, claim: Claim) -> bool:
+        """Whether the run's folder was made for this claim. After a restore, another run may have had its id."""
+        try:
+            return RunFolder.of(self._board.paths, claim.run_id).owner.read_bytes() == claim.lock.encode()
+        except FileNotFoundError:
+            return False
+
+    def _clear_folder(self, run_id: int) -> None:
+        root = RunFolder.of(self._board.paths, run_id).root
+        if os.path.lexists(root):
+            self._runtimes.drop_records(run_id)
+            remove_tree(root)
+
+    def _own_worker(self, claim: Claim) -> Worker | None:
+        """Look at the run's worker, having cleared away any worker or folder of another run with the same id."""
+        runtime, folder = self._runtimes[claim.runtime], RunFolder.of(self._board.paths, claim.run_id)
+        worker = runtime.inspect(claim.run_id)
+        if worker and worker.lock not in (None, claim.lock):
+            runtime.remove(claim.run_id)
+            worker = None
+        if self._owns_folder(claim):
+            return worker
+        if worker and worker.lock == claim.lock:  # The worker vouches for a folder whose mark was lost.
+            folder.root.mkdir(parents=True, exist_ok=True)
+            files.replace(folder.owner, claim.lock.encode())
+            return worker
+        self._clear_folder(claim.run_id)
+        return runtime.inspect(claim.run_id) if worker else None
+
+    def _advance(self, claim: Claim) -> None:
+        worker = self._own_worker(claim)
         if claim.started_at is None and worker:
             claim = self._mark_started(claim, worker)
         elif claim.started_at is None and claim.current:
             self.launch(claim)
             return
         if worker and worker.state == "alive":
-            worker = self._oversee(claim, worker)
+            worker = self._enforce_limits(claim, worker)
         if not worker or worker.state == "exited" or (worker.state == "unseen" and self._is_over(claim)):
             self._collect(claims.get(self._board, claim.run_id), worker)
 
@@ -136,11 +226,11 @@ class Supervisor:
     def _log(self, claim: Claim) -> RunLog:
         if claim.run_id not in self._logs:
             spec, masker = RunSpec.from_json(claim.terms), self.credentials.masker(claim)
-            is_agent = spec.agent and claim.step not in ("check", "land")
-            sieve = agents.readable(spec.agent or "", masker) if is_agent else masker.stream
-            run_log = RunLog(
-                self._board.paths.log(claim.task_id), claim, spec.max_log, self._runtimes[claim.runtime], sieve
-            )
+            output_filter: OutputFilter = masker.stream
+            if spec.agent and claim.step not in ("check", "land"):
+                output_filter = agents.step_filter(spec.agent, masker)
+            path, runtime = self._board.paths.log(claim.task_id), self._runtimes[claim.runtime]
+            run_log = RunLog(path, claim, spec.max_log, runtime, output_filter)
             self._logs.setdefault(claim.run_id, run_log)
         return self._logs[claim.run_id]
 
@@ -148,7 +238,7 @@ class Supervisor:
         if self._serving:
             self._log(claim).follow()
 
-    def _oversee(self, claim: Claim, worker: Worker) -> Worker | None:
+    def _enforce_limits(self, claim: Claim, worker: Worker) -> Worker | None:
         """Apply the limits to a live worker, and return it as it is afterwards."""
         self.unwatched.discard(claim.run_id)
         self._follow(claim)
@@ -213,18 +303,42 @@ class Supervisor:
         ending = None if worker and worker.is_lost else collect.from_verdict(self._board, claim, masker)
         ending = ending or exits.meaning(claim, spec, worker, now=now, watched=watched, tail=tail)
         went_badly = isinstance(ending, Failed) or (isinstance(ending, Judged) and not ending.passed)
-        if (
-            went_badly
-            and worker
-            and spec.services
-            and (cause := self._runtimes.docker.failed_service(claim.run_id, spec))
-        ):
+        if went_badly and worker and (cause := self._runtimes[claim.runtime].failed_service(claim.run_id, spec)):
             ending = Failed("crashed", masker.text(cause), counts_as_failure=False)
         ending, evidence = collect.examine(self._board, self._runtimes, claim, ending, masker)
         try:
             self._end(claim, ending, worker, evidence)
         except Invalid as error:
             self._end(claim, collect.refused(error, masker), worker)
+
+    def _abandon(self, claim: Claim, error: Exception) -> None:
+        """Block the card of a run that cannot be collected, keeping all of its verdict and work that can be kept."""
+        is_bug = not isinstance(error, KanbanError | OSError)
+        log.error("%s run %d cannot be collected: %s", claim.task_id, claim.run_id, _describe(error), exc_info=is_bug)
+        worker, verdict, facts, cause = None, None, "", _describe(error)
+        with _if_possible():
+            worker = self._own_worker(claim)
+            if worker and worker.state == "alive":
+                worker = self._stop(claim, claim.stop_reason or "superseded")
+            if worker and worker.exit_code is not None:
+                facts = f"It exited with status {worker.exit_code}."
+            if tail := self._log(claim).last_lines():
+                facts += f"\n\nLast output:\n{tail}"
+        claim = claims.get(self._board, claim.run_id)
+        with _if_possible():
+            masker = self.credentials.masker(claim)
+            cause = masker.text(cause)
+            if (claim.verdict or self._owns_folder(claim)) and not (worker and worker.is_lost):
+                verdict = collect.from_verdict(self._board, claim, masker)
+        ending = collect.uncollected(claim, cause, verdict, facts.strip())
+        with _if_possible():  # Work that is not saved stays in its workspace.
+            collect.examine(self._board, self._runtimes, claim, ending, self.credentials.masker(claim))
+        # Storing its files, or its words, may be the very thing that fails.
+        for fallback in (ending, ending._replace(files=())):
+            with _if_possible():
+                self._end(claim, fallback, worker)
+                return
+        self._end(claim, Blocked(headline(ending.reason), "capability"), worker)
 
     def _end(
         self, claim: Claim, ending: Ending | Judged, worker: Worker | None, evidence: Evidence | None = None
@@ -234,7 +348,7 @@ class Supervisor:
             return
         if claim.current and (card := cards.find(self._board, claim.task_id)):
             outcome = runs.outcome(self._board, claim.run_id)
-            cause = f": {ending.error.splitlines()[0].rstrip('.')}" if isinstance(ending, Failed) else ""
+            cause = f": {headline(ending.error).rstrip('.')}" if isinstance(ending, Failed) else ""
             log.info(
                 "%s %s %d %s%s; the card is %s", card.id, claim.step or "run", claim.run_id, outcome, cause, card.status
             )

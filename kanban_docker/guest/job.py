@@ -21,7 +21,7 @@ from contextlib import suppress
 from typing import IO, Any
 from urllib.parse import urlencode
 
-from . import archive, confinement, relay
+from . import archive, confinement, relay, spool
 from .toolbox import SHARED
 
 TOKEN_FILE = "/run/secrets/job"
@@ -29,7 +29,6 @@ PLACE_VARIABLE = "KANBAN_PLACE"
 LARGEST_REPORT = 2**20
 LARGEST_RESULT = 8 * 2**20 + 1  # Just enough for the board to see that one is too large
 _SPOOL = "/kanban/spool"
-_TAIL = 64 * 1024
 
 
 class Board(http.client.HTTPConnection):
@@ -79,12 +78,9 @@ class Reporter:
         self._sent, self._sent_result, self._sent_signal = 0, hashlib.sha256().digest(), None
 
     def record(self, output: int) -> None:
-        """Past the log's cap only the ending is kept."""
-        room, tail = self._order["log_size"], b""
-        while chunk := os.read(output, relay.CHUNK):
-            self.write(chunk[:room])
-            room, tail = max(room - len(chunk), 0), (tail + chunk[room:])[-2 * _TAIL :]
-        self.write(tail)
+        """Spool the worker's output. Past the log's cap, only its ending is kept."""
+        for chunk in spool.keep_ends(iter(lambda: os.read(output, relay.CHUNK), b""), self._order["log_size"]):
+            self.write(chunk)
 
     def write(self, content: bytes) -> None:
         with suppress(OSError):  # A full disk must not hold the worker up.

@@ -10,7 +10,6 @@ from kanban_docker.dispatch import admission, inputs
 from kanban_docker.errors import Invalid
 from kanban_docker.lanes.model import Config
 from kanban_docker.runtimes import shared_folder
-from kanban_docker.runtimes.docker import terminal
 from kanban_docker.runtimes.protocol import RunFolder
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.workspaces.untrusted import remove_tree
@@ -19,7 +18,8 @@ from kanban_docker.workspaces.untrusted import remove_tree
 def visit(
     board: Board, config: Config, runtimes: Runtimes, task_id: str, command: list[str], tell: Callable[[str], None]
 ) -> int:
-    card, runtime = cards.get(board, task_id), runtimes.docker
+    """Run a command, or a shell, in the card's sandbox. Return its exit status."""
+    card, runtime = cards.get(board, task_id), runtimes.local_containers
     lane = config.spec_of(card.assignee)
     if lane is None or not lane.in_container:
         raise Invalid(f"{task_id} is not on a container lane, so it has no sandbox. See `kanban-docker lanes`.")
@@ -29,15 +29,15 @@ def visit(
     commits = work.find(board, task_id)
     if place.repo and not (commits and place.folder.is_dir() and not commits.clone_on_host):
         raise Invalid(f"{task_id} has no clone from a container run. See its work with `kanban-docker diff {task_id}`.")
-    visit_id = -os.getpid()  # No run has this id, so the dispatcher leaves the container alone.
+    shell_id = -os.getpid()  # No run has this id, so the dispatcher leaves the container alone.
     shared_folder.install(board.paths)
     try:
-        launch = inputs.gather(board, task_id, card.assignee or "", lane, place.folder, visit_id)
+        launch = inputs.gather(board, task_id, card.assignee or "", lane, place.folder, shell_id)
         if commits:
             tell(f"The clone is read-only here. To change the work, commit to {commits.branch} in {commits.repo}.")
         elif card.status in ("ready", "running"):
             tell(f"The card is {card.status}, so its workspace is read-only here. Block it to make changes.")
         launch = dataclasses.replace(launch, read_only=bool(commits) or card.status in ("ready", "running"))
-        return terminal.attach(runtime, launch, command)
+        return runtime.open_shell(launch, command)
     finally:
-        remove_tree(RunFolder.of(board.paths, visit_id).root)
+        remove_tree(RunFolder.of(board.paths, shell_id).root)

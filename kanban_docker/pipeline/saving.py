@@ -16,7 +16,7 @@ from kanban_docker.errors import Invalid
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
 from kanban_docker.pipeline import code
-from kanban_docker.runtimes.protocol import Launch, RunFolder
+from kanban_docker.runtimes.protocol import Launch, Observer, RunFolder
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.runtimes.shared_folder import make_readable_folder, publish
 from kanban_docker.workspaces import owner
@@ -99,9 +99,8 @@ def _pack(board: Board, runtimes: Runtimes, claim: Claim, commits: Work) -> Path
     variables = {**code.git_identity(claim.lane), "BRANCH": commits.branch, "KNOWN": " ".join(filter(None, known))}
     if not commits.clone_on_host:
         borrowed = clone.borrowed(workspace)
-        launch = Launch(claim.run_id, card, _SAVER, workspace, variables, folder, borrowed=borrowed)
-        runtimes.docker.require_own_image(lambda _: None)
-        status, output = runtimes.docker.errand(launch)
+        launch = Launch(claim.run_id, card, _SAVER, workspace, variables, folder, borrowed=borrowed, lock=claim.lock)
+        status, output = runtimes.local_containers.run_helper(launch, Observer())
     else:  # This clone has only ever been written to by programs that run on the host anyway.
         places = {"KANBAN_CONTEXT": f"{folder.inputs}/", "KANBAN_RESULT": str(folder.result)}
         safe = {"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "safe.directory", "GIT_CONFIG_VALUE_0": "*"}

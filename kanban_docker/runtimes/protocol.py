@@ -1,6 +1,6 @@
 """What the dispatcher needs from a way of running workers."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import Any, Literal, NamedTuple, Protocol
@@ -13,7 +13,10 @@ from kanban_docker.workspaces.git.clone import Borrowed
 
 Progress = Callable[[str], None]
 Output = Generator[bytes, None, None]
-TAIL_BYTES = 64 * 1024
+OutputReader = Callable[[Iterable[bytes]], None]
+OutputPart = Literal["all", "follow", "tail"]
+LOCK_VARIABLE = "HERMES_KANBAN_CLAIM_LOCK"
+_NO_CONTAINERS = "this needs a lane that runs in containers."
 
 
 class Unreachable(Unavailable):
@@ -38,6 +41,11 @@ class RunFolder(NamedTuple):
         return cls(paths.runs / str(run_id))
 
     @property
+    def owner(self) -> Path:
+        """Holds the lock of the claim that the folder was made for."""
+        return self.root / "owner"
+
+    @property
     def inputs(self) -> Path:
         return self.root / "in"
 
@@ -57,6 +65,8 @@ class RunFolder(NamedTuple):
 
 @dataclass(frozen=True)
 class Launch:
+    """All that a runtime needs to start a worker or a helper."""
+
     run_id: int
     card: Card
     spec: RunSpec
@@ -68,10 +78,24 @@ class Launch:
     home: Path | None = None  # What setup left, in the place of an empty home
     is_setup: bool = False
     needs_relay: bool = False
-    # Adds what the lane's setup made. A container runtime calls it, and may do other slow work meanwhile.
-    set_up: Callable[["Launch"], "Launch"] = lambda launch: launch
-    is_wanted: Callable[[], bool] = lambda: True  # Asked during long waits
-    tell: Callable[[str, dict[str, Any]], None] = lambda kind, facts: None  # Adds an event to the run
+    lock: str = ""  # Of the run's claim
+    is_followed: bool = True  # False if the dispatcher will be gone while the worker runs
+
+
+class Observer:
+    """The dispatcher's side of a slow call to a runtime. This one waits to the end, and keeps nothing."""
+
+    def is_wanted(self) -> bool:
+        """Whether to go on waiting."""
+        return True
+
+    def add_event(self, kind: str, facts: dict[str, Any]) -> None:
+        """Record something that happened to the run."""
+
+
+class HelperExit(NamedTuple):
+    status: int | None  # None if it was cut short
+    last_output: str  # Only if it failed
 
 
 def path_variables(
@@ -104,6 +128,8 @@ class Worker:
     is_leaving: bool = False  # It has exited, and what it wrote is on its way. No limit applies to that.
     is_lost: bool = False  # What it wrote has not come back, so its verdict is void.
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
+    lock: str | None = None  # Of the claim that it was started for, where that can be seen
+    may_lack_start: bool = False  # If it has written a great deal, its runtime may have dropped the first of it.
 
 
 class Usage(NamedTuple):
@@ -114,7 +140,8 @@ class Usage(NamedTuple):
 class Runtime(Protocol):
     """Every call may be repeated, may come from any thread, and may raise Unreachable.
 
-    Workers outlive the dispatcher: all that is known about one must be found again from its run's id.
+    Workers outlive the dispatcher: all that is known about one must be found again from its run's id. Ids repeat
+    after a restore, so `Worker.lock` says whose it is. The calls with a body here suit a runtime without containers.
     """
 
     def is_ready(self, spec: RunSpec) -> bool:
@@ -123,8 +150,28 @@ class Runtime(Protocol):
     def prepare(self, spec: RunSpec, progress: Progress) -> None:
         """Do the slow work that the lane needs first. Raises CannotStart."""
 
-    def start(self, launch: Launch) -> Worker:
+    def image_id(self, spec: RunSpec) -> str:
+        """The id of the image that the lane's containers run in. Raises CannotStart."""
+        raise CannotStart(_NO_CONTAINERS)
+
+    def start_sidecars(self, launch: Launch, observer: Observer) -> None:
+        """Start the relay and the services that a worker needs, ahead of `start`. Raises CannotStart."""
+        return
+
+    def start(self, launch: Launch, observer: Observer) -> Worker:
         """Start the run's worker unless it has been started. Raises CannotStart."""
+
+    def run_helper(self, launch: Launch, observer: Observer, read: OutputReader | None = None) -> HelperExit:
+        """Run a container, such as a run's setup, to its end. `read` gets its output live, on another thread."""
+        raise CannotStart(_NO_CONTAINERS)
+
+    def open_shell(self, launch: Launch, command: list[str]) -> int:
+        """Run a command, or a shell, in a container on this terminal. Return its exit status."""
+        raise CannotStart(_NO_CONTAINERS)
+
+    def failed_service(self, run_id: int, spec: RunSpec) -> str | None:
+        """The first of the run's services that has ended, with its last output."""
+        return None
 
     def list_workers(self) -> dict[int, bool]:
         """Every worker of this board that has not been removed: whether each may be alive, by run."""
@@ -132,7 +179,7 @@ class Runtime(Protocol):
     def inspect(self, run_id: int) -> Worker | None:
         """None if the worker has not started, or has been removed."""
 
-    def output(self, run_id: int, part: Literal["all", "follow", "tail"]) -> Output:
+    def output(self, run_id: int, part: OutputPart) -> Output:
         """Stdout and stderr from the start, or their last lines. `follow` may end early."""
 
     def usage(self, run_id: int) -> Usage | None:

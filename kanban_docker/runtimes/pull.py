@@ -1,20 +1,19 @@
 """Workers that claim cards themselves, from somewhere that we cannot see."""
 
 from collections.abc import Callable
-from typing import Literal
 
 from kanban_docker.lanes.spec import RunSpec
-from kanban_docker.runtimes.protocol import Launch, Output, Progress, Usage, Worker
+from kanban_docker.runtimes.protocol import Launch, Observer, Output, OutputPart, Progress, Runtime, Usage, Worker
 
 
-class PullRuntime:
+class PullRuntime(Runtime):
     def is_ready(self, spec: RunSpec) -> bool:
         return True
 
     def prepare(self, spec: RunSpec, progress: Progress) -> None:
         pass
 
-    def start(self, launch: Launch) -> Worker:
+    def start(self, launch: Launch, observer: Observer) -> Worker:
         return Worker("unseen")
 
     def list_workers(self) -> dict[int, bool]:
@@ -23,7 +22,7 @@ class PullRuntime:
     def inspect(self, run_id: int) -> Worker | None:
         return Worker("unseen")
 
-    def output(self, run_id: int, part: Literal["all", "follow", "tail"]) -> Output:
+    def output(self, run_id: int, part: OutputPart) -> Output:
         yield from ()
 
     def usage(self, run_id: int) -> Usage | None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 from kanban_docker.board import identity
 from kanban_docker.board.store import Board
-from kanban_docker.lanes.runtime_kinds import family
+from kanban_docker.lanes.runtime_kinds import LOCAL_CONTAINERS, family
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.runtimes.docker.capabilities import forced_route
 from kanban_docker.runtimes.protocol import Runtime
@@ -33,6 +33,10 @@ class Runtimes:
             return self._loaded[key]
 
     @property
+    def local_containers(self) -> Runtime:
+        return self[LOCAL_CONTAINERS]
+
+    @property
     def docker(self) -> "DockerRuntime":
         return cast("DockerRuntime", self["docker"])
 
@@ -43,6 +47,12 @@ class Runtimes:
     def sockets(self, spec: RunSpec) -> list[str]:
         """The engine's socket, which the lane's workers must never be given."""
         return [self.docker.engine.endpoint.removeprefix("unix://")] if spec.in_container else []
+
+    def drop_records(self, run_id: int) -> None:
+        """End whatever worker a run's folder has on record, before the folder goes. It asks no engine."""
+        self["process"].remove(run_id)
+        if "swarm" in self._loaded:
+            self.swarm.jobs.discard(run_id)
 
     def close(self) -> None:
         for runtime in reversed(self._loaded.values()):  # A later one may use an earlier.
@@ -60,5 +70,5 @@ class Runtimes:
         if name == "process":
             from kanban_docker.runtimes.process.runtime import ProcessRuntime
 
-            return ProcessRuntime(self._paths, self._spawn_fns)
+            return ProcessRuntime(self._paths, self._instance, self._spawn_fns)
         return PullRuntime()

@@ -82,7 +82,7 @@ def test_kills_are_told_apart(kanban):
     kanban.drain()
 
     assert kanban.outcomes(slow) == ["timed_out"]
-    assert kanban.runs(plain)[0].error == "exited with status 137"
+    assert kanban.runs(plain)[0].error == "exited with status 137 (SIGKILL)"
     assert "memory limit of 32 MiB" in kanban.runs(greedy)[0].error
     assert kanban.outcomes(plain) == kanban.outcomes(greedy) == ["crashed"]
     assert (kanban.card(survivor).status, kanban.runs(survivor)[0].summary) == ("done", "child died")

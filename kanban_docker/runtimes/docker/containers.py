@@ -1,13 +1,17 @@
 """Single containers, by name. Each call is safe to repeat, and takes a missing container calmly."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from typing import Any
 
 import requests
 
+from kanban_docker.runtimes.docker import streams
 from kanban_docker.runtimes.docker.engine import SLOW, Engine, Refused
-from kanban_docker.runtimes.protocol import CannotStart, Unreachable
+from kanban_docker.runtimes.docker.sandbox import CLAIM_LABEL
+from kanban_docker.runtimes.protocol import CannotStart, Output, OutputPart, Unreachable
+
+_TAIL_LINES = 200
 
 
 @contextmanager
@@ -33,25 +37,35 @@ class Containers:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
 
-    def run(self, name: str, config: dict[str, Any]) -> str:
+    def run(self, name: str, config: dict[str, Any], before_start: Callable[[str], None] | None = None) -> str:
         """Create and start a container, unless that has been done. Return its id."""
         try:
-            made: Any
-            try:
-                made = self._engine.call(lambda api: api.create_container_from_config(config, name), SLOW)
-            except Refused as error:
-                if error.status != 409:
-                    raise
-                if not (made := self.inspect(name)):
-                    raise Unreachable(f"the engine is still creating {name}.") from error
-                if made["State"]["Status"] != "created":
-                    return str(made["Id"])
+            made = self._create(name, config)
+            if "State" in made and made["State"]["Status"] != "created":
+                return str(made["Id"])
+            if before_start:
+                before_start(made["Id"])
             # Never retried: starting a container that has exited would run it again.
             with self._engine.client(SLOW) as api:
                 api.start(made["Id"])
         except Refused as error:
             raise CannotStart(f"the engine would not start the container: {error}") from error
         return str(made["Id"])
+
+    def _create(self, name: str, config: dict[str, Any]) -> dict[str, Any]:
+        """Create a container, or find the one made for the same claim. One made for another is replaced."""
+        for _ in range(2):
+            try:
+                return dict(self._engine.call(lambda api: api.create_container_from_config(config, name), SLOW))
+            except Refused as error:
+                if error.status != 409:
+                    raise
+            if not (found := self.inspect(name)):
+                break
+            if found["Config"]["Labels"].get(CLAIM_LABEL) == config["Labels"].get(CLAIM_LABEL):
+                return found
+            self.remove(name)
+        raise Unreachable(f"the engine is still creating or removing {name}.")
 
     def inspect(self, name: str) -> dict[str, Any] | None:
         with unless_gone():
@@ -73,6 +87,30 @@ class Containers:
         with unless_gone(), self._engine.client(SLOW) as api:
             return bytes(api.exec_start(api.exec_create(name, command, stderr=False)["Id"])).decode(errors="replace")
         return None
+
+    def output(self, name: str, part: OutputPart) -> Output:
+        """What the engine's log of the container holds."""
+        wanted = {"stdout": 1, "stderr": 1, "follow": int(part == "follow")}
+        lines = _TAIL_LINES if part == "tail" else "all"
+        with unless_gone(), self._engine.client(SLOW) as client:
+            api: Any = client  # Only its private calls give the reply unparsed.
+            reply = api._get(api._url("/containers/{0}/logs", name), params={**wanted, "tail": lines}, stream=True)
+            with closing(reply):
+                api._raise_for_status(reply)
+                if not reply.raw.chunked:
+                    yield from streams.without_frames(reply.iter_content(None))
+                    return
+                if part == "follow":
+                    api._disable_socket_timeout(api._get_raw_response_socket(reply))
+                blocks = iter(lambda: reply.raw._fp.fp.read1(2**18), b"")
+                try:
+                    yield from streams.without_frames(streams.without_chunking(blocks))
+                except (OSError, EOFError) as error:
+                    raise Unreachable(f"the Docker engine broke off the output of {name}: {error}.") from error
+
+    def kill(self, name: str, signal: str) -> None:
+        with unless_gone():
+            self._engine.call(lambda api: api.kill(name, signal), SLOW)
 
     def last_output(self, name: str) -> str:
         with unless_gone():

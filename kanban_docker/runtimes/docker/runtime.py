@@ -1,38 +1,57 @@
 """The runtime protocol on a Docker engine."""
 
+import logging
 import math
+import socket
 import threading
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import datetime
-from typing import Any, Literal
+from functools import partial
+from typing import Any
 
 from kanban_docker.board import wakeup
+from kanban_docker.errors import KanbanError
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.spec import RunSpec
-from kanban_docker.runtimes import shared_folder
-from kanban_docker.runtimes.docker import capabilities, images, sandbox, sidecars
+from kanban_docker.runtimes import output_file, shared_folder
+from kanban_docker.runtimes.docker import capabilities, images, sandbox, sidecars, terminal
 from kanban_docker.runtimes.docker.containers import Containers, unknown_if_refused, unless_gone
 from kanban_docker.runtimes.docker.engine import SLOW, STALLED, Engine
+from kanban_docker.runtimes.docker.recorder import Recording
 from kanban_docker.runtimes.docker.sandbox import LABEL
 from kanban_docker.runtimes.docker.socket_volume import SocketVolume
-from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, Output, Progress, Usage, Worker
+from kanban_docker.runtimes.protocol import (
+    LOCK_VARIABLE,
+    HelperExit,
+    Launch,
+    NotTheCardsFault,
+    Observer,
+    Output,
+    OutputPart,
+    OutputReader,
+    Progress,
+    RunFolder,
+    Runtime,
+    Usage,
+    Worker,
+)
 from kanban_docker.workspaces import folders
 
+log = logging.getLogger(__name__)
 _ALIVE = ("running", "paused", "restarting")
-_TAIL_LINES = 200
 
 
-class DockerRuntime:
+class DockerRuntime(Runtime):
     def __init__(self, paths: BoardPaths, instance: str) -> None:
         self.engine = Engine()
         self._containers = Containers(self.engine)
         self._paths = paths
         self._instance = instance
         self._images: dict[images.Source, images.Image | None] = {}
-        self._accompanied: set[int] = set()  # Runs known to have more containers than their worker's
+        self._with_sidecars: set[int] = set()  # Runs known to have more containers than their worker's
+        self._followed: set[int] = set()  # Runs whose output we have followed since they started
         self._host: sandbox.Host | None = None
         self._host_lock = threading.Lock()
         self._volume = SocketVolume(self.engine, paths, instance, self._socket_relay_config)
@@ -62,38 +81,55 @@ class DockerRuntime:
             return image
         raise NotTheCardsFault(f"the image {source.tag} is missing. Run `kanban-docker images build`.")
 
-    def config(self, launch: Launch, network: str | None = None) -> dict[str, Any]:
-        protected = folders.sandbox(self._paths, launch.workspace, read_only=launch.read_only)
-        image = self.image(images.source_of(launch.spec))
-        return sandbox.container_config(launch, self._paths, self._know_host(), image, protected, network)
+    def image_id(self, spec: RunSpec) -> str:
+        return self.image(images.source_of(spec)).id
 
-    def start(self, launch: Launch) -> Worker:
-        name = self.name(launch.run_id)
-        if launch.needs_relay:
-            if worker := self.inspect(launch.run_id):
-                return worker
-            self.remove(launch.run_id)  # Services are fresh even if an earlier start was cut short.
+    def start_sidecars(self, launch: Launch, observer: Observer) -> None:
+        if not launch.needs_relay:
+            return
+        worker = self.inspect(launch.run_id)
+        if worker and worker.lock == launch.lock:
+            return
+        self.remove(launch.run_id)  # Services are fresh even if an earlier start was cut short.
+        self._start_sidecars(self.name(launch.run_id), launch, observer)
+
+    def start(self, launch: Launch, observer: Observer) -> Worker:
+        if launch.borrowed:  # Its commits will have to be saved, though its lane may name no repository.
+            self.require_own_image(log.info)
         self._open_sockets()
-        with ThreadPoolExecutor(1) as pool:
-            network = pool.submit(self._accompany, name, launch) if launch.needs_relay else None
-            config = self.config(launch.set_up(launch), network.result() if network else None)
-        return Worker("alive", self._containers.run(name, config), config["Image"])
+        name = self.name(launch.run_id)
+        config = self._config(name, launch)
+        if launch.is_followed:
+            self._followed.add(launch.run_id)
+        record = None if launch.is_followed else partial(self._record, launch)
+        return Worker("alive", self._containers.run(name, config, record), config["Image"], lock=launch.lock)
 
-    def errand(self, launch: Launch) -> tuple[int | None, str]:
-        """Run a job for a run to its end. Return its status (None if it was cut short) and its last output."""
-        name, give_up = f"{self.name(launch.run_id)}-errand", time.monotonic() + (launch.spec.max_runtime or math.inf)
-        names = [name, f"{name}-relay"] if launch.needs_relay else [name]
+    def run_helper(self, launch: Launch, observer: Observer, read: OutputReader | None = None) -> HelperExit:
+        name, give_up = f"{self.name(launch.run_id)}-helper", time.monotonic() + (launch.spec.max_runtime or math.inf)
+        names = [name, sidecars.relay_name(name)] if launch.needs_relay else [name]
         for leftover in names:  # From a dispatcher that did not see it through.
             self._containers.remove(leftover)
+        if images.source_of(launch.spec) == images.shipped("worker"):
+            self.require_own_image(log.info)
         if launch.needs_relay:
-            self._open_sockets()
-        self._containers.run(name, self.config(launch, self._accompany(name, launch)))
-        while (status := self._containers.wait(name, 1)) is None and time.monotonic() < give_up and launch.is_wanted():
-            pass
+            self._start_sidecars(name, launch, observer)
+        self._containers.run(name, self._config(name, launch))
+        reader = threading.Thread(target=self._pass_output, args=(name, read), daemon=True)
+        reader.start()
+        while (status := self._containers.wait(name, 1)) is None:
+            if time.monotonic() >= give_up or not observer.is_wanted():
+                self._containers.kill(name, "KILL")
+                break
+        reader.join(SLOW)
         output = "" if status == 0 else self._containers.last_output(name)
         for finished in names:
             self._containers.remove(finished)
-        return status, output
+        reader.join(SLOW)  # Removal ends its stream.
+        return HelperExit(status, output)
+
+    def open_shell(self, launch: Launch, command: list[str]) -> int:
+        name = self.name(launch.run_id)
+        return terminal.attach(self.engine, name, self._config(name, launch), command)
 
     def failed_service(self, run_id: int, spec: RunSpec) -> str | None:
         return sidecars.failed_service(self._containers, self.name(run_id), spec.services, [])
@@ -103,26 +139,25 @@ class DockerRuntime:
         for run_id, name, state in self._list():
             alive[run_id] = alive.get(run_id, False) or (name == self.name(run_id) and state in _ALIVE)
             if name != self.name(run_id):
-                self._accompanied.add(run_id)
+                self._with_sidecars.add(run_id)
         self._uses_volume()  # So that `close` clears away what an earlier dispatcher had to leave.
         return alive
 
     def inspect(self, run_id: int) -> Worker | None:
         found = self._containers.inspect(self.name(run_id))
-        return _worker(found) if found else None
+        if not found:
+            return None
+        is_followed = run_id in self._followed or self._is_recorded(run_id, found)
+        return _worker(found, may_lack_start=not is_followed)
 
-    def output(self, run_id: int, part: Literal["all", "follow", "tail"]) -> Output:
+    def output(self, run_id: int, part: OutputPart) -> Output:
         if part == "follow" and self._uses_volume():  # Only `serve` follows: this is how it adopts a live worker.
             self._volume.keep_open()
-        with unless_gone(), self.engine.client(SLOW) as api:
-            lines: Any = _TAIL_LINES if part == "tail" else "all"
-            stream = api.logs(self.name(run_id), stream=True, follow=part == "follow", tail=lines)
-            try:
-                yield from stream
-            except GeneratorExit:
-                with suppress(OSError, AttributeError):  # The SDK's close fails on a stream that has ended.
-                    stream.close()
-                raise
+        recording, name = self._recording(run_id), self.name(run_id)
+        if recording.path.exists() and self._is_recorded(run_id, self._containers.inspect(name)):
+            yield from output_file.read(recording.path, part, recording.is_running)
+        else:
+            yield from self._containers.output(name, part)
 
     def usage(self, run_id: int) -> Usage | None:
         with unless_gone():
@@ -131,15 +166,15 @@ class DockerRuntime:
         return None
 
     def stop(self, run_id: int, *, force: bool) -> None:
-        with unless_gone():
-            self.engine.call(lambda api: api.kill(self.name(run_id), "KILL" if force else "TERM"), SLOW)
+        self._containers.kill(self.name(run_id), "KILL" if force else "TERM")
 
     def remove(self, run_id: int) -> None:
         self._containers.remove(self.name(run_id))
-        if run_id in self._accompanied:
+        self._followed.discard(run_id)
+        if run_id in self._with_sidecars:
             for _, name, _ in self._list(f"{LABEL}.run={run_id}"):
                 self._containers.remove(name)
-            self._accompanied.discard(run_id)
+            self._with_sidecars.discard(run_id)
 
     def watch(self, changed: Callable[[int], None]) -> None:
         wanted: dict[str, Any] = {"label": f"{LABEL}.instance={self._instance}", "type": "container", "event": "die"}
@@ -168,13 +203,45 @@ class DockerRuntime:
             self._volume.require_open()
 
     def _socket_relay_config(self) -> dict[str, Any]:
-        return sandbox.socket_relay_config(self._paths, self._know_host(), self.image(images.shipped("worker")))
+        return sandbox.socket_relay_config(self._paths, self._host_facts(), self.image(images.shipped("worker")))
 
-    def _accompany(self, name: str, launch: Launch) -> str | None:
-        if not launch.needs_relay:
-            return None
-        self._accompanied.add(launch.run_id)
-        return sidecars.start(self._containers, name, launch, self._paths, self._know_host(), self.image)
+    def _config(self, name: str, launch: Launch) -> dict[str, Any]:
+        protected = folders.sandbox(self._paths, launch.workspace, read_only=launch.read_only)
+        image = self.image(images.source_of(launch.spec))
+        network = f"container:{sidecars.relay_name(name)}" if launch.needs_relay else None
+        return sandbox.container_config(launch, self._paths, self._host_facts(), image, protected, network)
+
+    def _start_sidecars(self, name: str, launch: Launch, observer: Observer) -> None:
+        self.require_own_image(log.info)  # The card may need a relay where its lane did not.
+        self._open_sockets()
+        self._with_sidecars.add(launch.run_id)
+        sidecars.start(self._containers, name, launch, observer, self._paths, self._host_facts(), self.image)
+
+    def _pass_output(self, name: str, read: OutputReader | None) -> None:
+        if read:
+            with suppress(KanbanError, OSError), closing(self._containers.output(name, "follow")) as chunks:
+                read(chunks)
+
+    def _recording(self, run_id: int) -> Recording:
+        return Recording(RunFolder.of(self._paths, run_id).root / "output")
+
+    def _record(self, launch: Launch, container: str) -> None:
+        with self.engine.client(SLOW) as api:
+            stream: Any = api.attach_socket(container, {"stdout": 1, "stderr": 1, "stream": 1})
+        with closing(stream._response):
+            if type(attached := getattr(stream, "_sock", stream)) is socket.socket:  # TLS and SSH cannot be handed on.
+                self._recording(launch.run_id).start(attached, sandbox.log_size(launch.spec))
+
+    def _is_recorded(self, run_id: int, container: Mapping[str, Any] | None) -> bool:
+        """Whether a recorder has all the output so far."""
+        recording = self._recording(run_id)
+        if not recording.path.exists():
+            return False
+        if container is None:
+            return True
+        if container["State"]["Status"] in _ALIVE:
+            return recording.is_running()
+        return recording.is_whole(datetime.fromisoformat(container["State"]["FinishedAt"]).timestamp(), SLOW)
 
     def _list(self, *labels: str) -> list[tuple[int, str, str]]:
         """The run, name and state of each of this board's containers."""
@@ -193,7 +260,7 @@ class DockerRuntime:
             if run.isdecimal() and f"{name}-".startswith(f"{self.name(int(run))}-")
         ]
 
-    def _know_host(self) -> sandbox.Host:
+    def _host_facts(self) -> sandbox.Host:
         with self._host_lock, unknown_if_refused():
             if self._host is None:
                 host = sandbox.Host.of(self._instance, self.engine.info)
@@ -203,12 +270,13 @@ class DockerRuntime:
             return self._host
 
 
-def _worker(container: Mapping[str, Any]) -> Worker | None:
+def _worker(container: Mapping[str, Any], *, may_lack_start: bool) -> Worker | None:
     state = container["State"]
     if state["Status"] == "created":
         return None
     problem = "the container was removed" if state["Status"] in ("removing", "dead") else state["Error"] or None
     alive = state["Status"] in _ALIVE
+    environment = images.environment(container["Config"])
     return Worker(
         "alive" if alive else "exited",
         handle=container["Id"],
@@ -217,7 +285,9 @@ def _worker(container: Mapping[str, Any]) -> Worker | None:
         exit_code=None if alive or problem else state["ExitCode"],
         out_of_memory=state["OOMKilled"],
         problem=problem,
-        environment=images.environment(container["Config"]),
+        environment=environment,
+        lock=environment.get(LOCK_VARIABLE, ""),
+        may_lack_start=may_lack_start,
     )
 
 

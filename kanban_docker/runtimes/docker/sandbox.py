@@ -1,5 +1,6 @@
 """The container that a worker gets, as the Engine API describes it. No calls are made here."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from kanban_docker.runtimes.protocol import Launch, path_variables
 from kanban_docker.workspaces.owner import worker_ids
 
 LABEL = "kanban-docker"
+CLAIM_LABEL = f"{LABEL}.claim"
 WORKSPACES = PurePosixPath("/workspaces")
 # Setup runs here, and its workers get their workspace here too, so that the paths that it wrote down hold.
 STABLE_WORKSPACE = WORKSPACES / "current"
@@ -21,6 +23,8 @@ HOME = "/home/worker"
 INPUTS, OUTPUTS, _SHARED = (PurePosixPath("/kanban", name) for name in ("in", "out", "shared"))
 _SOCKET_VOLUME = PurePosixPath("/kanban/sockets")
 _PROGRAMS = "/usr/local/bin"
+_ENGINE_BYTES_PER_LINE = 32
+_SMALLEST_ENGINE_LOG = 64 * 2**20
 
 
 class Host(NamedTuple):
@@ -81,6 +85,11 @@ def log_size(spec: RunSpec) -> int:
     return (20 if spec.agent else 2) * spec.max_log + 2**20
 
 
+def _engine_log_size(spec: RunSpec) -> int:
+    """Room for `max_log` in the shortest of lines, and for the moment that passes before a flood is followed."""
+    return max(_ENGINE_BYTES_PER_LINE * spec.max_log + 4 * 2**20, _SMALLEST_ENGINE_LOG)
+
+
 def container_config(
     launch: Launch,
     paths: BoardPaths,
@@ -91,10 +100,11 @@ def container_config(
 ) -> dict[str, Any]:
     spec = launch.spec
     scratch = f"rw,exec,nosuid,nodev,size={spec.tmp_size},uid={host.uid},gid={host.gid}"
-    limits = _Limits(spec.memory, spec.cpus, spec.pids, log_size(spec))
+    limits = _Limits(spec.memory, spec.cpus, spec.pids, _engine_log_size(spec))
     config = _confined(launch, paths, host, image, limits, relay_network)
     config["HostConfig"] |= {
         "Tmpfs": dict.fromkeys(["/tmp"] if launch.home else ["/tmp", HOME], scratch),
+        "ShmSize": spec.tmp_size,
         "Mounts": [*_mounts(launch, paths, read_only_paths), *_socket_volume(paths, host)],
     }
     return config | {
@@ -145,13 +155,12 @@ def service_config(
 def _confined(
     launch: Launch | None, paths: BoardPaths, host: Host, image: Image, limits: _Limits, relay_network: str | None
 ) -> dict[str, Any]:
-    of_run = {f"{LABEL}.task": launch.card.id, f"{LABEL}.run": str(launch.run_id)} if launch else {}
     network = relay_network or (launch.spec.network if launch else None)
     return {
         "Image": image.id,
         "User": f"{host.uid}:{host.gid}",
         "Hostname": "" if network else "worker",
-        "Labels": board_labels(paths, host.instance) | of_run,
+        "Labels": board_labels(paths, host.instance) | (_run_labels(launch) if launch else {}),
         "Healthcheck": {"Test": ["NONE"]},
         # Mode "none" alone still sets up a network sandbox, which more than doubles the start.
         "NetworkDisabled": network is None,
@@ -175,6 +184,11 @@ def _confined(
             },
         },
     }
+
+
+def _run_labels(launch: Launch) -> dict[str, str]:
+    claim = hashlib.sha256(launch.lock.encode()).hexdigest()[:16]
+    return {f"{LABEL}.task": launch.card.id, f"{LABEL}.run": str(launch.run_id), CLAIM_LABEL: claim}
 
 
 def board_labels(paths: BoardPaths, instance: str) -> dict[str, str]:

@@ -12,9 +12,10 @@ from typing import Any
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.model import EGRESS_PORT
 from kanban_docker.lanes.spec import ServiceSpec
+from kanban_docker.runtimes.causes import telling_line
 from kanban_docker.runtimes.docker import images, sandbox
 from kanban_docker.runtimes.docker.containers import Containers
-from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault
+from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, Observer
 from kanban_docker.units import format_duration
 
 _RELAY_PATIENCE = 30
@@ -33,13 +34,14 @@ def start(
     containers: Containers,
     name: str,
     launch: Launch,
+    observer: Observer,
     paths: BoardPaths,
     host: sandbox.Host,
     image_of: Callable[[images.Source], images.Image],
-) -> str:
-    """Start them, wait until they accept connections, and return the network mode that joins them."""
+) -> None:
+    """Start them, and wait until they accept connections."""
     relay = containers.run(
-        f"{name}-relay", sandbox.relay_config(launch, paths, host, image_of(images.shipped("worker")))
+        relay_name(name), sandbox.relay_config(launch, paths, host, image_of(images.shipped("worker")))
     )
     network, services = f"container:{relay}", launch.spec.services
     started, ports = time.monotonic(), [str(EGRESS_PORT), *(str(service.port) for service in services.values())]
@@ -54,7 +56,7 @@ def start(
         ports = _still_closed(containers, relay, ports)
         list(starts)
     while ports:
-        if not launch.is_wanted():
+        if not observer.is_wanted():
             raise NotTheCardsFault("the card was moved while its services started.")
         waited = time.monotonic() - started
         late = [
@@ -67,13 +69,16 @@ def start(
         if str(EGRESS_PORT) in ports and waited > _RELAY_PATIENCE:
             raise NotTheCardsFault(f"the relay did not start: {containers.last_output(relay)}")
         ports = _still_closed(containers, relay, ports)
-    return network
 
 
 def _still_closed(containers: Containers, relay: str, ports: list[str]) -> list[str]:
     if (answer := containers.execute(relay, ["python3", "-IS", "-c", _WAIT, *ports])) is None:
         raise NotTheCardsFault(f"the relay exited: {containers.last_output(relay)}")
     return answer.split()
+
+
+def relay_name(name: str) -> str:
+    return f"{name}-relay"
 
 
 def service_name(name: str, label: str) -> str:
@@ -95,5 +100,5 @@ def failed_service(
         else:
             cause = f"exited with status {state['ExitCode']}" if state else "was removed"
         output = containers.last_output(service_name(name, label))
-        return f"service '{label}' {cause}: {output.rpartition(chr(10))[2]}\n\nIts last output:\n{output}"
+        return f"service '{label}' {cause}: {telling_line(output)}\n\nIts last output:\n{output}"
     return None

@@ -5,20 +5,19 @@ import shutil
 import signal
 import subprocess
 import sys
+from typing import Any
 
 from kanban_docker.errors import KanbanError
-from kanban_docker.runtimes.docker.engine import SLOW
-from kanban_docker.runtimes.docker.runtime import DockerRuntime
-from kanban_docker.runtimes.protocol import Launch
+from kanban_docker.runtimes.docker.containers import Containers
+from kanban_docker.runtimes.docker.engine import SLOW, Engine
 
 _BEST_SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"]
 
 
-def attach(runtime: DockerRuntime, launch: Launch, command: list[str]) -> int:
+def attach(engine: Engine, name: str, config: dict[str, Any], command: list[str]) -> int:
     """Run a command, or a shell, and return its exit status."""
     if not shutil.which("docker"):
         raise KanbanError("`shell` needs the `docker` command for its terminal. Install Docker's CLI.")
-    config = runtime.config(launch)
     config.update(
         Entrypoint=[""],
         Cmd=command or _BEST_SHELL,
@@ -30,8 +29,8 @@ def attach(runtime: DockerRuntime, launch: Launch, command: list[str]) -> int:
     for number in (signal.SIGHUP, signal.SIGTERM):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
-        with runtime.engine.client(SLOW) as api:
-            container = api.create_container_from_config(config, runtime.name(launch.run_id))["Id"]
+        with engine.client(SLOW) as api:
+            container = api.create_container_from_config(config, name)["Id"]
         return subprocess.call(["docker", "start", "--attach", "--interactive", container])
     finally:
-        runtime.remove(launch.run_id)
+        Containers(engine).remove(name)

@@ -11,30 +11,28 @@ import sys
 import threading
 import time
 import traceback
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from kanban_docker.guest import spool
 from kanban_docker.masking import Masker
 from kanban_docker.runtimes.process import tree
 from kanban_docker.runtimes.process.records import Records
 from kanban_docker.runtimes.process.tree import Identity
 
-_KEPT_TAIL = 64 * 1024
-_CANNOT_START = 127
+_NOT_EXECUTABLE, _CANNOT_START = 126, 127
 _PR_SET_CHILD_SUBREAPER = 36
 
 
 def _spool(source: int, target: Path, masker: Masker, limit: int) -> None:
     """Keep the start and the end of the output."""
-    tail = b""
+    masked = masker.stream(iter(lambda: os.read(source, 65536), b""))
     with open(target, "ab", buffering=0) as file:
-        for chunk in masker.stream(iter(lambda: os.read(source, 65536), b"")):
-            if file.tell() <= limit:
+        for chunk in spool.keep_ends(masked, limit + spool.TAIL_BYTES):
+            with suppress(OSError):  # A full disk must not hold the worker up.
                 file.write(chunk)
-            else:
-                tail = (tail + chunk)[-_KEPT_TAIL:]
-        file.write(tail)
 
 
 def _spawn(orders: dict[str, Any]) -> int | None:
@@ -72,7 +70,7 @@ def _run(orders: dict[str, Any], records: Records, me: Identity) -> dict[str, An
         pid = _spawn(orders)
     except Exception as error:
         print(error if "command" in orders else traceback.format_exc(), file=sys.stderr)
-        return {"code": _CANNOT_START}
+        return {"code": _NOT_EXECUTABLE if isinstance(error, PermissionError) else _CANNOT_START}
     records.write("worker", process=pid and Identity.of(pid), unseen=pid is None)
     if pid is None:
         return None
@@ -85,7 +83,7 @@ def _run(orders: dict[str, Any], records: Records, me: Identity) -> dict[str, An
     return {"code": code}
 
 
-def _detach(records: Records, mark: str) -> Identity | None:
+def _detach(records: Records, mark: str, instance: str) -> Identity | None:
     """Leave the caller's process tree. It returns once a keeper is on record; a second one gives way."""
     recorded, recording = os.pipe()
     if os.fork():
@@ -96,7 +94,7 @@ def _detach(records: Records, mark: str) -> Identity | None:
     if sys.platform == "linux":  # Adopt orphans: a daemon that clears its environment could not be found otherwise.
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
     me = Identity.of(os.getpid())
-    is_first = records.write("keeper", process=me, mark=mark, started_at=time.time())
+    is_first = records.write("keeper", process=me, mark=mark, instance=instance, started_at=time.time())
     os.close(recording)
     return me if is_first else None
 
@@ -106,7 +104,7 @@ def main() -> None:
     records = Records(Path(orders["folder"]))
     os.environ.clear()
     os.environ.update(orders["environment"])
-    if not (me := _detach(records, orders["mark"])):
+    if not (me := _detach(records, orders["mark"], orders["instance"])):
         return
     masker = Masker(os.environ.get(name, "") for name in orders["secrets"])
     source, sink = os.pipe()

@@ -16,15 +16,18 @@ import psutil
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.loader import PLUGIN_GROUP
 from kanban_docker.lanes.spec import RunSpec
+from kanban_docker.runtimes import output_file
 from kanban_docker.runtimes.process import tree
 from kanban_docker.runtimes.process.records import Records
 from kanban_docker.runtimes.protocol import (
-    TAIL_BYTES,
     CannotStart,
     Launch,
+    Observer,
     Output,
+    OutputPart,
     Progress,
     RunFolder,
+    Runtime,
     Usage,
     Worker,
     path_variables,
@@ -39,11 +42,12 @@ _HERMES_PROMPT = (
 )
 
 
-class ProcessRuntime:
+class ProcessRuntime(Runtime):
     """`spawn_fns` start the workers of the lanes that they are keyed by, from this process."""
 
-    def __init__(self, paths: BoardPaths, spawn_fns: Mapping[str, SpawnFn]) -> None:
+    def __init__(self, paths: BoardPaths, instance: str, spawn_fns: Mapping[str, SpawnFn]) -> None:
         self._paths = paths
+        self._instance = instance
         self._spawn_fns = spawn_fns
         self._closed = False
 
@@ -53,13 +57,14 @@ class ProcessRuntime:
     def prepare(self, spec: RunSpec, progress: Progress) -> None:
         raise CannotStart("the lane has no command, so it runs `hermes`, which is not on PATH. Set one of them.")
 
-    def start(self, launch: Launch) -> Worker:
+    def start(self, launch: Launch, observer: Observer) -> Worker:
         if worker := self.inspect(launch.run_id):
             return worker
         records, environment = self._records(launch.run_id), self._environment(launch)
         records.folder.mkdir(exist_ok=True)
         orders = {
             "folder": str(records.folder),
+            "instance": self._instance,
             "board": self._paths.slug,
             "workspace": str(launch.workspace),
             "environment": environment,
@@ -85,7 +90,7 @@ class ProcessRuntime:
 
     def inspect(self, run_id: int) -> Worker | None:
         records = self._records(run_id)
-        if (keeper := records.read("keeper")) is None:
+        if (keeper := records.read("keeper")) is None or self._is_copied(records):
             return None
         state, environment = self._state(records), {}
         identity = records.identity("keeper")
@@ -99,17 +104,12 @@ class ProcessRuntime:
             exit_code=code,
             problem="the process ended" if state == "exited" and code is None else None,
             environment=environment,
+            lock=keeper.get("mark"),
         )
 
-    def output(self, run_id: int, part: Literal["all", "follow", "tail"]) -> Output:
-        records = self._records(run_id)
-        with suppress(FileNotFoundError), open(records.output, "rb") as file:
-            if part == "tail":
-                file.seek(max(0, records.output.stat().st_size - TAIL_BYTES))
-            yield from iter(lambda: file.read(65536), b"")
-            while part == "follow" and records.output.exists() and not self._closed:
-                time.sleep(0.1)
-                yield from iter(lambda: file.read(65536), b"")
+    def output(self, run_id: int, part: OutputPart) -> Output:
+        path = self._records(run_id).output
+        return output_file.read(path, part, lambda: path.exists() and not self._closed)
 
     def usage(self, run_id: int) -> Usage | None:
         processes, cpu, memory = self._working(self._records(run_id)), 0.0, 0
@@ -130,8 +130,10 @@ class ProcessRuntime:
 
     def remove(self, run_id: int) -> None:
         records = self._records(run_id)
-        if (keeper := records.identity("keeper")) and (process := keeper.find()):  # A plugin's threads may hold it.
-            tree.signal_all([process], force=True)
+        if records.read("exit") is None:
+            tree.signal_all(self._members(records), force=True)
+        elif not self._is_copied(records) and (keeper := records.identity("keeper")) and (process := keeper.find()):
+            tree.signal_all([process], force=True)  # A plugin's threads may hold it.
         remove_tree(records.folder)
 
     def watch(self, changed: Callable[[int], None]) -> None:
@@ -149,10 +151,14 @@ class ProcessRuntime:
     def _records(self, run_id: int) -> Records:
         return Records(RunFolder.of(self._paths, run_id).root / "process")
 
+    def _is_copied(self, records: Records) -> bool:
+        """Whether the records came with a copy of another home, whose processes are not ours to watch or stop."""
+        return bool((records.read("keeper") or {}).get("instance", self._instance) != self._instance)
+
     def _state(self, records: Records) -> Literal["alive", "exited", "unseen"]:
         keeper = records.identity("keeper")
         is_kept = keeper and keeper.find()
-        if records.read("exit") is not None:
+        if records.read("exit") is not None or self._is_copied(records):
             return "exited"
         if (records.read("worker") or {}).get("unseen"):
             # With no PID, what is found here can still be held to its limits. Finding nothing proves nothing.
@@ -162,7 +168,9 @@ class ProcessRuntime:
 
     def _members(self, records: Records) -> set[psutil.Process]:
         mark = (records.read("keeper") or {}).get("mark")
-        return tree.members(filter(None, map(records.identity, ("keeper", "worker"))), mark) if mark else set()
+        if not mark or self._is_copied(records):
+            return set()
+        return tree.members(filter(None, map(records.identity, ("keeper", "worker"))), mark)
 
     def _working(self, records: Records) -> set[psutil.Process]:
         """The run's processes, without its keeper."""
@@ -196,7 +204,7 @@ class ProcessRuntime:
                 return {"pid": int(spawn_fn(task, str(launch.workspace), board=self._paths.slug) or 0)}
             except Exception as error:
                 raise CannotStart(f"spawn_fn raised {error!r}") from error
-        if spec.runtime != "process":
+        if spec.kind.is_plugin:
             return {"group": PLUGIN_GROUP, "plugin": spec.runtime, "task": card.to_json()}
         if spec.command is None:
             skills = [word for skill in card.to_json()["skills"] for word in ("--skills", skill)]

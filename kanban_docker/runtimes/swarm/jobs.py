@@ -16,8 +16,9 @@ from pydantic import BaseModel
 from kanban_docker import files
 from kanban_docker.errors import KanbanError
 from kanban_docker.guest import archive
+from kanban_docker.guest.spool import TAIL_BYTES
 from kanban_docker.home import BoardPaths
-from kanban_docker.runtimes.protocol import TAIL_BYTES, Output, RunFolder, Worker
+from kanban_docker.runtimes.protocol import LOCK_VARIABLE, Output, RunFolder, Worker
 from kanban_docker.workspaces import owner
 from kanban_docker.workspaces.untrusted import remove_tree
 
@@ -86,6 +87,7 @@ class Job:
             is_leaving=self.phase == "leaving",
             is_lost=bool(left.problem),
             environment=record.order["environment"],
+            lock=record.order["environment"].get(LOCK_VARIABLE),
         )
 
     def take(self, place: Place) -> dict[str, Any]:
@@ -121,7 +123,7 @@ class Job:
         with self._news:
             self.require_running()
             with open(self.root / "log", "ab") as log:
-                if output and offset == log.tell() and offset <= self.record.order["log_size"] + 2 * TAIL_BYTES:
+                if output and offset == log.tell() and offset <= self.record.order["log_size"] + 3 * TAIL_BYTES:
                     log.write(output)
                     self._news.notify_all()
                 return log.tell()

@@ -2,7 +2,7 @@
 
 import time
 
-from kanban_docker.runtimes.protocol import Launch
+from kanban_docker.runtimes.protocol import Observer
 from kanban_docker.runtimes.swarm.cluster import Cluster, Task, View
 from kanban_docker.runtimes.swarm.jobs import Job, Place
 from kanban_docker.runtimes.swarm.links import Links
@@ -14,7 +14,7 @@ _USUAL_START = 10.0
 
 
 def await_taker(
-    launch: Launch, job: Job, service: str, avoided: set[str], cluster: Cluster, links: Links
+    observer: Observer, job: Job, service: str, avoided: set[str], cluster: Cluster, links: Links
 ) -> str | None:
     """Return why its task failed. With no taker and no failure, the job is to be submitted afresh."""
     submitted_at = changed_at = time.monotonic()
@@ -25,15 +25,15 @@ def await_taker(
         if task != before:
             before, changed_at = task, now
         has_more_choice = task and not task.node and avoided - set(unlinked) and now > submitted_at + _USUAL_START
-        if has_more_choice or not launch.is_wanted():
+        if has_more_choice or not observer.is_wanted():
             return None
         if failure := _false_start(view, task, now - changed_at):
             return failure
         if task and (task.error or now > changed_at + _USUAL_START):
             left_out = [f"{view.nodes[node].hostname} is left out, as {why}" for node, why in unlinked.items()]
             if (reason := "; ".join([task.error or f"its task is {task.state}", *left_out[:3]])) != told:
-                launch.tell("unplaced", {"reason": (told := reason)})
-    launch.tell("placed", {"node": place.hostname, "node_id": place.node})
+                observer.add_event("unplaced", {"reason": (told := reason)})
+    observer.add_event("placed", {"node": place.hostname, "node_id": place.node})
     return None
 
 

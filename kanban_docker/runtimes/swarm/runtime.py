@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
 
 import tenacity
 
@@ -15,7 +14,19 @@ from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.runtimes.docker import images
 from kanban_docker.runtimes.docker.runtime import DockerRuntime
-from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, Output, Progress, Usage, Worker
+from kanban_docker.runtimes.protocol import (
+    HelperExit,
+    Launch,
+    NotTheCardsFault,
+    Observer,
+    Output,
+    OutputPart,
+    OutputReader,
+    Progress,
+    Runtime,
+    Usage,
+    Worker,
+)
 from kanban_docker.runtimes.swarm import placement, specs
 from kanban_docker.runtimes.swarm.cluster import Cluster, View
 from kanban_docker.runtimes.swarm.jobs import Exit, Job, Jobs
@@ -29,7 +40,7 @@ _FALSE_STARTS = 3
 _LIST_EVERY = 30.0
 
 
-class SwarmRuntime:
+class SwarmRuntime(Runtime):
     """The manager's own engine builds the images, and runs setup and the saving of commits."""
 
     def __init__(self, paths: BoardPaths, instance: str, local: DockerRuntime) -> None:
@@ -61,16 +72,21 @@ class SwarmRuntime:
         self._local.require_own_image(progress)
         self.links.open(self._publish(images.shipped("worker"), progress))
 
-    def start(self, launch: Launch) -> Worker:
+    def image_id(self, spec: RunSpec) -> str:
+        return self._local.image_id(spec)
+
+    def run_helper(self, launch: Launch, observer: Observer, read: OutputReader | None = None) -> HelperExit:
+        return self._local.run_helper(launch, observer, read)
+
+    def start(self, launch: Launch, observer: Observer) -> Worker:
         """Returns once a node has taken the run, which may be long if none has room."""
-        launch = launch.set_up(launch)
         failures: list[str] = []
         while not (worker := self.inspect(launch.run_id)):
-            if len(failures) >= _FALSE_STARTS or not launch.is_wanted():
+            if len(failures) >= _FALSE_STARTS or not observer.is_wanted():
                 raise NotTheCardsFault(f"no node started it: {failures[-1] if failures else 'the card was moved'}")
             job, avoided = self._submit(launch)
             failure = placement.await_taker(
-                launch, job, self._names.of(launch.run_id), avoided, self.cluster, self.links
+                observer, job, self._names.of(launch.run_id), avoided, self.cluster, self.links
             )
             if job.withdraw() and failure:
                 failures.append(failure)
@@ -103,7 +119,7 @@ class SwarmRuntime:
                 job.end(Exit(problem=problem))
         return job.worker()
 
-    def output(self, run_id: int, part: Literal["all", "follow", "tail"]) -> Output:
+    def output(self, run_id: int, part: OutputPart) -> Output:
         if job := self.jobs.find(run_id):
             yield from job.output(follow=part == "follow", only_tail=part == "tail")
 

@@ -108,6 +108,7 @@ def job_service(
         "Configs": [_file("Config", stored, f"/etc/{name}", 0o444) for name, stored in etc.items()],
         "Mounts": [
             *map(_volume, ("/kanban", str(sandbox.WORKSPACES), "/tmp", sandbox.HOME)),
+            {"Type": "tmpfs", "Target": "/dev/shm", "TmpfsOptions": {"SizeBytes": spec.tmp_size, "Mode": 0o1777}},
             _shared_volume(names) | {"ReadOnly": True},
         ],
     }

@@ -4,12 +4,13 @@ import codecs
 import re
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import quote
 
 from fastapi import APIRouter, Query, Response
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, StreamingResponse
 
-from kanban_docker.board import attachments, cards
+from kanban_docker.board import attachments, cards, log_files
 from kanban_docker.errors import NotFound
 from kanban_docker.plain_text import clean
 from kanban_docker.server.dashboard.rendering import STATIC
@@ -17,6 +18,7 @@ from kanban_docker.server.dashboard.site import OurSite, Site
 
 router = APIRouter()
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_NEVER_RUN = {"Content-Security-Policy": "sandbox; default-src 'none'"}
 _LOG_BYTES = 128 * 1024
 _UNFINISHED = re.compile(rb"(?:\x1b(?:\[[0-?]{0,32})?|\r)\Z")
 
@@ -28,12 +30,15 @@ async def static(name: str) -> Response:
     return Response(STATIC[name], media_type=_TYPES[Path(name).suffix], headers={"Cache-Control": "max-age=86400"})
 
 
-def _download(path: Path, folder: Path, name: str) -> Response:
+def _require_inside(path: Path, folder: Path, name: str) -> None:
     """Other programs write paths to the board too, so only a file in the board's own folder is served."""
     if not (path.resolve().is_relative_to(folder.resolve()) and path.is_file()):
         raise NotFound(f"'{name}' is not in {folder}. `kanban-docker gc` may have removed it.")
-    headers = {"Content-Security-Policy": "sandbox; default-src 'none'"}
-    return FileResponse(path, 200, headers, "application/octet-stream", filename=name, stat_result=path.stat())
+
+
+def _download(path: Path, folder: Path, name: str) -> Response:
+    _require_inside(path, folder, name)
+    return FileResponse(path, 200, _NEVER_RUN, "application/octet-stream", filename=name, stat_result=path.stat())
 
 
 @router.get("/cards/{task_id}/attachments/{number}")
@@ -50,9 +55,12 @@ def _log_of(site: Site, task_id: str) -> Path:
 
 @router.get("/cards/{task_id}/log")
 def whole_log(site: OurSite, task_id: str) -> Response:
-    reply = _download(_log_of(site, task_id), site.board.paths.logs, f"{task_id}.log")
-    del reply.headers["content-length"]  # The log may outgrow it while it is sent, which would break the download off.
-    return reply
+    path = _log_of(site, task_id)
+    pieces = log_files.CardLog(path).whole()
+    for file in [piece.path for piece in pieces if isinstance(piece, log_files.Span)] or [path]:
+        _require_inside(file, site.board.paths.logs, path.name)
+    headers = {**_NEVER_RUN, "Content-Disposition": f'attachment; filename="{quote(path.name)}"'}
+    return StreamingResponse(log_files.read(pieces), 200, headers, "application/octet-stream")
 
 
 @router.get("/cards/{task_id}/log/news")
