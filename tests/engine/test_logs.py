@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from kanban_docker.board import cards
 from kanban_docker.board.log_files import FILES_SET_ASIDE
 from tests.support.operator import HOLD, SCRIPT, SH
 from tests.support.waiting import wait_for
@@ -52,10 +53,18 @@ def test_single_passes_keep_the_start_of_more_output_than_the_engine_does(kanban
 
 def test_log_reaches_each_run_and_names_those_that_are_gone(operator):
     count = FILES_SET_ASIDE + 3
-    operator.configure({"retry_delay": "0s"}, local={**LOCAL, "max_log": "1k"})
+    operator.configure({"retry_delay": "0.001s"}, local={**LOCAL, "max_log": "1k"})
     body = "echo I am $HERMES_KANBAN_RUN_ID; echo '--- run 1 ---'; seq 400; exit 1"
     card = operator.add(body, "local", max_retries=count)
-    operator.drain()
+    server = operator.serve()
+
+    def skip_backoff():
+        with operator.board.write():
+            cards.set_extras(operator.board, card, not_before=0)
+        return operator.card(card).status == "blocked"
+
+    wait_for(skip_backoff)
+    operator.kill(server)
 
     whole = operator.run("log", card).stdout
     assert [line for line in whole.splitlines() if "I am" in line] == [f"I am {n}" for n in range(3, count + 1)]

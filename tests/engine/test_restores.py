@@ -1,7 +1,8 @@
 """Run ids repeat after a restore. Nothing of the earlier run with an id may count for the later one."""
 
 import shutil
-import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -29,8 +30,9 @@ def start_a(kanban, lane, backup):
 
 
 def restore(kanban, backup):
-    with closing(sqlite3.connect(backup)) as source, closing(sqlite3.connect(kanban.paths.database)) as target:
-        source.backup(target)
+    """In another process, since a second SQLite library in this one would drop the board's locks."""
+    script = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).backup(sqlite3.connect(sys.argv[2]))"
+    subprocess.run([sys.executable, "-c", script, backup, kanban.paths.database], check=True)
 
 
 def assert_own_failure(operator, card):
