@@ -10,9 +10,11 @@ from kanban_docker.errors import Forbidden, Invalid, NotFound
 
 Kind = Literal["link", "browser", "metrics"]
 LIFETIMES: dict[Kind, int] = {"link": 10 * 60, "browser": 30 * 86400}
+# A secret counts only with its kind's prefix. Browsers once kept kdd_ secrets in cookies, which other ports have seen.
+_PREFIXES: dict[Kind, str] = {"link": "kdl_", "browser": "kdb_", "metrics": "kdd_"}
 
 
-class Pass(NamedTuple):
+class Session(NamedTuple):
     id: str
     kind: Kind
     name: str
@@ -21,28 +23,34 @@ class Pass(NamedTuple):
 
 
 def issue(board: Board, kind: Kind, name: str) -> str:
-    """Return the secret, which cannot be shown again."""
+    """Make a link, a browser's session or a metrics token. Return its secret, which cannot be shown again."""
     if not (holder := limits.name("name", name)):
         raise Invalid("the name is empty. Give the one that comments and approvals should carry.")
-    now, pass_id = board.now(), os.urandom(4).hex()
-    secret = f"kdd_{pass_id}_{os.urandom(24).hex()}"
-    made = Pass(pass_id, kind, holder, now, now + LIFETIMES[kind] if kind in LIFETIMES else None)
+    now, session_id = board.now(), os.urandom(4).hex()
+    secret = f"{_PREFIXES[kind]}{session_id}_{os.urandom(24).hex()}"
+    made = Session(session_id, kind, holder, now, now + LIFETIMES[kind] if kind in LIFETIMES else None)
     with board.write():
         board.execute("DELETE FROM kd_passes WHERE expires_at <= ?", now)
         board.insert("kd_passes", hash=hashed(secret), **made._asdict())
     return secret
 
 
-def _live(board: Board, condition: str, *bindings: str) -> list[Pass]:
-    sql = f"SELECT {', '.join(Pass._fields)} FROM kd_passes WHERE coalesce(expires_at > ?, 1) AND {condition}"
-    return list(map(Pass._make, board.rows(f"{sql} ORDER BY created_at", board.now(), *bindings)))
+def _live(board: Board, condition: str, *bindings: str) -> list[Session]:
+    sql = f"SELECT {', '.join(Session._fields)} FROM kd_passes WHERE coalesce(expires_at > ?, 1) AND {condition}"
+    return list(map(Session._make, board.rows(f"{sql} ORDER BY created_at", board.now(), *bindings)))
 
 
-def find(board: Board, kind: Kind, secret: str) -> Pass | None:
-    return next(iter(_live(board, "kind = ? AND hash = ?", kind, hashed(secret))), None) if secret.isascii() else None
+def find(board: Board, kind: Kind, secret: str) -> Session | None:
+    if not (secret.isascii() and secret.startswith(_PREFIXES[kind])):
+        return None
+    return next(iter(_live(board, "kind = ? AND hash = ?", kind, hashed(secret))), None)
 
 
-def every(board: Board) -> list[Pass]:
+def is_live(board: Board, session_id: str) -> bool:
+    return bool(_live(board, "id = ?", session_id))
+
+
+def every(board: Board) -> list[Session]:
     return _live(board, "1")
 
 
@@ -56,12 +64,12 @@ def redeem(board: Board, link_secret: str) -> str:
     raise Forbidden("this link has been used, or has expired. Get a new one with `kanban-docker dashboard`.")
 
 
-def withdraw(board: Board, pass_id: str) -> None:
+def withdraw(board: Board, session_id: str) -> None:
     with board.write():
-        board.execute("DELETE FROM kd_passes WHERE id = ?", pass_id)
+        board.execute("DELETE FROM kd_passes WHERE id = ?", session_id)
 
 
-def revoke(board: Board, id_or_name: str) -> list[Pass]:
+def revoke(board: Board, id_or_name: str) -> list[Session]:
     with board.write():
         if not (found := _live(board, "? IN (id, name)", id_or_name)):
             raise NotFound(f"nobody is signed in as '{id_or_name}'. See `kanban-docker dashboard list`.")

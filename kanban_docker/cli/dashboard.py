@@ -1,4 +1,4 @@
-"""Letting people into the dashboard, and putting them out."""
+"""`dashboard`: sign-in links, sessions and metrics tokens."""
 
 import getpass
 import os
@@ -12,7 +12,7 @@ from kanban_docker.board import sessions, wakeup
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson
 from kanban_docker.errors import Forbidden, Unavailable
-from kanban_docker.server.dashboard import hosting
+from kanban_docker.server import addresses
 from kanban_docker.units import format_duration
 
 dashboard = typer.Typer()
@@ -32,7 +32,7 @@ def link(
     if ctx.invoked_subcommand:
         return
     board = common.open_board(ctx)
-    if not (wakeup.is_served(board.paths) and (url := hosting.announced(board))):
+    if not (wakeup.is_served(board.paths) and (url := addresses.announced(board))):
         raise Unavailable("no dashboard is being served. Start one: `kanban-docker serve --listen 127.0.0.1:8080`.")
     name = _login_name() if name is None else name
     # After the #, the secret stays out of proxies' logs, and a chat's link preview cannot spend it.

@@ -1,4 +1,4 @@
-"""Verbs that run cards."""
+"""`serve` and `dispatch`: the verbs that run cards."""
 
 import dataclasses
 import logging
@@ -19,8 +19,7 @@ from kanban_docker.dispatch.loop import serving
 from kanban_docker.dispatch.single_pass import dispatch_once
 from kanban_docker.errors import Invalid, NotFound
 from kanban_docker.operations.explain import explain
-from kanban_docker.server.addresses import parse_address
-from kanban_docker.server.dashboard import hosting
+from kanban_docker.server import addresses
 from kanban_docker.server.listening import listening
 
 log = logging.getLogger("kanban_docker")
@@ -59,21 +58,20 @@ def serve(
     """Run cards as they become ready. When this stops, workers keep running for the next one to adopt."""
     if (tls_cert and not listen) or (tls_key and not tls_cert):
         raise Invalid("--tls-key needs --tls-cert, and both need --listen.")
-    address = parse_address(listen, tls_cert, tls_key) if listen else None
-    public_url = hosting.parse_public_url(public_url) if public_url else None
+    address = addresses.parse_address(listen, tls_cert, tls_key) if listen else None
+    public_url = addresses.parse_public_url(public_url) if public_url else None
     _report_to_stderr("kanban_docker")
     with suppress(ValueError, OSError):  # Each worker costs several sockets, and the usual limit is 1,024.
         most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 2**16) if most > 0 else 2**13, most))
     if webhook_url := os.environ.get("KANBAN_WEBHOOK_URL", "").strip():
-        from kanban_docker.server.webhook import notifying  # Before the gateway's threads load the same packages
+        from kanban_docker.server.webhook import notifying  # Before the servers' thread loads the same packages
     board = common.open_board(ctx, make_home=not until_idle)
     with serving(board) as server, ExitStack() as stack:
-        front = hosting.front(server.dispatcher, address and address.host, public_url)
-        url = stack.enter_context(listening(server.dispatcher, address, front))
-        hosting.announce(board, url and (public_url or url))
+        url = stack.enter_context(listening(server.dispatcher, address, public_url))
+        addresses.announce(board, (public_url or url) if url else None)
         if webhook_url:
-            stack.enter_context(notifying(board, server.dispatcher.lanes, webhook_url, hosting.announced(board)))
+            stack.enter_context(notifying(board, server.dispatcher.lanes, webhook_url, addresses.announced(board)))
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: server.stop())
         lanes = ", ".join(server.dispatcher.lanes.current.lanes) or "none yet (`kanban-docker init` writes one)"
@@ -87,7 +85,7 @@ def serve(
 
 
 def _say_what_waits(board: Board) -> None:
-    """Going idle looks like success, even when a card is stuck or has yet to land."""
+    """Name the cards that are stuck or have yet to land, since going idle looks like success."""
     waiting = [commits.task_id for commits in work.awaiting_landing(board)]
     for status in ("blocked", "ready"):
         waiting += [card.id for card in cards.search(board, status=status, limit=_NAMED_AT_EXIT + 1)]
@@ -130,7 +128,8 @@ def dispatch(
             "Lane is full": [card["task_id"] for card in result.skipped_per_profile_capped],
         }
         lines = [f"{name} ({len(ids)}): {' '.join(ids[:20])}" for name, ids in report.items() if ids]
-        lines += [f"Reclaimed ({result.reclaimed})"] * bool(result.reclaimed)
+        if result.reclaimed:
+            lines.append(f"Reclaimed ({result.reclaimed})")
         output.say("\n".join(lines) or "Nothing to start.")
     for problem in result.problems:
         output.error(problem)

@@ -10,6 +10,7 @@ from kanban_docker.board import claims, deliveries
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.errors import NotFound
+from kanban_docker.lanes.hosts import LOOPBACK_NAMES
 from kanban_docker.lanes.model import EGRESS_PORT
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
@@ -26,18 +27,19 @@ def _prefix(purpose: Purpose) -> str:
 
 
 def is_for(token: str, purpose: Purpose) -> bool:
-    """By its look alone."""
+    """Whether the token has that purpose's prefix. It may still be wrong."""
     return token.startswith(_prefix(purpose))
 
 
 def proxy_variables(token: str) -> dict[str, str]:
-    url, direct = f"http://run:{token}@127.0.0.1:{EGRESS_PORT}", "127.0.0.1,localhost"
+    """The environment that sends clients to the egress proxy. The relay forwards allowed loopback hosts by port."""
+    url, direct = f"http://run:{token}@127.0.0.1:{EGRESS_PORT}", ",".join(LOOPBACK_NAMES)
     named = {"HTTP_PROXY": url, "HTTPS_PROXY": url, "NO_PROXY": direct}
     return {**named, **{name.lower(): value for name, value in named.items()}, "NODE_USE_ENV_PROXY": "1"}
 
 
 class Credentials:
-    """Tokens are derived from a key outside the board file, so neither it nor a backup holds one."""
+    """Makes and checks tokens. They are derived from a key outside the board file, so the board holds none."""
 
     def __init__(self, board: Board, runtimes: Runtimes) -> None:
         self._board = board

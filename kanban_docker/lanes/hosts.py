@@ -9,6 +9,7 @@ from kanban_docker.errors import Invalid
 
 Address = IPv4Address | IPv6Address
 
+LOOPBACK_NAMES = ("127.0.0.1", "localhost")
 _WEB_PORTS = (80, 443)
 _HOST_AND_PORT = re.compile(r"(\[[^\]]*\]|[^:\[\]]*)(?::([^:]*))?")
 _LABEL = re.compile(r"[a-z0-9_-]{1,63}")
@@ -80,11 +81,19 @@ def missing_rule(rules: Iterable[HostRule], target: Target, address: Address) ->
         return HostRule(*target)
     if any(rule.matches(Target(str(form), target.port)) for rule in rules for form in (address, inner)):
         return None
+    if target.host == "localhost" and address.is_loopback:
+        return None
     if inner.is_loopback or inner.is_link_local or inner.is_unspecified or inner.is_multicast or inner in _THIS_NETWORK:
         return HostRule(str(inner), target.port)
     # A site's own NAT64 prefix may keep the IPv4 address elsewhere than at the end.
     is_public = inner.is_global and address not in _LOCAL_NAT64 and not (inner.version == 6 and inner.is_site_local)
     return None if is_public or not all(rule.is_wildcard for rule in matching) else HostRule(*target)
+
+
+def loopback_targets(rules: Iterable[HostRule]) -> list[Target]:
+    """The allowed hosts that a worker would take for its own loopback, and so never ask a proxy for."""
+    local = [rule for rule in rules if rule.host in LOOPBACK_NAMES and not rule.is_wildcard]
+    return [Target(rule.host, port) for rule in local for port in rule.ports]
 
 
 def as_address(host: str) -> Address | None:

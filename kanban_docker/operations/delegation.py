@@ -24,7 +24,7 @@ class CardRequest(BaseModel):
 
 
 def assignable(config: Config, claim: Claim) -> list[str]:
-    """By the lane as it is now, so that an operator can take a right away from a running worker."""
+    """The lanes that a run may give cards to. An edit to its lane applies at once."""
     return config.assignable_by(config.lanes.get(claim.lane) or Lane(runtime="pull", may_assign=[]))
 
 
@@ -39,7 +39,7 @@ def create(board: Board, config: Config, claim: Claim, request: CardRequest) -> 
     if request.workspace.strip().lower() != "scratch":
         raise Forbidden("a worker's card cannot name a host path. Leave the workspace as scratch.")
     # Scoped to the maker, so that a key cannot be used to look at someone else's card.
-    key = request.idempotency_key and f"{maker.id}:{request.idempotency_key}"
+    key = f"{maker.id}:{request.idempotency_key}" if request.idempotency_key else None
     if existing := creation.with_key(board, key):
         return existing
     depth = _require_room(board, config, claim)
@@ -63,7 +63,7 @@ def link(board: Board, claim: Claim, parent_id: str, child_id: str) -> None:
 
 
 def _require_room(board: Board, config: Config, claim: Claim) -> int:
-    """Return the new card's depth."""
+    """Refuse a card past max_cards_per_run or max_depth. Return the new card's depth."""
     settings = config.dispatcher
     if cards.count_made(board, claim.task_id, claim.run_id) >= settings.max_cards_per_run:
         raise Forbidden(
@@ -77,6 +77,6 @@ def _require_room(board: Board, config: Config, claim: Claim) -> int:
 
 
 def _require_family(board: Board, claim: Claim, task_id: str) -> None:
-    """A link shows the parent's handoff to the child, and holds the child back."""
+    """Refuse a card that is not the run's own or made by it: a link shows a handoff, and holds a card back."""
     if claim.task_id not in (task_id, cards.extras(board, task_id).made_by_task):
         raise Forbidden(f"cannot link '{task_id}': a worker may link only its own card and the cards that it made.")

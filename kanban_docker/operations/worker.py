@@ -1,36 +1,113 @@
-"""What one run may ask of the board. Its token fixes the card, so no call names one."""
+"""What workers may ask of the board, by role. A run's token fixes its card, so no call names one."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
-from kanban_docker.board import attachments, calls, cards, claims, comments, context, details, limits
+from kanban_docker.board import attachments, calls, cards, claims, comments, context, details, limits, tokens
 from kanban_docker.board.claims import Claim
+from kanban_docker.board.store import Board
 from kanban_docker.dispatch import verdicts
+from kanban_docker.dispatch.credentials import Credentials
 from kanban_docker.dispatch.inputs import role_of
-from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.dispatch.verdicts import Verdict
 from kanban_docker.errors import Forbidden, Invalid, TooLarge
+from kanban_docker.lanes import hermes
+from kanban_docker.lanes.loader import LiveConfig
+from kanban_docker.lanes.model import Config
 from kanban_docker.lanes.runtime_kinds import kind_of
-from kanban_docker.operations import delegation
+from kanban_docker.masking import Masker
+from kanban_docker.operations import claiming, delegation
 from kanban_docker.operations.delegation import CardRequest
 
 Reply = dict[str, Any]
 _ATTACHMENTS_PER_CARD = 200
+_EVERY_ROLE = ("show", "comment", "heartbeat", "attach", "list")
+_DELEGATION = ("create", "link")
+_OUTCOMES = ("complete", "request_review", "approve", "request_changes", "block")
+# Allowed, but left out of an agent's tools because its role has no use for them.
+_NOT_OFFERED = {"worker": {"list"}, "reviewer": {"list"}, "orchestrator": {"attach", "request_review"}}
+
+
+def rights(claim: Claim) -> set[str]:
+    """The actions that a run may take."""
+    allowed = set(_EVERY_ROLE)
+    if role_of(claim) != "reviewer":
+        allowed.update(_DELEGATION)
+    for outcome in _OUTCOMES:
+        with suppress(Forbidden):  # The verdict has this rule, since a result file is held to it too.
+            verdicts.parse({"outcome": outcome, "reason": "any"}).require_fit(claim)
+            allowed.add(outcome)
+    return allowed
+
+
+class Workers:
+    """Knows callers by their tokens, gives cards to pull lanes' services, and gives each run its operations."""
+
+    def __init__(self, board: Board, lanes: LiveConfig, credentials: Credentials) -> None:
+        self._board, self._lanes, self._credentials = board, lanes, credentials
+
+    def identify(self, token: str) -> tuple[bool, Claim | None]:
+        """Whether the token is known, and its claim if it is a run's rather than a lane's."""
+        claim = self._credentials.claim_for(token)
+        return bool(claim or tokens.find(self._board, token)), claim
+
+    def operations(self, claim: Claim | None, retry_key: str | None = None) -> "WorkerOperations":
+        if claim is None:
+            raise Forbidden("this call needs a run's token. A lane's token is only for POST /v1/claims.")
+        return WorkerOperations(self._board, self._lanes.current, claim, self._credentials.masker(claim), retry_key)
+
+    def claim_next(self, lane_token: str, retry_key: str | None) -> Reply | None:
+        """Claim the next card of the token's lane. A repeated key gets the same card again."""
+        if self._credentials.claim_for(lane_token):
+            raise Forbidden("a run's token cannot claim cards. Use one from `kanban-docker token create`.")
+        board, config = self._board, self._lanes.current
+        key = f"claim:{retry_key}" if retry_key else None
+        with board.write():
+            # Inside the transaction, so that no claim can follow a revocation.
+            token = tokens.find(board, lane_token)
+            if not token or token.lane not in config.lanes or config.lanes[token.lane].runtime != "pull":
+                raise Forbidden("this token has been revoked, or its lane is no longer a pull lane.")
+            if token.lane in hermes.profiles(board.paths.home):
+                raise Forbidden(hermes.name_clash(token.lane))
+            claim = self._claimed_before(token.id, key) or claiming.pull_next(board, config, token.lane)
+            if not claim:
+                return None
+            claims.amend(board, claim.run_id, token_id=token.id)
+            calls.once(board, claim.run_id, key, dict)
+            return {
+                "run_id": claim.run_id,
+                "token": self._credentials.token(claim),
+                "claim_ttl": claim.lease,
+                "max_runtime": claim.time_limit,
+                **self.operations(claim).show(),
+            }
+
+    def _claimed_before(self, token_id: str, key: str | None) -> Claim | None:
+        if not key:
+            return None
+        own = (claim for claim in claims.active(self._board) if claim.token_id == token_id and claim.current)
+        return next((claim for claim in own if calls.earlier_reply(self._board, claim.run_id, key) is not None), None)
 
 
 class WorkerOperations:
-    def __init__(self, dispatcher: Dispatcher, claim: Claim, retry_key: str | None = None) -> None:
-        self._board, self._config = dispatcher.board, dispatcher.lanes.current
-        self._claim, self._retry_key = claim, retry_key
-        self._masker = dispatcher.supervisor.credentials.masker(claim)
+    """One run's calls. Those that add to the board act once for each retry key."""
 
-    @property
-    def task_id(self) -> str:
-        return self._claim.task_id
+    def __init__(self, board: Board, config: Config, claim: Claim, masker: Masker, retry_key: str | None) -> None:
+        self._board, self._config, self._claim = board, config, claim
+        self._masker, self._retry_key = masker, retry_key
 
     @property
     def role(self) -> str:
         return role_of(self._claim)
+
+    def offered_actions(self) -> set[str]:
+        """The actions that an agent is given as tools."""
+        return rights(self._claim) - _NOT_OFFERED.get(self.role, set())
+
+    def require_own_card(self, task_id: str | None) -> None:
+        if task_id and task_id != self._claim.task_id:
+            raise Forbidden(f"this run may act only on its own card, {self._claim.task_id}. Leave task_id out.")
 
     def show(self) -> Reply:
         with self._board.read():
@@ -66,11 +143,11 @@ class WorkerOperations:
         return self._once(store)
 
     def end(self, verdict: Verdict) -> Reply:
-        """The verdict is stored now; the card moves when the worker is gone."""
+        """Store the run's verdict. The card moves when the worker is gone."""
         verdict.require_fit(self._claim)
         if verdict.artifacts and kind_of(self._claim.runtime).is_outside:
             raise Invalid("the board cannot read a pull worker's files. Upload them as attachments.")
-        # So that the worker hears of a wrong path while it can still mend it. A remote worker's files come later.
+        # So that the worker hears of a wrong path while it can still fix it. A remote worker's files come later.
         if self._claim.verdict is None and not kind_of(self._claim.runtime).is_remote:
             verdicts.read_artifacts(verdict, self._claim, self._masker)
         verdicts.store(self._board, self._claim, verdict, self._masker)
@@ -85,14 +162,22 @@ class WorkerOperations:
             ]
         }
 
-    def cards(self) -> Reply:
-        """The cards that this card's runs have made, and the lanes for more."""
-        fields = ("id", "title", "assignee", "status", "priority", "tenant")
+    def cards(
+        self, *, assignee: str | None, status: str | None, tenant: str | None, include_archived: bool, limit: int
+    ) -> Reply:
+        """The matching cards among those that this card's runs have made, and the lanes for more."""
         made = cards.made_by(self._board, self._claim.task_id)
-        return {**self.lanes(), "tasks": [{name: getattr(card, name) for name in fields} for card in made]}
+        for field, wanted in {"assignee": cards.assignee_name(assignee), "status": status, "tenant": tenant}.items():
+            if wanted:
+                made = [card for card in made if getattr(card, field) == wanted]
+        if not (include_archived or status):
+            made = [card for card in made if card.status != "archived"]
+        fields = ("id", "title", "assignee", "status", "priority", "tenant")
+        tasks = [{name: getattr(card, name) for name in fields} for card in made[:limit]]
+        return {**self.lanes(), "tasks": tasks, "truncated": len(made) > limit}
 
     def create(self, request: CardRequest) -> Reply:
-        self._require_not_reviewer()
+        self._require_right("create")
         texts = {name: self._masker.value(getattr(request, name)) for name in ("title", "body", "idempotency_key")}
 
         def store() -> Reply:
@@ -102,7 +187,7 @@ class WorkerOperations:
         return self._once(store, len(request.body or ""))
 
     def link(self, parent: str, child: str) -> Reply:
-        self._require_not_reviewer()
+        self._require_right("link")
 
         def store() -> Reply:
             delegation.link(self._board, self._claim, parent, child)
@@ -110,9 +195,9 @@ class WorkerOperations:
 
         return self._once(store)
 
-    def _require_not_reviewer(self) -> None:
-        if self.role == "reviewer":
-            raise Forbidden("a reviewer cannot make or link cards. Ask for the work with request-changes.")
+    def _require_right(self, action: str) -> None:
+        if action not in rights(self._claim):
+            raise Forbidden(f"a {self.role} cannot make or link cards. Ask for the work with request-changes.")
 
     def _once(self, action: Callable[[], Reply], size: int = 0) -> Reply:
         return calls.once(self._board, self._claim.run_id, self._retry_key, action, size)

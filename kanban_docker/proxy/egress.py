@@ -1,6 +1,7 @@
 """The forward proxy through which a worker reaches the hosts that its lane allows, and no others."""
 
 import asyncio
+import json
 import re
 import socket
 from base64 import b64decode
@@ -12,9 +13,10 @@ from typing import NamedTuple, Protocol
 import h11
 
 from kanban_docker.errors import Invalid, Unavailable
+from kanban_docker.guest.relay import LOOPBACK_PATH
 from kanban_docker.lanes.hosts import HostRule, Target, parse_target
-from kanban_docker.proxy import dialing, wire
-from kanban_docker.proxy.reporting import Reports
+from kanban_docker.proxy import connect, wire
+from kanban_docker.proxy.reports import Reports
 from kanban_docker.proxy.upstream import Upstream
 from kanban_docker.proxy.wire import HEADER_LIMIT, Peer, Refusal
 
@@ -23,6 +25,9 @@ SILENT_CONNECTIONS = 256
 HEADER_TIMEOUT = 10.0
 CONNECT_TIMEOUT = 20.0
 IDLE_TIMEOUT = 900.0
+# Relays ask again for their loopback hosts, so that a grant reaches a running worker. Many relays ask less often.
+_RELAY_POLLS_A_SECOND = 20
+_SHORTEST_RELAY_PAUSE, _LONGEST_RELAY_PAUSE = 1.0, 60.0
 _ABSOLUTE_URI = re.compile(r"http://([^/?#]*)([^#]*)", re.IGNORECASE)
 
 
@@ -31,6 +36,9 @@ class EgressPolicy(Protocol):
 
     def rules(self, token: str) -> Sequence[HostRule] | None:
         """None if the run is unknown or has ended."""
+
+    def loopback_hosts(self, token: str) -> Sequence[Target]:
+        """The allowed hosts that the run's relay is to put on the worker's own loopback."""
 
     def record(self, token: str, host_port: str, allowed: bool) -> None:
         """Once for each connection made or refused. A refusal is recorded before the worker hears of it."""
@@ -47,12 +55,13 @@ class _Request(NamedTuple):
 
 
 class EgressProxy:
-    def __init__(self, policy: EgressPolicy, upstream: Upstream, resolver: dialing.Resolver) -> None:
+    def __init__(self, policy: EgressPolicy, upstream: Upstream, resolver: connect.Resolver) -> None:
         self._policy, self._upstream, self._resolver = policy, upstream, resolver
         self._reports = Reports()
         self._tasks: set[asyncio.Task[None]] = set()
         self._silent: list[Peer] = []
         self._open: Counter[str] = Counter()
+        self._last_poll_due = 0.0
 
     async def listen(self, listener: socket.socket) -> None:
         self._server = await asyncio.start_unix_server(self._accept, sock=listener, backlog=SILENT_CONNECTIONS)
@@ -67,19 +76,23 @@ class EgressProxy:
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         client = Peer(reader, writer, h11.Connection(h11.SERVER, HEADER_LIMIT))
-        task = asyncio.create_task(self._attend(client))
+        task = asyncio.create_task(self._handle(client))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         task.add_done_callback(lambda _: client.close())
 
-    async def _attend(self, client: Peer) -> None:
+    async def _handle(self, client: Peer) -> None:
         with suppress(OSError, h11.ProtocolError):  # The client left, or a reply broke off: only hanging up is left.
             try:
-                await self._admit(client, await self._read_request(client))
+                head = await self._read_head(client)
+                if head.target == LOOPBACK_PATH.encode():
+                    await self._list_loopback_hosts(client, _token(head))
+                else:
+                    await self._admit(client, _parse_request(head))
             except Refusal as refusal:
                 await _refuse(client, refusal)
 
-    async def _read_request(self, client: Peer) -> _Request:
+    async def _read_head(self, client: Peer) -> h11.Request:
         self._silent.append(client)
         for oldest in self._silent[:-SILENT_CONNECTIONS]:  # These have shown no token to be counted against.
             oldest.close()
@@ -93,7 +106,22 @@ class EgressProxy:
             self._silent.remove(client)
         if not isinstance(head, h11.Request):
             raise ConnectionError
-        return _understand(head)
+        return head
+
+    async def _list_loopback_hosts(self, client: Peer, token: str) -> None:
+        """Tell a relay which hosts to forward, and when to ask again."""
+        try:
+            targets = await asyncio.to_thread(self._policy.loopback_hosts, token)
+        except Unavailable as error:
+            raise Refusal(503, "the board is busy. Try again.") from error
+        now = asyncio.get_running_loop().time()
+        pause = self._last_poll_due + 1 / _RELAY_POLLS_A_SECOND - now
+        pause = min(max(pause, _SHORTEST_RELAY_PAUSE), _LONGEST_RELAY_PAUSE)
+        self._last_poll_due = now + pause
+        body = json.dumps({"hosts": targets, "pause": pause}).encode()
+        head = h11.Response(status_code=200, headers=[("Content-Length", str(len(body))), ("Connection", "close")])
+        await client.send(head, h11.Data(body), h11.EndOfMessage())
+        await client.flush()
 
     async def _admit(self, client: Peer, request: _Request) -> None:
         if self._open[request.token] >= CONNECTIONS_PER_TOKEN:
@@ -125,22 +153,22 @@ class EgressProxy:
         with ExitStack() as stack:
             async with asyncio.timeout(CONNECT_TIMEOUT):
                 try:
-                    addresses = await dialing.allowed_addresses(rules, target, self._resolver, is_proxied=bool(proxy))
-                except dialing.NotAllowed as error:
+                    addresses = await connect.allowed_addresses(rules, target, self._resolver, is_proxied=bool(proxy))
+                except connect.NotAllowed as error:
                     await self._reports.send(self._policy.record, token, str(target), False)
                     raise Refusal(403, f"{error}. {self._policy.cure(token, error.needed)}") from error
                 if proxy:
-                    server = stack.enter_context(closing(await dialing.connect_to_proxy(proxy, self._upstream.tls)))
+                    server = stack.enter_context(closing(await connect.connect_to_proxy(proxy, self._upstream.tls)))
                     if not path:
-                        await dialing.open_tunnel(server, proxy, target)
+                        await connect.open_tunnel(server, proxy, target)
                 else:
-                    server = stack.enter_context(closing(await dialing.connect_directly(addresses, target.port)))
+                    server = stack.enter_context(closing(await connect.connect_directly(addresses, target.port)))
             self._reports.send(self._policy.record, token, str(target), True)
             async with asyncio.timeout(IDLE_TIMEOUT) as idle:
                 client.on_traffic = server.on_traffic = lambda: _postpone(idle)
                 if path:
                     host = str(target).removesuffix(":80")  # Whatever Host the worker sent, the server sees this one.
-                    headers = [(b"Host", host.encode()), *dialing.credentials(proxy), *wire.end_to_end(head)]
+                    headers = [(b"Host", host.encode()), *connect.credentials(proxy), *wire.end_to_end(head)]
                     uri = f"http://{host}{path}" if proxy else path
                     await wire.exchange(client, server, h11.Request(method=head.method, target=uri, headers=headers))
                 else:
@@ -151,11 +179,11 @@ class EgressProxy:
 async def serve(
     listener: socket.socket,
     policy: EgressPolicy,
-    upstream: Upstream | None = None,
-    resolver: dialing.Resolver = dialing.resolve,
+    upstream: Upstream,
+    resolver: connect.Resolver = connect.resolve,
 ) -> EgressProxy:
     """Start serving on a bound Unix socket, which then belongs to the proxy."""
-    proxy = EgressProxy(policy, upstream or Upstream(), resolver)
+    proxy = EgressProxy(policy, upstream, resolver)
     await proxy.listen(listener)
     return proxy
 
@@ -165,7 +193,7 @@ def _postpone(idle: asyncio.Timeout) -> None:
         idle.reschedule(asyncio.get_running_loop().time() + IDLE_TIMEOUT)
 
 
-def _understand(head: h11.Request) -> _Request:
+def _parse_request(head: h11.Request) -> _Request:
     if len(head.target) + sum(len(name) + len(value) for name, value in head.headers) > HEADER_LIMIT:
         raise Refusal(431, f"a request may have {HEADER_LIMIT} bytes of headers.")
     token, text = _token(head), head.target.decode()
@@ -188,7 +216,7 @@ def _token(head: h11.Request) -> str:
 
 
 async def _refuse(client: Peer, refusal: Refusal) -> None:
-    """The message is also the reason phrase, which is all that most tools show of a refused tunnel."""
+    """Send a refusal. Its message is also the reason phrase, which is all that most tools show of a refused tunnel."""
     reason = re.sub(r"[^ -~]", "?", refusal.message).encode()
     headers = [("Content-Type", "text/plain"), ("Content-Length", str(len(reason) + 1)), ("Connection", "close")]
     if refusal.status == 407:

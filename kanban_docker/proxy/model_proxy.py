@@ -17,19 +17,18 @@ from kanban_docker.masking import Masker
 from kanban_docker.proxy import model_apis
 from kanban_docker.proxy.model_apis import ModelRoute, error_reply, without_key
 from kanban_docker.proxy.providers import Providers
-from kanban_docker.proxy.reporting import Reports
-from kanban_docker.proxy.screening import screen
+from kanban_docker.proxy.reports import Reports
+from kanban_docker.proxy.request_filter import filter_request
 from kanban_docker.proxy.upstream import Upstream
 from kanban_docker.proxy.usage import Meter, Tokens
-from kanban_docker.server.bearer import bearer_token
-from kanban_docker.server.refusals import status_of
 from kanban_docker.units import format_size
+from kanban_docker.web import bearer_token, status_of
 
 BODY_LIMIT = 32 * 2**20
 CALLS_PER_TOKEN = 16
 LONGEST_STREAM = 3600.0
 _ERROR_BODY_LIMIT = 64 * 2**10
-_SCREENED_ON_THE_LOOP = 256 * 2**10
+_FILTERED_ON_THE_LOOP = 256 * 2**10
 _SHORTEST_REAL_KEY = 20
 
 
@@ -56,8 +55,8 @@ class ModelPolicy(Protocol):
 class ModelProxy:
     """An ASGI app."""
 
-    def __init__(self, policy: ModelPolicy, upstream: Upstream | None = None) -> None:
-        self._policy, self._providers = policy, Providers(upstream or Upstream())
+    def __init__(self, policy: ModelPolicy, upstream: Upstream) -> None:
+        self._policy, self._providers = policy, Providers(upstream)
         self._reports = Reports()
         self._tasks: set[asyncio.Task[Any] | None] = set()
         self._open: Counter[str] = Counter()
@@ -73,7 +72,7 @@ class ModelProxy:
         elif self._open[token] >= CALLS_PER_TOKEN:
             reply = error_reply(api, 429, f"a run may have {CALLS_PER_TOKEN} calls open at once. Try again.")
         else:
-            reply = await self._attend(api, token, request, send)
+            reply = await self._handle(api, token, request, send)
         if reply:
             await reply(scope, receive, send)
 
@@ -86,7 +85,7 @@ class ModelProxy:
         await self._reports.finish()
         await self._providers.aclose()
 
-    async def _attend(self, api: Api, token: str, request: Request, send: Send) -> Response | None:
+    async def _handle(self, api: Api, token: str, request: Request, send: Send) -> Response | None:
         call = Counter([token])
         self._open += call
         self._tasks.add(task := asyncio.current_task())
@@ -96,7 +95,7 @@ class ModelProxy:
             route = await asyncio.to_thread(self._policy.route, token)
             if route.api != api:
                 raise Forbidden(f"this lane's provider is reached through the {route.api} API only.")
-            return await self._forward(token, route, request, await _screened_body(request, route), send)
+            return await self._forward(token, route, request, await _filtered_body(request, route), send)
         except (Invalid, Forbidden, Unavailable) as error:
             return error_reply(api, status_of(error), str(error))
         except ClientDisconnect:
@@ -184,15 +183,15 @@ class ModelProxy:
         return error_reply(route.api, 502, f"cannot reach the provider: {cause}.")
 
 
-async def _screened_body(request: Request, route: ModelRoute) -> bytes:
+async def _filtered_body(request: Request, route: ModelRoute) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > BODY_LIMIT:
             raise TooLarge(f"the request is over the limit of {format_size(BODY_LIMIT)}. Make it smaller.")
-    if len(body) <= _SCREENED_ON_THE_LOOP:
-        return screen(route.api, bytes(body), web_tools=route.web_tools)
-    return await asyncio.to_thread(screen, route.api, bytes(body), web_tools=route.web_tools)
+    if len(body) <= _FILTERED_ON_THE_LOOP:
+        return filter_request(route.api, bytes(body), web_tools=route.web_tools)
+    return await asyncio.to_thread(filter_request, route.api, bytes(body), web_tools=route.web_tools)
 
 
 async def _masked(reply: httpx.Response, key: str) -> AsyncIterator[bytes]:

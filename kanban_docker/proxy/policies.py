@@ -1,16 +1,20 @@
 """The board's side of the two proxies: who may go where, and what is recorded."""
 
+import threading
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from kanban_docker.board import claims, receipts
 from kanban_docker.board.claims import Claim, StopReason
+from kanban_docker.board.store import Board
 from kanban_docker.dispatch import agents
-from kanban_docker.dispatch.credentials import is_for
+from kanban_docker.dispatch.credentials import Credentials, is_for
 from kanban_docker.dispatch.readiness import daily_budget_problem
-from kanban_docker.dispatch.reconcile import Dispatcher
+from kanban_docker.dispatch.setups import Setups
 from kanban_docker.errors import Forbidden
-from kanban_docker.lanes.hosts import HostRule, parse_rule
+from kanban_docker.lanes.hosts import HostRule, Target, loopback_targets, parse_rule
+from kanban_docker.lanes.loader import LiveConfig
+from kanban_docker.lanes.model import API_PORT, EGRESS_PORT, MODEL_PORT
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.proxy.model_apis import ModelRoute
 from kanban_docker.proxy.usage import Tokens
@@ -24,31 +28,40 @@ _LONGEST_PAUSE = 24 * 3600.0
 
 
 class _Policy:
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self._dispatcher, self._board = dispatcher, dispatcher.board
-        self._credentials = dispatcher.supervisor.credentials
+    def __init__(self, board: Board, lanes: LiveConfig, credentials: Credentials) -> None:
+        self._board, self._lanes, self._credentials = board, lanes, credentials
 
     def _lane_now(self, claim: Claim) -> RunSpec:
-        """An operator's change to hosts or budgets applies to runs that have begun."""
-        return self._dispatcher.lanes.current.spec_of(claim.lane) or RunSpec.from_json(claim.terms)
+        """The run's lane as it is now, so that a change to hosts or budgets applies to runs that have begun."""
+        return self._lanes.current.spec_of(claim.lane) or RunSpec.from_json(claim.terms)
 
 
 class HostPolicy(_Policy):
+    def __init__(self, board: Board, lanes: LiveConfig, credentials: Credentials, setups: Setups) -> None:
+        super().__init__(board, lanes, credentials)
+        self._setups = setups
+
     def rules(self, token: str) -> Sequence[HostRule] | None:
         if (claim := self._credentials.claim_for(token, "egress")) and claim.held and claim.current:
             listed = [*(self._lane_now(claim).allow_hosts or ()), *receipts.grants(self._board, claim.task_id)]
         elif (claim := self._credentials.claim_for(token, "setup")) and claim.held and claim.started_at is None:
-            listed = self._dispatcher.supervisor.setups.hosts_of(claim.run_id)
+            listed = self._setups.hosts_of(claim.run_id)
         else:
             return None
         return [parse_rule(rule) for rule in listed]
+
+    def loopback_hosts(self, token: str) -> Sequence[Target]:
+        taken = {API_PORT, MODEL_PORT, EGRESS_PORT}
+        if claim := self._credentials.claim_for(token, "egress"):
+            taken |= {service.port for service in RunSpec.from_json(claim.terms).services.values()}
+        return [target for target in loopback_targets(self.rules(token) or ()) if target.port not in taken]
 
     def record(self, token: str, host_port: str, allowed: bool) -> None:
         if claim := self._credentials.claim_for(token, "egress"):
             host = self._credentials.masker(claim).text(host_port)
             receipts.note_host(self._board, claim.task_id, claim.run_id, host, allowed)
         elif not allowed and (claim := self._credentials.claim_for(token, "setup")):
-            self._dispatcher.supervisor.setups.note_refused(claim.run_id, host_port)
+            self._setups.note_refused(claim.run_id, host_port)
 
     def cure(self, token: str, needed: HostRule) -> str:
         if is_for(token, "setup"):
@@ -57,8 +70,16 @@ class HostPolicy(_Policy):
 
 
 class ProviderPolicy(_Policy):
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        super().__init__(dispatcher)
+    def __init__(
+        self,
+        board: Board,
+        lanes: LiveConfig,
+        credentials: Credentials,
+        pause_lane: Callable[[str, str, float | None], None],
+    ) -> None:
+        super().__init__(board, lanes, credentials)
+        self._pause_lane = pause_lane
+        self._counting = threading.Lock()
         self._failed_calls: Counter[int] = Counter()
 
     def route(self, token: str) -> ModelRoute:
@@ -93,17 +114,17 @@ class ProviderPolicy(_Policy):
 
     def rate_limited(self, token: str, retry_after: float | None) -> None:
         if claim := self._credentials.claim_for(token):
-            policy = self._dispatcher.lanes.current.dispatcher.retry_policy
+            policy = self._lanes.current.dispatcher.retry_policy
             wait = min(retry_after or policy.delay(self._failed_calls[claim.run_id] + 1), _LONGEST_PAUSE)
             cause = f"its model's provider said to try again in {format_duration(wait)} (429)"
-            self._dispatcher.readiness.pause(claim.lane, cause, wait)
+            self._pause_lane(claim.lane, cause, wait)
             self._fail(claim, cause, lasts=wait > _LONGEST_WAIT_IN_RUN)
 
     def key_refused(self, token: str) -> None:
         if claim := self._credentials.claim_for(token):
             variable = agents.model_access(RunSpec.from_json(claim.terms)).variable
             cause = f"its model's provider refused the key in {variable} (401). Replace it and restart `serve`."
-            self._dispatcher.readiness.pause(claim.lane, cause, None)
+            self._pause_lane(claim.lane, cause, None)
             self._fail(claim, cause, lasts=True)
 
     def provider_down(self, token: str, cause: str) -> None:
@@ -111,8 +132,9 @@ class ProviderPolicy(_Policy):
             self._fail(claim, f"its model's provider is not answering: {cause}", lasts=False)
 
     def _fail(self, claim: Claim, cause: str, *, lasts: bool) -> None:
-        self._failed_calls[claim.run_id] += 1
-        if lasts or self._failed_calls[claim.run_id] >= _FAILED_CALLS:
+        with self._counting:
+            failed = self._failed_calls[claim.run_id] = self._failed_calls[claim.run_id] + 1
+        if lasts or failed >= _FAILED_CALLS:
             self._stop(claim, "no_model", cause)
         else:
             claims.amend(self._board, claim.run_id, trouble=cause)

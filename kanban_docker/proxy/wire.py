@@ -32,7 +32,7 @@ class Peer:
     async def send(self, *events: h11.Event) -> None:
         await self._write(b"".join(self.http.send(event) or b"" for event in events))
 
-    async def pour_into(self, sink: "Peer") -> None:
+    async def copy_to(self, sink: "Peer") -> None:
         await sink._write(self.http.trailing_data[0])
         while data := await self._read():
             await sink._write(data)
@@ -68,20 +68,20 @@ class Peer:
 async def tunnel(client: Peer, server: Peer) -> None:
     async def upload() -> None:
         with suppress(OSError):  # A server that has stopped reading may still have something to say.
-            await client.pour_into(server)
+            await client.copy_to(server)
             await server.flush()
 
     await client.send(h11.Response(status_code=200, reason=b"Connected", headers=[]))
     uploading = asyncio.create_task(upload())
     try:
-        await server.pour_into(client)
+        await server.copy_to(client)
         await uploading
     finally:
         uploading.cancel()
 
 
 async def exchange(client: Peer, server: Peer, request: h11.Request) -> None:
-    """One request for each connection, so that no second one can ride on the first one's permission."""
+    """Carry one request and its reply. A second must not ride on the first one's permission."""
 
     async def upload() -> None:
         try:

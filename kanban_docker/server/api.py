@@ -1,7 +1,8 @@
-"""The HTTP API: routes and error codes. What each call does is in desk.py and pulling.py."""
+"""The HTTP API: routes and error codes. The rules are in operations/worker.py."""
 
 import asyncio
 import importlib
+import threading
 import time
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -18,13 +19,12 @@ from starlette.types import Receive, Scope, Send
 import kanban_docker
 from kanban_docker import errors
 from kanban_docker.dispatch import verdicts
-from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.dispatch.verdicts import Verdict
 from kanban_docker.operations.delegation import CardRequest
-from kanban_docker.operations.worker import Reply, WorkerOperations
-from kanban_docker.server import pulling, reference
+from kanban_docker.operations.worker import Reply, WorkerOperations, Workers
+from kanban_docker.server import reference
 from kanban_docker.server.auth import Auth
-from kanban_docker.server.refusals import status_of
+from kanban_docker.web import status_of
 
 _BYTES = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 
@@ -52,61 +52,60 @@ class Link(_Body):
     child: str
 
 
-def _desk(request: Request, _: Bearer, retry_key: RetryKey = None) -> WorkerOperations:
-    if request.state.claim is None:
-        raise errors.Forbidden("this call needs a run's token. A lane's token is only for POST /v1/claims.")
-    return WorkerOperations(request.app.state.dispatcher, request.state.claim, retry_key)
+def _own_run(request: Request, _: Bearer, retry_key: RetryKey = None) -> WorkerOperations:
+    workers: Workers = request.app.state.workers
+    return workers.operations(request.state.claim, retry_key)
 
 
-OwnRun = Annotated[WorkerOperations, Depends(_desk)]
+OwnRun = Annotated[WorkerOperations, Depends(_own_run)]
 
 
 @router.get("/card")
-def show(desk: OwnRun) -> Reply:
+def show(worker: OwnRun) -> Reply:
     """This run's card, with its parents' handoffs, comments, runs and events."""
-    return desk.show()
+    return worker.show()
 
 
 @router.post("/comments")
-def comment(desk: OwnRun, comment: Comment) -> Reply:
+def comment(worker: OwnRun, comment: Comment) -> Reply:
     """Add to the card's thread."""
-    return desk.comment(comment.body)
+    return worker.comment(comment.body)
 
 
 @router.post("/heartbeat")
-def heartbeat(desk: OwnRun, heartbeat: Heartbeat | None = None) -> Reply:
+def heartbeat(worker: OwnRun, heartbeat: Heartbeat | None = None) -> Reply:
     """Renew the claim. A 409 means that the run is over: stop working."""
-    return desk.heartbeat(heartbeat.note if heartbeat else None)
+    return worker.heartbeat(heartbeat.note if heartbeat else None)
 
 
 @router.post("/attachments", openapi_extra={"requestBody": _BYTES})
-async def attach(desk: OwnRun, name: str, request: Request) -> Reply:
+async def attach(worker: OwnRun, name: str, request: Request) -> Reply:
     """Keep the request's body as a file on the card."""
-    return await run_in_threadpool(desk.attach, name, await request.body())
+    return await run_in_threadpool(worker.attach, name, await request.body())
 
 
 @router.post("/verdict")
-def end(desk: OwnRun, verdict: Verdict) -> Reply:
+def end(worker: OwnRun, verdict: Verdict) -> Reply:
     """End the run. A run has one verdict; sending the same one again is harmless."""
-    return desk.end(verdict)
+    return worker.end(verdict)
 
 
 @router.get("/lanes")
-def lanes(desk: OwnRun) -> Reply:
+def lanes(worker: OwnRun) -> Reply:
     """The lanes that this run may give cards to."""
-    return desk.lanes()
+    return worker.lanes()
 
 
 @router.post("/cards")
-def create(desk: OwnRun, card: CardRequest) -> Reply:
+def create(worker: OwnRun, card: CardRequest) -> Reply:
     """Make a card."""
-    return desk.create(card)
+    return worker.create(card)
 
 
 @router.post("/links")
-def link(desk: OwnRun, link: Link) -> Reply:
+def link(worker: OwnRun, link: Link) -> Reply:
     """Make one card wait for another. Each must be this run's card, or one that it made."""
-    return desk.link(link.parent, link.child)
+    return worker.link(link.parent, link.child)
 
 
 @router.post("/claims", responses={204: {"description": "No card came up in time."}})
@@ -117,17 +116,16 @@ async def claim(
     retry_key: RetryKey = None,
 ) -> Any:
     """With a lane's token: claim its next card. The reply has the card, and the `token` for the other calls."""
-    if request.state.claim is not None:
-        raise errors.Forbidden("a run's token cannot claim cards. Use one from `kanban-docker token create`.")
-    dispatcher: Dispatcher = request.app.state.dispatcher
+    state = request.app.state
+    workers: Workers = state.workers
     give_up, seen = time.monotonic() + wait, None
     while not await request.is_disconnected():
         # Whatever could free a card also causes a pass, except the end of its backoff.
-        if seen != (moment := (dispatcher.passes, int(time.monotonic()))):
+        if seen != (moment := (state.reconcile_count(), int(time.monotonic()))):
             seen = moment
-            if reply := await run_in_threadpool(pulling.claim_next, dispatcher, bearer.credentials, retry_key):
+            if reply := await run_in_threadpool(workers.claim_next, bearer.credentials, retry_key):
                 return reply
-        if time.monotonic() >= give_up or request.app.state.is_closing():
+        if time.monotonic() >= give_up or state.closing.is_set():
             break
         await asyncio.sleep(0.02)
     return Response(status_code=204)
@@ -142,23 +140,23 @@ def _explain(_: Request, error: Exception) -> Response:
 
 
 class _McpOnDemand:
-    """The MCP SDK is slow to load and large, and many boards have no agent."""
+    """Imports the MCP server at its first call: the SDK is slow to load and large, and many boards have no agent."""
 
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self._dispatcher = dispatcher
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         mcp = await run_in_threadpool(importlib.import_module, "kanban_docker.server.mcp")
-        await mcp.McpApp(self._dispatcher)(scope, receive, send)
+        await mcp.McpApp(self._workers)(scope, receive, send)
 
 
-def make_app(dispatcher: Dispatcher, is_closing: Callable[[], bool]) -> FastAPI:
+def make_app(workers: Workers, reconcile_count: Callable[[], int], closing: threading.Event) -> FastAPI:
     app = FastAPI(title="kanban-docker", version=kanban_docker.__version__, docs_url=None, redoc_url=None)
-    app.state.dispatcher, app.state.is_closing = dispatcher, is_closing
+    app.state.workers, app.state.reconcile_count, app.state.closing = workers, reconcile_count, closing
     app.include_router(router)
     app.add_route("/docs", reference.page, include_in_schema=False)
-    app.add_route("/mcp", _McpOnDemand(dispatcher), include_in_schema=False)  # type: ignore[arg-type]
-    app.add_middleware(Auth, dispatcher=dispatcher)
+    app.add_route("/mcp", _McpOnDemand(workers), include_in_schema=False)  # type: ignore[arg-type]
+    app.add_middleware(Auth, workers=workers)
     for kind in (errors.KanbanError, OSError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)
     return app

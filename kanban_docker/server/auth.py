@@ -7,20 +7,19 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from kanban_docker.board import limits, tokens
+from kanban_docker.board import limits
 from kanban_docker.board.claims import Claim
-from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.errors import Unavailable
-from kanban_docker.server import refusals
-from kanban_docker.server.bearer import bearer_token
+from kanban_docker.operations.worker import Workers
+from kanban_docker.web import Refusal, bearer_token, size_refusal
 
 _PUBLIC = ("/docs", "/openapi.json")
 _CALLS_AT_ONCE = 16
 
 
 class Auth:
-    def __init__(self, app: ASGIApp, dispatcher: Dispatcher) -> None:
-        self._app, self._dispatcher = app, dispatcher
+    def __init__(self, app: ASGIApp, workers: Workers) -> None:
+        self._app, self._workers = app, workers
         self._open_calls: Counter[int] = Counter()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -28,7 +27,7 @@ class Auth:
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
         try:
-            is_known, claim = await run_in_threadpool(self._identify, bearer_token(headers))
+            is_known, claim = await run_in_threadpool(self._workers.identify, bearer_token(headers))
             refusal = self._refusal(headers, is_known, claim)
         except Unavailable as error:
             refusal = 503, str(error)
@@ -45,14 +44,10 @@ class Auth:
         finally:
             self._open_calls -= call
 
-    def _identify(self, token: str) -> tuple[bool, Claim | None]:
-        claim = self._dispatcher.supervisor.credentials.claim_for(token)
-        return bool(claim or tokens.find(self._dispatcher.board, token)), claim
-
-    def _refusal(self, headers: Headers, is_known: bool, claim: Claim | None) -> refusals.Refusal | None:
+    def _refusal(self, headers: Headers, is_known: bool, claim: Claim | None) -> Refusal | None:
         if not is_known:
             return 401, "the token is missing, wrong or revoked. Send it as `Authorization: Bearer TOKEN`."
-        if too_large := refusals.for_size(headers, limits.ATTACHMENT):
+        if too_large := size_refusal(headers, limits.ATTACHMENT):
             return too_large
         if claim and self._open_calls[claim.run_id] >= _CALLS_AT_ONCE:
             return 429, f"a run may have {_CALLS_AT_ONCE} calls open at once. Try again."

@@ -1,4 +1,4 @@
-"""The board's tools over MCP, with Hermes's names and arguments. What each call does is in desk.py."""
+"""The board's tools over MCP, with Hermes's names and arguments. The rules are in operations/worker.py."""
 
 import base64
 import json
@@ -10,17 +10,15 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
-from starlette.responses import JSONResponse
 from starlette.types import Receive, Scope, Send
 
 import kanban_docker
-from kanban_docker.board import cards, limits
+from kanban_docker.board import limits
 from kanban_docker.board.lifecycle import BlockKind
-from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.dispatch.verdicts import Verdict, describe
 from kanban_docker.errors import Forbidden, Invalid, KanbanError
 from kanban_docker.operations.delegation import CardRequest
-from kanban_docker.operations.worker import Reply, WorkerOperations
+from kanban_docker.operations.worker import Reply, WorkerOperations, Workers
 
 
 class _Tool(BaseModel):
@@ -29,7 +27,7 @@ class _Tool(BaseModel):
     model_config = ConfigDict(extra="forbid")
     name: ClassVar[str]
 
-    def run(self, desk: WorkerOperations) -> Reply:
+    def run(self, worker: WorkerOperations) -> Reply:
         raise NotImplementedError
 
 
@@ -48,8 +46,8 @@ class Show(_OnOwnCard):
 
     name = "kanban_show"
 
-    def run(self, desk: WorkerOperations) -> Reply:
-        return desk.show()
+    def run(self, worker: WorkerOperations) -> Reply:
+        return worker.show()
 
 
 class Complete(_Handoff):
@@ -59,9 +57,9 @@ class Complete(_Handoff):
     result: str | None = Field(None, description="An older name for summary.")
     created_cards: list[str] = Field([], description="Ids that kanban_create gave you, to note in the handoff.")
 
-    def run(self, desk: WorkerOperations) -> Reply:
+    def run(self, worker: WorkerOperations) -> Reply:
         facts = {**(self.metadata or {}), "created_cards": self.created_cards} if self.created_cards else self.metadata
-        return desk.end(
+        return worker.end(
             Verdict(
                 outcome="complete", summary=self.summary, reason=self.result, metadata=facts, artifacts=self.artifacts
             )
@@ -73,8 +71,8 @@ class RequestReview(_Handoff):
 
     name = "kanban_request_review"
 
-    def run(self, desk: WorkerOperations) -> Reply:
-        return desk.end(
+    def run(self, worker: WorkerOperations) -> Reply:
+        return worker.end(
             Verdict(outcome="request_review", summary=self.summary, metadata=self.metadata, artifacts=self.artifacts)
         )
 
@@ -86,8 +84,8 @@ class Block(_OnOwnCard):
     reason: str = Field(description="What is in the way, and what would clear it.")
     kind: BlockKind | None = Field(None, description="With `dependency` the card waits for its parents instead.")
 
-    def run(self, desk: WorkerOperations) -> Reply:
-        return desk.end(Verdict(outcome="block", reason=self.reason, kind=self.kind))
+    def run(self, worker: WorkerOperations) -> Reply:
+        return worker.end(Verdict(outcome="block", reason=self.reason, kind=self.kind))
 
 
 class Approve(_OnOwnCard):
@@ -97,8 +95,8 @@ class Approve(_OnOwnCard):
     summary: str | None = Field(None, description="What you checked.")
     metadata: dict[str, Any] | None = Field(None, description="Facts for programs, such as the tests run.")
 
-    def run(self, desk: WorkerOperations) -> Reply:
-        return desk.end(Verdict(outcome="approve", summary=self.summary, metadata=self.metadata))
+    def run(self, worker: WorkerOperations) -> Reply:
+        return worker.end(Verdict(outcome="approve", summary=self.summary, metadata=self.metadata))
 
 
 class RequestChanges(_OnOwnCard):
@@ -107,8 +105,8 @@ class RequestChanges(_OnOwnCard):
     name = "kanban_request_changes"
     reason: str = Field(description="Everything that must change, exactly enough to act on.")
 
-    def run(self, desk: WorkerOperations) -> Reply:
-        return desk.end(Verdict(outcome="request_changes", reason=self.reason))
+    def run(self, worker: WorkerOperations) -> Reply:
+        return worker.end(Verdict(outcome="request_changes", reason=self.reason))
 
 
 class Comment(_OnOwnCard):
@@ -117,8 +115,8 @@ class Comment(_OnOwnCard):
     name = "kanban_comment"
     body: str = Field(description="Markdown.")
 
-    def run(self, desk: WorkerOperations) -> Reply:
-        return desk.comment(self.body)
+    def run(self, worker: WorkerOperations) -> Reply:
+        return worker.comment(self.body)
 
 
 class Heartbeat(_OnOwnCard):
@@ -127,8 +125,8 @@ class Heartbeat(_OnOwnCard):
     name = "kanban_heartbeat"
     note: str | None = Field(None, description="One line on where you are.")
 
-    def run(self, desk: WorkerOperations) -> Reply:
-        return desk.heartbeat(self.note)
+    def run(self, worker: WorkerOperations) -> Reply:
+        return worker.heartbeat(self.note)
 
 
 class Attach(_OnOwnCard):
@@ -139,12 +137,12 @@ class Attach(_OnOwnCard):
     content_base64: str
     content_type: str | None = Field(None, description="Not needed: the file's name tells its type.")
 
-    def run(self, desk: WorkerOperations) -> Reply:
+    def run(self, worker: WorkerOperations) -> Reply:
         try:
             content = base64.b64decode("".join(self.content_base64.split()), validate=True)
         except ValueError as error:
             raise Invalid("content_base64 is not base64. Encode the file's bytes.") from error
-        return desk.attach(self.filename, content)
+        return worker.attach(self.filename, content)
 
 
 class Create(_Tool):
@@ -160,8 +158,8 @@ class Create(_Tool):
     idempotency_key: str | None = Field(None, description="The same key again gives the same card, not a second.")
     workspace_kind: Literal["scratch"] = "scratch"
 
-    def run(self, desk: WorkerOperations) -> Reply:
-        reply = desk.create(CardRequest(**self.model_dump(exclude={"workspace_kind"})))
+    def run(self, worker: WorkerOperations) -> Reply:
+        reply = worker.create(CardRequest(**self.model_dump(exclude={"workspace_kind"})))
         return {"task_id": reply["id"], **reply}
 
 
@@ -172,8 +170,8 @@ class Link(_Tool):
     parent_id: str
     child_id: str
 
-    def run(self, desk: WorkerOperations) -> Reply:
-        return desk.link(self.parent_id, self.child_id)
+    def run(self, worker: WorkerOperations) -> Reply:
+        return worker.link(self.parent_id, self.child_id)
 
 
 class List(_Tool):
@@ -186,20 +184,16 @@ class List(_Tool):
     include_archived: bool = False
     limit: int = Field(50, ge=1, le=200)
 
-    def run(self, desk: WorkerOperations) -> Reply:
-        reply = desk.cards()
-        wanted = {"assignee": cards.assignee_name(self.assignee), "status": self.status, "tenant": self.tenant}
-        tasks = [task for task in reply["tasks"] if all(task.get(key) == want for key, want in wanted.items() if want)]
-        if not (self.include_archived or self.status):
-            tasks = [task for task in tasks if task.get("status") != "archived"]
-        return {**reply, "tasks": tasks[: self.limit], "truncated": len(tasks) > self.limit}
+    def run(self, worker: WorkerOperations) -> Reply:
+        return worker.cards(**self.model_dump())
 
 
-_TOOLS: dict[str, tuple[type[_Tool], ...]] = {
-    "worker": (Show, Complete, Block, Comment, Heartbeat, Attach, RequestReview, Create, Link),
-    "orchestrator": (Show, Complete, Block, Comment, Heartbeat, Create, Link, List),
-    "reviewer": (Show, Comment, Heartbeat, Attach, Approve, RequestChanges, Block),
-}
+_TOOLS = (Show, Complete, RequestReview, Approve, RequestChanges, Block, Comment, Heartbeat, Attach, Create, Link, List)
+
+
+def _tools_of(worker: WorkerOperations) -> dict[str, type[_Tool]]:
+    actions = worker.offered_actions()
+    return {tool.name: tool for tool in _TOOLS if tool.name.removeprefix("kanban_") in actions}
 
 
 def _definition(tool: type[_Tool]) -> types.Tool:
@@ -212,27 +206,27 @@ def _definition(tool: type[_Tool]) -> types.Tool:
     return types.Tool(name=tool.name, description=schema["description"], input_schema=plain_schema)
 
 
-def _call(desk: WorkerOperations, name: str, arguments: dict[str, Any]) -> Reply:
-    tools = {tool.name: tool for tool in _TOOLS[desk.role]}
+def _call(worker: WorkerOperations, name: str, arguments: dict[str, Any]) -> Reply:
+    tools = _tools_of(worker)
     if name not in tools:
-        raise Forbidden(f"this run is the card's {desk.role}, and has no such tool. It has: {', '.join(tools)}.")
+        raise Forbidden(f"this run is the card's {worker.role}, and has no such tool. It has: {', '.join(tools)}.")
     try:
         call = tools[name].model_validate(arguments)
-        if isinstance(call, _OnOwnCard) and call.task_id and call.task_id != desk.task_id:
-            raise Forbidden(f"this run may act only on its own card, {desk.task_id}. Leave task_id out.")
-        return call.run(desk)
+        if isinstance(call, _OnOwnCard):
+            worker.require_own_card(call.task_id)
+        return call.run(worker)
     except ValidationError as error:
         raise Invalid(describe(error.errors())) from error
 
 
-def _server(desk: WorkerOperations) -> Server[Any]:
+def _server(worker: WorkerOperations) -> Server[Any]:
     async def list_tools(*_: object) -> types.ListToolsResult:
-        role = await run_in_threadpool(lambda: desk.role)
-        return types.ListToolsResult(tools=[_definition(tool) for tool in _TOOLS[role]])
+        tools = await run_in_threadpool(_tools_of, worker)
+        return types.ListToolsResult(tools=[_definition(tool) for tool in tools.values()])
 
     async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
         try:
-            reply = await run_in_threadpool(_call, desk, call.name, call.arguments or {})
+            reply = await run_in_threadpool(_call, worker, call.name, call.arguments or {})
             text, failed = json.dumps(reply, ensure_ascii=False), False
         except (KanbanError, OSError) as error:
             text, failed = str(error), True
@@ -245,18 +239,14 @@ def _server(desk: WorkerOperations) -> Server[Any]:
 class McpApp:
     """An ASGI app for behind the Auth. Each request gets a server of its own, so there is no lifespan to run."""
 
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self._dispatcher = dispatcher
+    def __init__(self, workers: Workers) -> None:
+        self._workers = workers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if (claim := scope["state"]["claim"]) is None:
-            refusal = JSONResponse({"error": "the board's tools need a run's token, not a lane's."}, 403)
-            await refusal(scope, receive, send)
-            return
         retry_key = Headers(scope=scope).get("idempotency-key", "")[: limits.NAME] or None
-        desk = await run_in_threadpool(WorkerOperations, self._dispatcher, claim, retry_key)
+        worker = await run_in_threadpool(self._workers.operations, scope["state"]["claim"], retry_key)
         manager = StreamableHTTPSessionManager(
-            _server(desk), json_response=True, stateless=True, max_request_body_size=limits.ATTACHMENT
+            _server(worker), json_response=True, stateless=True, max_request_body_size=limits.ATTACHMENT
         )
         async with manager.run():
             await manager.handle_request(scope, receive, send)

@@ -68,9 +68,9 @@ class _Notifier(threading.Thread):
         super().__init__(daemon=True)
         self.closing = threading.Event()
         self._board, self._lanes, self._url, self._dashboard = board, lanes, url, dashboard
-        way_out = Upstream()
-        proxy = way_out.httpx_proxy_for(httpx.URL(url))
-        self._client = httpx.Client(timeout=_PATIENCE, verify=way_out.tls, proxy=proxy, trust_env=False)
+        upstream = Upstream()
+        proxy = upstream.httpx_proxy_for(httpx.URL(url))
+        self._client = httpx.Client(timeout=_PATIENCE, verify=upstream.tls, proxy=proxy, trust_env=False)
         place = board.meta("webhook") or {"after": events.last_id(board), "tries": 0}
         self._after: int = place["after"]
         self._kept_after = self._after

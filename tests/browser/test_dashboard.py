@@ -1,12 +1,14 @@
 """The dashboard in real Chromium."""
 
 import re
+from contextlib import suppress
 
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 from kanban_docker.board import attachments, comments, lifecycle, receipts
-from tests.support.dashboard import sign_in
+from tests.support.dashboard import sign_in, stranger
 from tests.support.lanes import listen
+from tests.support.loopback import web_server
 from tests.support.operator import HOLD
 from tests.support.repos import thread
 from tests.support.waiting import wait_for
@@ -195,7 +197,8 @@ def test_no_page_is_wider_than_a_phone_and_an_attached_page_is_only_downloaded(p
     sign_in(page, operator)
 
     for path in ("/", "/new", "/graph", "/diagnostics", f"/cards/{card}/review", f"/cards/{card}"):
-        assert page.goto(url + path).status == 200
+        page.goto(url + path)
+        assert page.locator("main[data-version], main form[action='/cards']").count() == 1, path
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
     with page.expect_download() as download:
         page.get_by_role("link", name=file.filename).click()
@@ -204,3 +207,58 @@ def test_no_page_is_wider_than_a_phone_and_an_attached_page_is_only_downloaded(p
     press(page, "Sign out")
     expect(page.locator("h1")).to_have_text("Sign in to kanban-docker")
     assert operator.json("dashboard", "list") == []
+
+
+def test_another_port_of_the_host_gets_nothing_that_opens_the_dashboard(page, operator):
+    operator.configure(idle=IDLE)
+    card, (_, url) = operator.add(lane="idle", title="A private title"), listen(operator)
+    sign_in(page, operator)
+    page.goto(f"{url}/cards/{card}")
+    [secret] = page.evaluate("Object.values(localStorage)")
+    with web_server() as preview, stranger(url) as outsider:
+        html = f'<a href="{url}/cards/{card}">back</a>'.encode()
+        preview.script = lambda handler: handler.reply(html, 200, {"Content-Type": "text/html"})
+        page.evaluate("address => location.assign(address)", f"{preview.url}/cards/{card}")
+        page.get_by_role("link", name="back").wait_for()
+
+        assert page.evaluate("[document.cookie, localStorage.length, sessionStorage.length]") == ["", 0, 0]
+        assert page.context.cookies() == []
+        assert preview.requests
+        for seen in preview.requests:
+            assert secret not in f"{seen.path}{seen.headers}"
+            replayed = {name: value for name, value in seen.headers.items() if name.lower() != "host"}
+            reply = outsider.get(seen.path, headers=replayed)
+            assert (reply.status_code, "private" in reply.text) == (401, False)
+            assert outsider.post(f"/cards/{card}/archive", json={}, headers=replayed).status_code == 401
+        assert operator.card(card).status == "ready"
+
+        page.get_by_role("link", name="back").click()
+        expect(page.locator("h1")).to_have_text("A private title")
+
+
+def test_plain_addresses_work_in_new_tabs_and_a_reload_keeps_its_place(page, operator):
+    operator.configure(idle=IDLE)
+    card, (_, url) = operator.add("a line\n" * 300, "idle", title="A long card"), listen(operator)
+    file = attachments.add(operator.board, card, "notes.txt", b"kept", "worker")
+    page.goto(f"{url}/cards/{card}")
+    expect(page.get_by_role("heading", name="Sign in to kanban-docker")).to_be_visible()
+    sign_in(page, operator)
+
+    tab = page.context.new_page()
+    tab.goto(f"{url}/cards/{card}")
+    assert tab.title().startswith("A long card")
+    tab.mouse.wheel(0, 900)
+    tab.wait_for_function("() => scrollY === 900")
+    tab.reload()
+    tab.wait_for_function("() => scrollY === 900")
+    comments.add(operator.board, card, "colleague", "after the reload")
+    expect(tab.locator("#thread")).to_contain_text("after the reload")
+
+    for stale in ("", "?ticket=00.1.00"):
+        with tab.expect_download() as download, suppress(Error):  # The navigation may end as the download.
+            tab.goto(f"{url}/cards/{card}/attachments/{file.id}{stale}", wait_until="commit")
+        assert download.value.path().read_bytes() == b"kept"
+    tab.goto(f"{url}/metrics", wait_until="commit")
+    expect(tab.locator("body")).to_contain_text("kanban_cards")
+    tab.goto(f"{url}/cards/t_nothing")
+    expect(tab.locator("main")).to_contain_text("Cannot show this page")

@@ -40,8 +40,8 @@ def test_the_stack_comes_up_and_finishes_a_card_although_it_is_restarted_and_rec
         assert client.get(site).status_code != 200
         link, _, secret = stack.cli("dashboard").partition("#")
         assert link == f"{site}/sign-in"
-        client.post(link, json={"secret": secret}, headers={"Origin": site}).raise_for_status()
-        assert client.get(site).status_code == 200
+        session = client.post(link, json={"secret": secret}, headers={"Origin": site}).json()["session"]
+        assert client.get(site, headers={"X-Kanban-Session": session}).status_code == 200
 
     shop = Repo(stack.repos / "shop", {"app.txt": "one\n"})
     subprocess.run(["chown", "-R", "{}:{}".format(*stack.user), stack.repos], check=True)

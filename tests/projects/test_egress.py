@@ -1,7 +1,9 @@
 """What a worker can reach through the proxy."""
 
+from kanban_docker.lanes.model import API_PORT
 from tests.support.index import Index
-from tests.support.operator import SCRIPT, SH
+from tests.support.loopback import web_server
+from tests.support.operator import HOLD, SCRIPT, SH, SH_IMAGE
 from tests.support.shop import IMAGE
 
 
@@ -77,3 +79,54 @@ def test_a_proxy_setting_that_cannot_work_holds_only_the_lanes_that_need_it(kanb
 
     assert (kanban.outcomes(waiting), kanban.outcomes(other)) == ([], ["completed"])
     assert "HTTPS_PROXY is not an HTTP proxy" in kanban.json("why", waiting)["cause"]
+
+
+def fetch_with_each_client(url):
+    return f"""
+curl -fsS {url}/curl
+python3 -c 'import urllib.request; urllib.request.urlopen("{url}/python")'
+node -e 'fetch("{url}/node").then(reply => process.exit(reply.ok ? 0 : 1))'
+"""
+
+
+def test_allowed_loopback_hosts_are_reached_and_recorded_beside_the_workers_own_servers(kanban):
+    with web_server() as by_address, web_server() as by_name, web_server() as shadowed, web_server() as other:
+        named = f"localhost:{by_name.server_port}"
+        service = {"image": SH_IMAGE, "port": shadowed.server_port}
+        service["command"] = f"httpd -f -p {shadowed.server_port} -h /etc"
+        hosts = [by_address.address, named, shadowed.address]
+        lane = {**SCRIPT, "image": IMAGE, "allow_hosts": hosts, "services": {"web": service}}
+        kanban.configure({"failure_limit": 1}, py=lane)
+        body = f"""
+            touch curl python node; python3 -m http.server 8000 &
+            curl -fsS --retry 60 --retry-connrefused --retry-delay 1 http://localhost:8000/curl
+            curl -fsS {shadowed.url}/hosts
+            curl -fsS -H "Authorization: Bearer $KANBAN_TOKEN" http://127.0.0.1:{API_PORT}/v1/card
+            ! curl -sS {other.url} || exit 1
+        """
+        urls = (by_address.url, f"http://{named}", "http://127.0.0.1:8000")
+        card = kanban.add(body + "".join(map(fetch_with_each_client, urls)), "py")
+        kanban.drain()
+
+    assert kanban.card(card).status == "done", kanban.describe(card)
+    for server in (by_address, by_name):
+        assert [seen.path for seen in server.requests] == ["/curl", "/python", "/node"]
+    assert (shadowed.requests, other.requests) == ([], [])
+    [run] = kanban.runs(card)
+    assert (sorted(run.hosts_reached), run.hosts_refused) == ([by_address.address, named], [])
+
+
+def test_setup_reaches_its_loopback_host_and_a_running_worker_one_that_it_is_granted(kanban):
+    with web_server() as for_setup, web_server() as granted:
+        setup = {"setup": f"curl -fsS {for_setup.url}/setup", "setup_hosts": [for_setup.address]}
+        kanban.configure({"failure_limit": 1}, py={**SCRIPT, "image": IMAGE, "allow_hosts": [], **setup})
+        body = f"! curl -s {for_setup.url} || exit 1; ! curl -s {granted.url} || exit 1\n{HOLD}"
+        card = kanban.add(f"{body}until curl -fs {granted.url}; do sleep 0.1; done", "py")
+        kanban.serve()
+        kanban.wait_holding(card)
+        kanban.run("allow", card, granted.address)
+        kanban.release(card)
+        kanban.wait_status(card, "done")
+
+    assert [seen.path for seen in for_setup.requests] == ["/setup"]
+    assert [run.hosts_reached for run in kanban.runs(card)] == [[granted.address]]

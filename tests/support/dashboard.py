@@ -7,6 +7,7 @@ from pathlib import Path
 import httpx
 
 from kanban_docker.board import sessions
+from kanban_docker.server.dashboard.auth import SESSION_HEADER
 
 FIND_CHROMIUM = Path(__file__).parents[2] / "scripts" / "find-chromium"
 # The browser must call nothing but the dashboard.
@@ -32,8 +33,13 @@ def stranger(url):
     return httpx.Client(base_url=url, headers={"Origin": url}, trust_env=False, verify=False, timeout=60)
 
 
+def redeem(client, secret):
+    """Spend a link's secret, and keep the session as a browser's script does."""
+    client.headers[SESSION_HEADER] = client.post("/sign-in", json={"secret": secret}).json()["session"]
+
+
 @contextmanager
 def signed_in(operator, url, name="maintainer"):
     with stranger(url) as client:
-        client.post("/sign-in", json={"secret": sessions.issue(operator.board, "link", name)}).raise_for_status()
+        redeem(client, sessions.issue(operator.board, "link", name))
         yield client

@@ -1,9 +1,9 @@
 """Who the dashboard lets in, and what it makes of bad input. Its pages are tested in tests/browser."""
 
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
 
 import httpx
 import pytest
@@ -12,8 +12,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from kanban_docker.board import attachments, lifecycle, sessions
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Invalid
-from kanban_docker.server.dashboard import monitoring
-from kanban_docker.server.dashboard.hosting import parse_public_url
+from kanban_docker.server.addresses import parse_public_url
+from kanban_docker.server.dashboard import metrics, tickets
+from kanban_docker.server.dashboard.auth import SESSION_HEADER
 from kanban_docker.server.dashboard.site import Site
 from tests.support.dashboard import signed_in, stranger
 from tests.support.lanes import call, listen
@@ -67,35 +68,34 @@ def test_a_link_works_once_and_only_hashes_are_stored(served, nobody):
 
     assert address == f"{PUBLIC}/sign-in"
     assert sorted(reply.status_code for reply in replies) == [200, 403, 403, 403]
-    [cookie] = [reply.headers["set-cookie"] for reply in replies if reply.is_success]
-    assert all(flag in cookie for flag in ("HttpOnly", "SameSite=lax"))
+    [granted] = [reply for reply in replies if reply.is_success]
+    assert "set-cookie" not in granted.headers
+    nobody.headers[SESSION_HEADER] = session = granted.json()["session"]
     stored = b"".join(path.read_bytes() for path in served.home.glob("kanban.db*"))
-    assert not any(each.encode() in stored for each in (secret, *nobody.cookies.values()))
+    assert not any(each.encode() in stored for each in (secret, session))
     assert nobody.get("/").status_code == 200
     served.run("dashboard", "revoke", "reviewer")
     assert nobody.get("/").status_code == 401
     assert "dashboard list" in served.refused("dashboard", "revoke", "reviewer")
 
 
-def test_links_and_sign_ins_expire(served, client, nobody):
-    [name] = client.cookies
-
+def test_links_and_sign_ins_expire(served, nobody):
     def aged(kind):
         with Board(served.paths, lambda: time.time() - sessions.LIFETIMES[kind]) as earlier:
             return sessions.issue(earlier, kind, "late")
 
     assert "has expired" in nobody.post("/sign-in", json={"secret": aged("link")}).json()["error"]
-    assert nobody.get("/", headers={"Cookie": f"{name}={aged('browser')}"}).status_code == 401
+    assert nobody.get("/", headers={SESSION_HEADER: aged("browser")}).status_code == 401
 
 
 def test_no_other_token_is_an_operators_and_an_operators_is_no_workers(served, client, nobody):
     card, lane_token = served.add(lane="remote"), served.json("token", "create", "remote")["token"]
     run_token = call(served.url, lane_token, "claims").json()["token"]
     scraper = served.run("dashboard", "metrics-token").stdout.strip()
-    [(name, own)] = client.cookies.items()
+    own = client.headers[SESSION_HEADER]
 
     for token in (lane_token, run_token, scraper):
-        headers = {"Authorization": f"Bearer {token}", "Cookie": f"{name}={token}"}
+        headers = {"Authorization": f"Bearer {token}", SESSION_HEADER: token}
         assert nobody.post(f"/cards/{card}/stop", json={}, headers=headers).status_code == 401
         assert nobody.post("/sign-in", json={"secret": token}).status_code == 403
         assert nobody.get("/metrics", headers=headers).status_code == (200 if token == scraper else 401)
@@ -106,7 +106,7 @@ def test_no_other_token_is_an_operators_and_an_operators_is_no_workers(served, c
     with httpx.Client(
         transport=httpx.HTTPTransport(uds=str(served.paths.socket)), base_url="http://localhost"
     ) as inside:
-        assert inside.get("/", headers={"Cookie": f"{name}={own}"}).status_code == 401
+        assert inside.get("/", headers={SESSION_HEADER: own}).status_code == 401
         assert inside.get("/sign-in", headers={"Authorization": f"Bearer {run_token}"}).status_code == 404
 
 
@@ -121,13 +121,41 @@ def test_a_request_from_another_page_changes_nothing(served, client, card):
     assert client.post(f"/cards/{card}/archive", json={}, headers={"Origin": PUBLIC}).status_code == 200
 
 
-def test_only_known_host_names_are_served(served, client, nobody):
+def test_only_known_host_names_are_served(client):
     names = {"other.example.com": 421, "localhost.example.com:80": 421, "board.example.com": 200, "[::1]:80": 200}
     assert {name: client.get("/sign-in", headers={"Host": name}).status_code for name in names} == names
-    secret = sessions.issue(served.board, "link", "afar")
-    assert (
-        "Secure" in nobody.post("/sign-in", json={"secret": secret}, headers={"Origin": PUBLIC}).headers["set-cookie"]
-    )
+
+
+def test_a_secret_that_was_kept_in_a_cookie_is_no_session(served, nobody, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setitem(sessions._PREFIXES, "browser", "kdd_")
+        secret = sessions.issue(served.board, "browser", "earlier")
+    assert nobody.get("/", headers={SESSION_HEADER: secret}).status_code == 401
+
+
+def test_a_ticket_opens_one_file_until_its_session_ends(served, nobody, card):
+    first, second = (attachments.add(served.board, card, name, b"private", "worker") for name in "ab")
+    with signed_in(served, served.url, "ticket holder") as client:
+        link = re.search(rf'"(/cards/{card}/attachments/{first.id}\?[^"]+)"', client.get(f"/cards/{card}").text)[1]
+    ticket = link.partition("?")[2]
+
+    assert nobody.get(link).content == b"private"
+    for other in ("/", f"/cards/{card}", f"/cards/{card}/attachments/{second.id}", "/metrics"):
+        assert nobody.get(f"{other}?{ticket}").status_code == 401
+    assert nobody.post(f"/cards/{card}/archive?{ticket}", json={}).status_code == 401
+    assert nobody.get(link.replace(".", ".9", 1)).status_code == 401
+    served.run("dashboard", "revoke", "ticket holder")
+    assert nobody.get(link).status_code == 401
+
+
+def test_a_ticket_expires(served):
+    now = [time.time()]
+    with Board(served.paths, lambda: now[0]) as board:
+        issuer, session = tickets.Tickets(board), sessions.find(board, "browser", sessions.issue(board, "browser", "a"))
+        ticket = issuer.add_to(session, "/a%20file").partition("ticket=")[2]
+        assert issuer.admits("/a file", ticket)
+        now[0] += tickets.LIFETIME + 1
+        assert not issuer.admits("/a file", ticket)
 
 
 def test_attachments_are_inert_and_only_come_from_the_boards_folder(served, client, card):
@@ -226,19 +254,18 @@ def test_metrics_follow_the_board(served, client):
 
 
 def test_health_fails_while_the_dispatcher_finishes_no_pass(board, monkeypatch):
-    dispatcher = SimpleNamespace(board=board, passes=0)
-    site = Site(dispatcher, threading.Event(), set(), None)
-    monkeypatch.setattr(monitoring, "_STALLED", 0.5)
-    wait_for(lambda: monitoring.health(site).status_code == 503)
-    dispatcher.passes += 1
-    assert monitoring.health(site).status_code == 200
+    passes = []
+    site = Site(board.paths, None, lambda: len(passes), threading.Event(), set(), None)
+    monkeypatch.setattr(metrics, "_STALLED", 0.5)
+    wait_for(lambda: metrics.health(site).status_code == 503)
+    passes.append("one")
+    assert metrics.health(site).status_code == 200
 
 
 def test_signing_in_over_tls(operator, tmp_path):
     operator.configure(remote={"runtime": "pull"})
     _, url = listen(operator, "--tls-cert", make_certificate(tmp_path))
     with signed_in(operator, url) as client:
-        assert [cookie.secure for cookie in client.cookies.jar] == [True]
         assert client.post("/cards", json={"title": "over TLS"}).status_code == 200
 
 

@@ -1,5 +1,6 @@
 import asyncio
 import io
+import json
 import os
 import re
 import socket
@@ -15,8 +16,9 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from kanban_docker.errors import Invalid
-from kanban_docker.lanes.hosts import parse_rule, parse_target
-from kanban_docker.proxy import dialing, egress
+from kanban_docker.guest.relay import LOOPBACK_PATH
+from kanban_docker.lanes.hosts import loopback_targets, parse_rule, parse_target
+from kanban_docker.proxy import connect, egress
 from kanban_docker.proxy.upstream import Upstream
 from tests.support.loopback import background_loop, dead_port, make_certificate, relaying, unix_listener, web_server
 from tests.support.waiting import wait_for
@@ -32,6 +34,9 @@ class Rig:
 
     def rules(self, token):
         return [parse_rule(text) for text in self.allowed] if token == "good" else None
+
+    def loopback_hosts(self, token):
+        return loopback_targets(self.rules(token) or ())
 
     def record(self, token, host_port, allowed):
         self.records.append((host_port, allowed))
@@ -150,9 +155,9 @@ def test_of_mixed_addresses_only_the_allowed_are_kept(tmp_path):
     rig = Rig(tmp_path)
     rig.names["a.example.com"] = ["10.1.2.3", "11.1.2.3"]
     question = [parse_rule("*.example.com")], parse_target("a.example.com:443"), rig.resolve
-    assert asyncio.run(dialing.allowed_addresses(*question, is_proxied=False)) == [ip_address("11.1.2.3")]
-    with pytest.raises(dialing.NotAllowed):
-        asyncio.run(dialing.allowed_addresses(*question, is_proxied=True))
+    assert asyncio.run(connect.allowed_addresses(*question, is_proxied=False)) == [ip_address("11.1.2.3")]
+    with pytest.raises(connect.NotAllowed):
+        asyncio.run(connect.allowed_addresses(*question, is_proxied=True))
 
 
 def test_a_missing_or_wrong_token_is_challenged(rig, site):
@@ -267,6 +272,16 @@ def test_the_operators_proxy_gets_its_own_credentials(tmp_path):
         outer.script = lambda handler: handler.reply(status=407)
         for line in ("GET http://a.example.com/", "CONNECT a.example.com:443"):
             assert rig.ask(line).startswith("HTTP/1.1 502")
+
+
+def test_a_relay_is_told_its_loopback_hosts_and_many_relays_ask_less_often(rig):
+    def ask():
+        return json.loads(rig.ask(f"GET {LOOPBACK_PATH}").partition("\r\n\r\n")[2])
+
+    rig.allowed += ["127.0.0.1:5000", "localhost", "127.0.0.2:5001", "*.localhost:5002", "a.example.com:5003"]
+    assert ask() == {"hosts": [["127.0.0.1", 5000], ["localhost", 80], ["localhost", 443]], "pause": 1}
+    wait_for(lambda: [ask() for _ in range(20)][-1]["pause"] > 2)
+    assert rig.ask(f"GET {LOOPBACK_PATH}", "").startswith("HTTP/1.1 407")
 
 
 def test_no_proxy():

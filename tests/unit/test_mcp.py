@@ -1,4 +1,4 @@
-"""What the MCP tools ask of the desk, and what they refuse before they get there."""
+"""What the MCP tools ask of a run's operations, and what they refuse before they get there."""
 
 import asyncio
 import json
@@ -7,10 +7,15 @@ from unittest.mock import Mock
 import httpx
 import pytest
 
+from kanban_docker.board import lifecycle
 from kanban_docker.dispatch.verdicts import Verdict
 from kanban_docker.errors import Conflict
+from kanban_docker.lanes.model import Lane
 from kanban_docker.operations.delegation import CardRequest
+from kanban_docker.operations.worker import WorkerOperations
 from kanban_docker.server import mcp
+from tests.support import lanes
+from tests.support.lanes import listen
 
 EVERYONE = {"show", "comment", "heartbeat", "block"}
 ROLES = {
@@ -20,17 +25,29 @@ ROLES = {
 }
 
 
+def claim_of(role):
+    spec = Lane(runtime="pull", role="orchestrator" if role == "orchestrator" else "worker").spec
+    return Mock(task_id="t_own", step="review" if role == "reviewer" else None, terms=spec.to_json())
+
+
 @pytest.fixture
-def desk(monkeypatch):
-    methods = ("show", "comment", "heartbeat", "attach", "end", "create", "link")
-    desk = Mock(role="worker", task_id="t_own", **{f"{name}.return_value": {"id": "t_new"} for name in methods})
-    monkeypatch.setattr(mcp, "WorkerOperations", lambda *_: desk)
-    return desk
+def worker():
+    """A run whose rights are real, and whose calls stop short of the board."""
+    return worker_as("worker")
 
 
-def post(method, params, claim="a claim"):
+def worker_as(role):
+    worker = WorkerOperations(None, None, claim_of(role), None, None)
+    worker.calls = Mock()
+    for name in ("show", "comment", "heartbeat", "attach", "end", "create", "link", "cards"):
+        setattr(worker, name, getattr(worker.calls, name))
+        getattr(worker, name).return_value = {"id": "t_new"}
+    return worker
+
+
+def post(worker, method, params):
     async def gated(scope, receive, send):
-        await mcp.McpApp(None)({**scope, "state": {"claim": claim}}, receive, send)
+        await mcp.McpApp(Mock(operations=lambda *_: worker))({**scope, "state": {"claim": "a claim"}}, receive, send)
 
     async def ask():
         async with httpx.AsyncClient(transport=httpx.ASGITransport(gated)) as client:
@@ -40,21 +57,21 @@ def post(method, params, claim="a claim"):
     return asyncio.run(ask())
 
 
-def call(tool, **arguments):
-    result = post("tools/call", {"name": f"kanban_{tool}", "arguments": arguments}).json()["result"]
+def call(worker, tool, **arguments):
+    result = post(worker, "tools/call", {"name": f"kanban_{tool}", "arguments": arguments}).json()["result"]
     return result["isError"], result["content"][0]["text"]
 
 
 @pytest.mark.parametrize("role", ROLES)
-def test_a_role_lists_and_calls_only_its_own_tools(desk, role):
-    desk.role = role
-    listed = post("tools/list", {}).json()["result"]["tools"]
+def test_a_role_lists_and_calls_only_its_own_tools(role):
+    worker = worker_as(role)
+    listed = post(worker, "tools/list", {}).json()["result"]["tools"]
     assert {tool["name"].removeprefix("kanban_") for tool in listed} == ROLES[role]
     for tool in set.union(*ROLES.values()) - ROLES[role]:
-        failed, text = call(tool)
+        failed, text = call(worker, tool)
         assert failed
         assert "no such tool" in text
-    assert not desk.method_calls
+    assert not worker.calls.method_calls
 
 
 @pytest.mark.parametrize(
@@ -81,10 +98,10 @@ def test_a_role_lists_and_calls_only_its_own_tools(desk, role):
         ),
     ],
 )
-def test_a_tool_calls_the_desk(desk, tool, arguments, method, passed):
-    failed, text = call(tool, **arguments)
+def test_a_tool_calls_its_operation(worker, tool, arguments, method, passed):
+    failed, text = call(worker, tool, **arguments)
     assert not failed, text
-    getattr(desk, method).assert_called_once_with(*passed)
+    getattr(worker, method).assert_called_once_with(*passed)
 
 
 @pytest.mark.parametrize(
@@ -98,32 +115,41 @@ def test_a_tool_calls_the_desk(desk, tool, arguments, method, passed):
         ("create", {"title": "t", "assignee": "a", "workspace_kind": "dir"}, "'scratch'"),
     ],
 )
-def test_a_wrong_call_is_explained(desk, tool, arguments, words):
-    failed, text = call(tool, **arguments)
+def test_a_wrong_call_is_explained(worker, tool, arguments, words):
+    failed, text = call(worker, tool, **arguments)
     assert failed
     assert words in text
-    assert not desk.method_calls
+    assert not worker.calls.method_calls
 
 
-def test_a_refusal_by_the_board_is_a_tool_error(desk):
-    desk.show.side_effect = Conflict("the run is over.")
-    assert call("show") == (True, "the run is over.")
+def test_a_refusal_by_the_board_is_a_tool_error(worker):
+    worker.show.side_effect = Conflict("the run is over.")
+    assert call(worker, "show") == (True, "the run is over.")
 
 
-def test_the_list_can_be_narrowed(desk):
-    desk.role = "orchestrator"
-    desk.cards.return_value = {"tasks": [{"status": status} for status in ("done", "archived", "ready")], "lanes": []}
-    assert json.loads(call("list")[1])["tasks"] == [{"status": "done"}, {"status": "ready"}]
-    assert json.loads(call("list", status="ready")[1])["tasks"] == [{"status": "ready"}]
-    assert json.loads(call("list", limit=1)[1])["truncated"]
+def test_a_served_orchestrator_lists_its_cards_and_a_lanes_token_gets_no_tools(operator):
+    pull = {"runtime": "pull"}
+    operator.configure(planner={**pull, "role": "orchestrator", "may_assign": ["a", "b"]}, a=pull, b=pull)
+    operator.add(lane="planner", tenant="acme")
+    url, lane_token = listen(operator)[1], operator.json("token", "create", "planner")["token"]
+    token = lanes.call(url, lane_token, "claims").json()["token"]
+    first, second, archived = (
+        lanes.call(url, token, "cards", {"title": "t", "assignee": lane}).json()["id"] for lane in "aba"
+    )
+    lifecycle.archive(operator.board, archived)
 
+    def ask(token, **arguments):
+        params = {"name": "kanban_list", "arguments": arguments}
+        message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        return httpx.post(f"{url}/mcp", json=message, headers={"Authorization": f"Bearer {token}"}, trust_env=False)
 
-def test_the_token_of_a_lane_gets_no_tools():
-    assert post("tools/list", {}, claim=None).status_code == 403
+    def listed(**arguments):
+        reply = json.loads(ask(token, **arguments).json()["result"]["content"][0]["text"])
+        return {card["id"] for card in reply["tasks"]}, reply["truncated"]
 
-
-def test_cards_are_listed_by_tenant_and_by_a_lane_in_any_case(desk):
-    desk.role = "orchestrator"
-    desk.cards.return_value = {"tasks": [{"assignee": "a", "tenant": "acme"}, {"assignee": "a", "tenant": None}]}
-
-    assert len(json.loads(call("list", assignee="A", tenant="acme")[1])["tasks"]) == 1
+    assert listed() == ({first, second}, False)
+    assert listed(assignee="A", tenant="acme", include_archived=True) == ({first, archived}, False)
+    assert listed(status="archived") == ({archived}, False)
+    assert listed(tenant="other") == (set(), False)
+    assert listed(limit=1)[1]
+    assert ask(lane_token).status_code == 403

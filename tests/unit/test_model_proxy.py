@@ -17,7 +17,7 @@ from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.proxy import model_proxy
 from kanban_docker.proxy.model_apis import ModelRoute, provider_url, retry_after
 from kanban_docker.proxy.model_proxy import ModelProxy
-from kanban_docker.proxy.screening import screen
+from kanban_docker.proxy.request_filter import filter_request
 from kanban_docker.proxy.upstream import Upstream
 from kanban_docker.proxy.usage import Tokens
 from tests.support.loopback import background_loop, dead_port, make_certificate, web_server
@@ -305,7 +305,7 @@ def test_any_retry_after_gives_a_sane_wait(text):
 
 
 def screened(api, request, web_tools=False):
-    return json.loads(screen(api, json.dumps(request).encode(), web_tools=web_tools))
+    return json.loads(filter_request(api, json.dumps(request).encode(), web_tools=web_tools))
 
 
 @pytest.mark.parametrize(
@@ -375,4 +375,4 @@ values = st.recursive(
 @given(st.sampled_from(list(PATHS)), st.binary() | st.dictionaries(names, values).map(json.dumps).map(str.encode))
 def test_junk_is_refused_or_forwarded_as_json(api, body):
     with suppress(Invalid, Forbidden):
-        assert isinstance(json.loads(screen(api, body, web_tools=False)), dict)
+        assert isinstance(json.loads(filter_request(api, body, web_tools=False)), dict)

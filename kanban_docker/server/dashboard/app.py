@@ -9,16 +9,15 @@ from kanban_docker.dispatch import verdicts
 from kanban_docker.errors import KanbanError
 from kanban_docker.server.dashboard import (
     actions,
+    auth,
     board_pages,
     card_pages,
     downloads,
-    monitoring,
+    metrics,
     rendering,
-    signing_in,
 )
-from kanban_docker.server.dashboard.guard import Guard
 from kanban_docker.server.dashboard.site import Site
-from kanban_docker.server.refusals import status_of
+from kanban_docker.web import status_of
 
 _API_ROOTS = ("v1", "mcp", "docs", "openapi.json")
 
@@ -34,11 +33,11 @@ def _explain(request: Request, error: Exception) -> Response:
 def make_app(site: Site, api: ASGIApp) -> ASGIApp:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.site = site
-    for module in (board_pages, card_pages, actions, downloads, signing_in, monitoring):
+    for module in (board_pages, card_pages, actions, downloads, auth, metrics):
         app.include_router(module.router)
     for kind in (KanbanError, OSError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)
-    dashboard = Guard(app, site)
+    dashboard = auth.Auth(app, site, [*downloads.router.routes, *metrics.router.routes])
 
     async def either(scope: Scope, receive: Receive, send: Send) -> None:
         root = scope["path"][1:].partition("/")[0]

@@ -89,7 +89,7 @@ def colour(files: list[File]) -> None:
             passages[-2][1].extend([line] * (line.old is not None))
             passages[-1][1].extend([line] * (line.new is not None))
     request = json.dumps([(name, [line.text for line in lines]) for name, lines in passages])
-    command = [sys.executable, "-P", str(Path(__file__).with_name("colouring.py"))]
+    command = [sys.executable, "-P", str(Path(__file__).with_name("highlighter.py"))]
     try:
         done = subprocess.run(
             command, input=request, capture_output=True, text=True, timeout=_COLOURING_SECONDS, check=True

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -13,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from kanban_docker.plain_text import clean
-from kanban_docker.server.dashboard.site import Visit
+from kanban_docker.server.dashboard.site import SignedIn, Site
 from kanban_docker.units import format_duration, format_size
 
 _HERE = Path(__file__).parent
@@ -31,12 +32,14 @@ def _ago(moment: float) -> str:
 
 
 def _sentence(message: str) -> str:
-    """Our messages start in lower case, to follow `error:`. One that starts with a name stays as it is."""
+    """Give a message a capital letter, unless it starts with a name."""
     return message[0].upper() + message[1:] if re.match("[a-z]+ ", message) else message
 
 
 def _finalize(value: Any) -> Any:
-    return "" if value is None else clean(value) if type(value) is str else value
+    if value is None:
+        return ""
+    return clean(value) if type(value) is str else value
 
 
 _templates = jinja2.Environment(
@@ -61,16 +64,19 @@ _templates.filters.update(
 
 
 def page(request: Request, template: str, status: int = 200, **values: Any) -> Response:
-    """Until a request is signed in, its page says nothing of the board."""
-    visit: Visit | None = getattr(request.state, "visit", None)
-    shared = {
-        "operator": visit and visit.operator.name,
-        "slug": visit and visit.slug,
-        "version": visit and status == 200 and visit.version,
-        "path": request.scope["path"],
-    }
-    text = _templates.get_template(template).render(**shared, **values)
-    cost = {"X-Milliseconds": f"{1000 * (time.monotonic() - visit.began):.0f}"} if visit else None
+    """Render a template. Until a request is signed in, its page says nothing of the board."""
+    site: Site = request.app.state.site
+    signed_in: SignedIn | None = getattr(request.state, "signed_in", None)
+    shared = {"path": request.scope["path"], "storage_key": site.storage_key, "operator": None, "version": None}
+    if signed_in:
+        shared |= {
+            "operator": signed_in.session.name,
+            "slug": site.board.paths.slug,
+            "version": signed_in.version if status == 200 else None,
+            "with_ticket": partial(site.tickets.add_to, signed_in.session),
+        }
+    text = _templates.get_template(template).render(shared | values)
+    cost = {"X-Milliseconds": f"{1000 * (time.monotonic() - signed_in.began):.0f}"} if signed_in else None
     return HTMLResponse(text, status, cost)
 
 

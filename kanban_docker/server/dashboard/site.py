@@ -11,55 +11,64 @@ from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 
 from kanban_docker.board import identity
-from kanban_docker.board.sessions import Pass
+from kanban_docker.board.sessions import Session
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch.reconcile import Dispatcher
+from kanban_docker.board.tokens import hashed
+from kanban_docker.home import BoardPaths
+from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.model import Config
+from kanban_docker.server.dashboard.tickets import Tickets
 
 _POLL = 0.04
 _LONGEST_WAIT = 10.0  # Pages show ages, which change although the board does not.
 
 
-class Visit(NamedTuple):
-    """A signed-in request."""
+class SignedIn(NamedTuple):
+    """What is known of a signed-in request."""
 
-    operator: Pass
-    slug: str
+    session: Session
     version: str  # From before the page's own reads, so that no change is missed.
     began: float
 
 
 class Site:
     def __init__(
-        self, dispatcher: Dispatcher, closing: threading.Event, host_names: set[str], public_url: str | None
+        self,
+        paths: BoardPaths,
+        lanes: LiveConfig,
+        reconcile_count: Callable[[], int],
+        closing: threading.Event,
+        host_names: set[str],
+        public_url: str | None,
     ) -> None:
-        self.dispatcher, self.closing = dispatcher, closing
+        self._lanes, self.reconcile_count, self.closing = lanes, reconcile_count, closing
         self.host_names, self.public_url = host_names, public_url
         # Not the dispatcher's connection, so that a slow search never holds up a pass.
-        self.board = Board(dispatcher.board.paths)
+        self.board = Board(paths)
         # SQLite counts only other connections' commits, so this one never writes.
-        self._watcher = Board(dispatcher.board.paths)
+        self._watcher = Board(paths)
         self._life = os.urandom(4).hex()
-        # Browsers share cookies between the ports of a host, so each board has its own.
-        self.cookie = f"kanban_{identity.instance(self.board)}"
-        self._last_pass = dispatcher.passes, time.monotonic()
+        self.tickets = Tickets(self.board)
+        # Boards may take turns on one port, so a browser stores a session for each.
+        self.storage_key = f"kanban-{hashed(identity.instance(self.board))[:12]}"
+        self._last_pass = reconcile_count(), time.monotonic()
 
     @property
     def config(self) -> Config:
-        return self.dispatcher.lanes.current
+        return self._lanes.current
 
     def version(self) -> str:
-        """Changes whenever the board does, whoever wrote to it."""
+        """A value that changes whenever the board does, whoever wrote to it."""
         return f"{self._life}-{self._watcher.outside_version()}"
 
     def seconds_stalled(self) -> float:
         """For how long callers of this have seen the dispatcher finish no pass."""
-        if self.dispatcher.passes != self._last_pass[0]:
-            self._last_pass = self.dispatcher.passes, time.monotonic()
+        if self.reconcile_count() != self._last_pass[0]:
+            self._last_pass = self.reconcile_count(), time.monotonic()
         return time.monotonic() - self._last_pass[1]
 
     async def wait_until(self, condition: Callable[[], bool]) -> None:
-        """Or until it is time to answer anyway."""
+        """Wait for the condition, or until it is time to answer anyway."""
         give_up = time.monotonic() + _LONGEST_WAIT
         while not (self.closing.is_set() or time.monotonic() > give_up or await run_in_threadpool(condition)):
             await asyncio.sleep(_POLL)
@@ -71,7 +80,7 @@ async def _site(request: Request) -> Site:
 
 
 async def _operator(request: Request) -> str:
-    return str(request.state.visit.operator.name)
+    return str(request.state.signed_in.session.name)
 
 
 OurSite = Annotated[Site, Depends(_site)]

@@ -15,9 +15,10 @@ async function send(form, address) {
   form.setAttribute("aria-busy", "true");
   try {
     const body = JSON.stringify(Object.fromEntries(new FormData(form)));
-    const reply = await fetch(address, { method: "POST", headers: { "Content-Type": "application/json" }, body });
+    const reply = await ask(address, { method: "POST", headers: { "Content-Type": "application/json" }, body });
     const answer = await reply.json();
     if (answer.error) return say(answer.error, true);
+    if ("session" in answer) keepSession(answer.session);
     if (answer.go) return location.assign(answer.go);
     form.reset();
     form.closest("details")?.removeAttribute("open");

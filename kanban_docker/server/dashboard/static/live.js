@@ -6,8 +6,6 @@ const LONGEST_LOG = 1_000_000;
 const READERS_OWN = ["open", "aria-busy"];
 
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
-// Through the cache, a request that is waiting would hold up every other for the same address, in any tab.
-const ask = (address, options) => fetch(address, { ...options, cache: "no-store" });
 const idOf = (node) => node.getAttribute?.("id") ?? null;
 
 // Nodes are changed in place, so that focus, scrolling and half-written text survive.

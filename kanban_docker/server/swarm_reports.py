@@ -2,6 +2,7 @@
 
 import asyncio
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +14,22 @@ from starlette.types import Receive, Scope, Send
 from kanban_docker.guest import archive
 from kanban_docker.guest.job import LARGEST_REPORT, LARGEST_RESULT
 from kanban_docker.runtimes.swarm.jobs import Exit, Job, Jobs, Over, Place
-from kanban_docker.server.bearer import bearer_token
+from kanban_docker.web import bearer_token
 
 _STALLED = 120.0  # A node that is cut off closes nothing.
 _LARGEST_BODY = {"/report": LARGEST_REPORT, "/result": LARGEST_RESULT, "/end": archive.MOST_BYTES + 2**20}
 
 
-class JobDesk:
-    """A job takes a 4xx reply as the order to end, and tries again after any other failure."""
+class SwarmReports:
+    """An ASGI app. A job takes a 4xx reply as the order to end, and tries again after any other failure."""
 
-    def __init__(self, jobs: Jobs) -> None:
-        self._jobs = jobs
+    def __init__(self, jobs: Callable[[], Jobs]) -> None:
+        self._jobs = jobs  # A function, so that a board with no Swarm lane never loads that runtime
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         try:
-            job = self._jobs.for_token(bearer_token(request.headers))
+            job = self._jobs().for_token(bearer_token(request.headers))
             if not 0 <= int(request.headers.get("content-length", -1)) <= _LARGEST_BODY.get(scope["path"], 0):
                 raise ValueError("the request's length is missing or too large")
             response = await self._answer(job, request)
@@ -46,7 +47,7 @@ class JobDesk:
             case "/report":
                 offset = job.append(int(request.query_params["offset"]), await request.body())
                 job.enter(request.query_params["phase"])
-                reply = {"offset": offset, "signal": job.signal, "pause": self._jobs.pause}
+                reply = {"offset": offset, "signal": job.signal, "pause": self._jobs().pause}
             case "/take":
                 reply = job.take(Place.model_validate(dict(request.query_params)))
             case "/payload":

@@ -21,7 +21,7 @@ _STALLED = 4 * IDLE_TICK
 
 @router.get("/healthz")
 def health(site: OurSite) -> Response:
-    """Anyone may ask, so it gives no detail. An engine's outage is not ill health: a restart would not cure it."""
+    """Say whether a restart is called for, which an engine's outage is not. Anyone may ask, so it gives no detail."""
     try:
         site.version()
     except Unavailable:
@@ -74,4 +74,4 @@ class _BoardCollector(Collector):
         yield _family("runs_total", "Runs that have ended.", ["lane", "outcome"], [run[:3] for run in runs])
         yield _family("run_seconds_total", "The time that they took.", ["lane", "outcome"], seconds)
         yield _family("model_tokens_total", "Tokens that agents have used.", ["lane"], tokens)
-        yield _family("passes_total", "Reconcile passes of this dispatcher.", [], [[self._site.dispatcher.passes]])
+        yield _family("passes_total", "Reconcile passes of this dispatcher.", [], [[self._site.reconcile_count()]])

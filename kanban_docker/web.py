@@ -1,4 +1,4 @@
-"""How a request is turned down, by the API, the model proxy and the dashboard alike."""
+"""What the API, the model proxy and the dashboard share of HTTP: tokens, size limits and error statuses."""
 
 from collections.abc import Mapping
 
@@ -15,12 +15,16 @@ _STATUSES = {
 }
 
 
+def bearer_token(headers: Mapping[str, str]) -> str:
+    return headers.get("authorization", "").partition(" ")[2].strip()
+
+
 def status_of(error: Exception) -> int:
     return next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 503)
 
 
-def for_size(headers: Mapping[str, str], most: int) -> Refusal | None:
-    """Judged before any of the body is read."""
+def size_refusal(headers: Mapping[str, str], most: int) -> Refusal | None:
+    """Refuse a body that is too large or of unknown length, going by the headers alone."""
     if "transfer-encoding" in headers:
         return 411, "a request needs a Content-Length. Send the body whole."
     if int(headers.get("content-length", 0)) > most:

@@ -38,7 +38,7 @@ async def resolve(name: str) -> Sequence[Address]:
 async def allowed_addresses(
     rules: Sequence[HostRule], target: Target, resolver: Resolver, *, is_proxied: bool
 ) -> list[Address]:
-    """The name is judged first, since even a look-up carries data out."""
+    """Resolve the target, and keep what the rules allow. The name is judged first: even a look-up carries data out."""
     if not any(rule.matches(target) for rule in rules):
         raise NotAllowed(f"{target} is not an allowed host", HostRule(*target))
     try:

@@ -26,8 +26,8 @@ _CURE = "An operator can turn on web_tools for the lane."
 _NO_HOSTED_TOOLS = f"this lane may not use the provider's own tools. {_CURE}"
 
 
-def screen(api: Api, body: bytes, *, web_tools: bool) -> bytes:
-    """Always serialised afresh, so the provider cannot read a repeated key differently from us."""
+def filter_request(api: Api, body: bytes, *, web_tools: bool) -> bytes:
+    """Return the body to send on. It is always serialised afresh, so the provider reads a repeated key as we do."""
     try:
         request = json.loads(body)
         if not isinstance(request, dict):
@@ -36,7 +36,7 @@ def screen(api: Api, body: bytes, *, web_tools: bool) -> bytes:
         if not web_tools:
             request = {name: value for name, value in request.items() if not _WEB_FIELDS.fullmatch(name.casefold())}
             had_tools = bool(request.get("tools"))
-            _screen_object(api, request)
+            _filter_object(api, request)
             # Asked to search with no tool to do it, a model would make the results up.
             if had_tools and not request["tools"] and api != "responses":
                 raise Forbidden(_NO_HOSTED_TOOLS)
@@ -53,7 +53,7 @@ def _keep_countable(api: Api, request: dict[str, Any]) -> None:
         request["stream_options"] = {**(options if isinstance(options, dict) else {}), "include_usage": True}
 
 
-def _screen_object(api: Api, node: dict[str, Any]) -> None:
+def _filter_object(api: Api, node: dict[str, Any]) -> None:
     for key, value in node.items():
         if key in _PLAIN and isinstance(value, str):
             continue
@@ -65,15 +65,15 @@ def _screen_object(api: Api, node: dict[str, Any]) -> None:
             raise Forbidden(_NO_HOSTED_TOOLS)
         is_tool_input = name == "input" and isinstance(value, dict) and node.get("type") == "tool_use"
         if name not in _OPAQUE and not is_tool_input:
-            _screen_value(api, name, value)
+            _filter_value(api, name, value)
 
 
-def _screen_value(api: Api, name: str, value: Any) -> None:
+def _filter_value(api: Api, name: str, value: Any) -> None:
     if isinstance(value, dict):
-        _screen_object(api, value)
+        _filter_object(api, value)
     elif isinstance(value, list):
         for item in value:
-            _screen_value(api, name, item)
+            _filter_value(api, name, item)
     elif isinstance(value, str):
         if name in ("model", "models") and _WEB_MODELS.search(value):
             raise Forbidden(f"this lane may not use a model that searches the web. {_CURE}")

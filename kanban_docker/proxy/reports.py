@@ -16,7 +16,7 @@ class Reports:
     def send(
         self, callback: Callable[_Arguments, None], *args: _Arguments.args, **kwargs: _Arguments.kwargs
     ) -> Awaitable[None]:
-        """The report is made whether or not the caller waits for it, and even if the caller is cancelled."""
+        """Run the callback on a thread, even if the caller does not wait for it or is cancelled."""
 
         def report() -> None:
             try:
