@@ -1,7 +1,6 @@
 """The HTTP API: routes and error codes. The rules are in operations/worker.py."""
 
 import asyncio
-import importlib
 import threading
 import time
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from fastapi.responses import JSONResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel, ConfigDict
 from starlette.exceptions import HTTPException
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp
 
 import kanban_docker
 from kanban_docker import errors
@@ -24,6 +23,7 @@ from kanban_docker.operations.delegation import CardRequest
 from kanban_docker.operations.worker import Reply, WorkerOperations, Workers
 from kanban_docker.server import reference
 from kanban_docker.server.auth import Auth
+from kanban_docker.server.http_server import OnDemand
 from kanban_docker.web import status_of
 
 _BYTES = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
@@ -139,15 +139,10 @@ def _explain(_: Request, error: Exception) -> Response:
     return JSONResponse({"error": str(error).encode(errors="replace").decode()}, status_of(error))
 
 
-class _McpOnDemand:
-    """Imports the MCP server at its first call: the SDK is slow to load and large, and many boards have no agent."""
+def _load_mcp(workers: Workers) -> ASGIApp:
+    from kanban_docker.server.mcp import McpApp  # The SDK is slow to load and large, and many boards have no agent.
 
-    def __init__(self, workers: Workers) -> None:
-        self._workers = workers
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        mcp = await run_in_threadpool(importlib.import_module, "kanban_docker.server.mcp")
-        await mcp.McpApp(self._workers)(scope, receive, send)
+    return McpApp(workers)
 
 
 def make_app(workers: Workers, reconcile_count: Callable[[], int], closing: threading.Event) -> FastAPI:
@@ -155,7 +150,7 @@ def make_app(workers: Workers, reconcile_count: Callable[[], int], closing: thre
     app.state.workers, app.state.reconcile_count, app.state.closing = workers, reconcile_count, closing
     app.include_router(router)
     app.add_route("/docs", reference.page, include_in_schema=False)
-    app.add_route("/mcp", _McpOnDemand(workers), include_in_schema=False)  # type: ignore[arg-type]
+    app.add_route("/mcp", OnDemand(lambda: _load_mcp(workers)), include_in_schema=False)  # type: ignore[arg-type]
     app.add_middleware(Auth, workers=workers)
     for kind in (errors.KanbanError, OSError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)

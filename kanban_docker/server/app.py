@@ -6,6 +6,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 
+from starlette.types import ASGIApp
+
 from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.errors import Invalid
 from kanban_docker.operations.worker import Workers
@@ -13,9 +15,8 @@ from kanban_docker.proxy import egress
 from kanban_docker.proxy.model_proxy import ModelProxy
 from kanban_docker.proxy.policies import HostPolicy, ProviderPolicy
 from kanban_docker.proxy.upstream import Upstream
-from kanban_docker.server import api
 from kanban_docker.server.addresses import Address, Listeners, host_names
-from kanban_docker.server.http_server import HttpServer
+from kanban_docker.server.http_server import HttpServer, OnDemand
 from kanban_docker.server.swarm_reports import SwarmReports
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,13 @@ def run(
     def reconcile_count() -> int:
         return dispatcher.passes
 
-    worker_api = api.make_app(Workers(board, lanes, credentials), reconcile_count, closing)
+    def make_api() -> ASGIApp:
+        from kanban_docker.server import api
+
+        return api.make_app(Workers(board, lanes, credentials), reconcile_count, closing)
+
+    # A run that is starting may be waiting for the egress proxy, which must not queue behind FastAPI's import.
+    worker_api = OnDemand(make_api) if dispatcher.jobs.busy() and not address else make_api()
     servers = [
         HttpServer(worker_api, listeners.api),
         HttpServer(SwarmReports(lambda: dispatcher.runtimes.swarm.jobs), listeners.swarm),

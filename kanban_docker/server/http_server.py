@@ -3,9 +3,10 @@
 import asyncio
 import socket
 from collections import OrderedDict
+from collections.abc import Callable
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from kanban_docker.server.addresses import Address
@@ -39,6 +40,20 @@ class HttpServer(uvicorn.Server):
     async def main_loop(self) -> None:
         """Wait to be closed. uvicorn's own version wakes ten times a second to look."""
         await self._closed
+
+
+class OnDemand:
+    """An app that is slow to import. It is made at its first call, on a thread, so that the loop keeps serving."""
+
+    def __init__(self, make: Callable[[], ASGIApp]) -> None:
+        self._make, self._making = make, asyncio.Lock()
+        self._app: ASGIApp | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with self._making:
+            if self._app is None:
+                self._app = await asyncio.to_thread(self._make)
+        await self._app(scope, receive, send)
 
 
 def _bounded_protocol() -> type[H11Protocol]:

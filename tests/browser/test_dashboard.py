@@ -198,7 +198,7 @@ def test_no_page_is_wider_than_a_phone_and_an_attached_page_is_only_downloaded(p
 
     for path in ("/", "/new", "/graph", "/diagnostics", f"/cards/{card}/review", f"/cards/{card}"):
         page.goto(url + path)
-        assert page.locator("main[data-version], main form[action='/cards']").count() == 1, path
+        assert page.locator("main[data-version]").count() == 1, path
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
     with page.expect_download() as download:
         page.get_by_role("link", name=file.filename).click()

@@ -1,7 +1,7 @@
 """An allowed loopback host, from a job on another node."""
 
 from tests.support.loopback import web_server
-from tests.swarm.test_work import ON_NODE, SWARM_PY
+from tests.support.swarm import ON_NODE, SWARM_PY
 
 
 def test_an_allowed_loopback_host_is_the_dispatchers(kanban):
