@@ -41,6 +41,13 @@ class HttpServer(uvicorn.Server):
         """Wait to be closed. uvicorn's own version wakes ten times a second to look."""
         await self._closed
 
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """Close, without uvicorn's pause for callers if there are none: a short command would wait for it."""
+        for server in self.servers:
+            server.close()
+        if self.server_state.connections or self.server_state.tasks:
+            await super().shutdown(sockets)
+
 
 class OnDemand:
     """An app that is slow to import. It is made at its first call, on a thread, so that the loop keeps serving."""
