@@ -18,8 +18,8 @@ def _forms(secret: str) -> set[str]:
 class Masker:
     def __init__(self, secrets: Iterable[str]) -> None:
         forms = {form.encode(errors="surrogateescape") for secret in secrets for form in _forms(secret)}
-        self._forms = sorted(forms, key=len, reverse=True)
-        self._pattern = re.compile(b"|".join(map(re.escape, self._forms)) or b"(?!)")
+        self.forms = sorted(forms, key=len, reverse=True)
+        self._pattern = re.compile(b"|".join(map(re.escape, self.forms)) or b"(?!)")
 
     def data(self, data: bytes) -> bytes:
         return self._pattern.sub(MASK, data)
@@ -54,7 +54,7 @@ class Masker:
             yield self.data(pending)
 
     def _safe_length(self, data: bytes) -> int:
-        cut = min((_partial_match(data, form) for form in self._forms), default=len(data))
+        cut = min((_partial_match(data, form) for form in self.forms), default=len(data))
         if cut < len(data):
             for match in self._pattern.finditer(data):
                 if match.start() < cut < match.end():

@@ -57,11 +57,11 @@ class RetryPolicy(NamedTuple):
 def finish(board: Board, run_id: int, ending: Ending, exit_code: int | None, policy: RetryPolicy) -> Card | None:
     """Record that a run's worker is gone. Return the card, unless the run had been superseded."""
     with board.write():
-        if not (claim := let_go(board, run_id, exit_code)):
+        if not (claim := release(board, run_id, exit_code)):
             return None
         if isinstance(ending, Failed):
             return _fail(board, claim, ending, policy)
-        stored = keep_extras(board, claim, ending)
+        stored = store_comment_and_files(board, claim, ending)
         if isinstance(ending, Blocked):
             return _block(board, claim, ending, policy)
         return lifecycle.complete(
@@ -69,7 +69,7 @@ def finish(board: Board, run_id: int, ending: Ending, exit_code: int | None, pol
         )
 
 
-def let_go(board: Board, run_id: int, exit_code: int | None) -> Claim | None:
+def release(board: Board, run_id: int, exit_code: int | None) -> Claim | None:
     """Free the run's slot. Return its claim if it is still the run that decides where the card goes."""
     if not (claim := claims.get(board, run_id)).held:
         return None
@@ -79,7 +79,7 @@ def let_go(board: Board, run_id: int, exit_code: int | None) -> Claim | None:
     return claim if claim.current else None
 
 
-def keep_extras(board: Board, claim: Claim, ending: Completed | Blocked) -> list[str]:
+def store_comment_and_files(board: Board, claim: Claim, ending: Completed | Blocked) -> list[str]:
     """Store the comment and the files that came with a verdict, and return where the files are."""
     if isinstance(ending, Blocked) and ending.comment:
         comments.add(board, claim.task_id, claim.lane, ending.comment, claim.run_id)

@@ -30,13 +30,13 @@ def issue(board: Board, kind: Kind, name: str) -> str:
     secret = f"{_PREFIXES[kind]}{session_id}_{os.urandom(24).hex()}"
     made = Session(session_id, kind, holder, now, now + LIFETIMES[kind] if kind in LIFETIMES else None)
     with board.write():
-        board.execute("DELETE FROM kd_passes WHERE expires_at <= ?", now)
-        board.insert("kd_passes", hash=hashed(secret), **made._asdict())
+        board.execute("DELETE FROM kd_sessions WHERE expires_at <= ?", now)
+        board.insert("kd_sessions", hash=hashed(secret), **made._asdict())
     return secret
 
 
 def _live(board: Board, condition: str, *bindings: str) -> list[Session]:
-    sql = f"SELECT {', '.join(Session._fields)} FROM kd_passes WHERE coalesce(expires_at > ?, 1) AND {condition}"
+    sql = f"SELECT {', '.join(Session._fields)} FROM kd_sessions WHERE coalesce(expires_at > ?, 1) AND {condition}"
     return list(map(Session._make, board.rows(f"{sql} ORDER BY created_at", board.now(), *bindings)))
 
 
@@ -66,7 +66,7 @@ def redeem(board: Board, link_secret: str) -> str:
 
 def withdraw(board: Board, session_id: str) -> None:
     with board.write():
-        board.execute("DELETE FROM kd_passes WHERE id = ?", session_id)
+        board.execute("DELETE FROM kd_sessions WHERE id = ?", session_id)
 
 
 def revoke(board: Board, id_or_name: str) -> list[Session]:

@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from kanban_docker.board import cards, work
+from kanban_docker.board import cards, submissions
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, DryRun
@@ -86,7 +86,7 @@ def serve(
 
 def _say_what_waits(board: Board) -> None:
     """Name the cards that are stuck or have yet to land, since going idle looks like success."""
-    waiting = [commits.task_id for commits in work.awaiting_landing(board)]
+    waiting = [each.task_id for each in submissions.awaiting_landing(board)]
     for status in ("blocked", "ready"):
         waiting += [card.id for card in cards.search(board, status=status, limit=_NAMED_AT_EXIT + 1)]
     for task_id in waiting[:_NAMED_AT_EXIT]:

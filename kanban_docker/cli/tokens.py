@@ -20,7 +20,7 @@ def create(
 ) -> None:
     """Make a token and print it, once."""
     board, lane = common.open_board(ctx), lane.lower()
-    pull_lanes = [name for name, found in loader.load(board.paths.home).lanes.items() if found.runtime == "pull"]
+    pull_lanes = [name for name, found in loader.load(board.paths.home).lanes.items() if found.kind.is_pull]
     if lane not in pull_lanes:
         hint = did_you_mean(lane, pull_lanes) or " To add one: `kanban-docker lanes add NAME --runtime pull`."
         raise Invalid(f"'{lane}' is not a pull lane.{hint}")

@@ -1,6 +1,6 @@
 """Once a worker is gone: save its work, decide how its run ended, and record that."""
 
-from kanban_docker.board import cards, claims, comments, endings, work
+from kanban_docker.board import cards, claims, comments, endings
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.endings import Blocked, Completed, Ending, Failed, Judged
 from kanban_docker.board.store import Board
@@ -10,8 +10,8 @@ from kanban_docker.errors import Forbidden, Invalid, NotFound
 from kanban_docker.lanes.model import Config
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
-from kanban_docker.pipeline import code, flow, saving
-from kanban_docker.pipeline.flow import Evidence
+from kanban_docker.pipeline import flow, results, saving
+from kanban_docker.pipeline.results import Evidence
 from kanban_docker.runtimes.protocol import CannotStart, RunFolder
 from kanban_docker.runtimes.registry import Runtimes
 
@@ -61,15 +61,12 @@ def _said(verdict: Completed | Blocked | Judged) -> str:
 def examine(
     board: Board, runtimes: Runtimes, claim: Claim, ending: Ending | Judged, masker: Masker
 ) -> tuple[Ending | Judged, Evidence | None]:
-    """The slow part, done outside any transaction. There is evidence if the run hands in work for the gates."""
+    """Save a run's work and, if the run hands it in, look at it. This is slow, so it comes before any transaction."""
     try:
-        flaws = saving.save(board, runtimes, claim)
-        spec, commits = RunSpec.from_json(claim.terms), work.find(board, claim.task_id)
-        if claim.step or not claim.current or not flow.is_delivery(ending, spec, commits is not None):
+        problems = saving.save(board, runtimes, claim, masker)
+        if claim.step or not claim.current or not results.is_submission(board, claim, ending):
             return ending, None
-        facts = saving.describe(board, commits, masker) if commits else {}
-        revision = commits.head if commits else code.revision(board, cards.get(board, claim.task_id))
-        return ending, Evidence(revision, facts, masker.value(flaws))
+        return ending, results.examine(board, claim.task_id, masker, problems)
     except (CannotStart, Forbidden, Invalid, NotFound, OSError) as error:
         reason = masker.text(f"its work could not be saved, and is still in {claim.workspace}: {error}")
         if not claim.current and cards.find(board, claim.task_id):
@@ -91,11 +88,12 @@ def record(
         if claims.get(board, claim.run_id).verdict != claim.verdict:
             return False
         if claim.step or isinstance(ending, Judged):
-            if endings.let_go(board, claim.run_id, exit_code):
-                flow.end_step(board, config, claim, ending)
+            if endings.release(board, claim.run_id, exit_code):
+                results.end_step(board, config, claim, ending)
         elif evidence and not isinstance(ending, Failed):
-            if endings.let_go(board, claim.run_id, exit_code):
-                flow.deliver(board, config, claim, ending, evidence)
+            if endings.release(board, claim.run_id, exit_code):
+                results.end_work(board, config, claim, ending, evidence)
         else:
             endings.finish(board, claim.run_id, ending, exit_code, config.dispatcher.retry_policy)
+        flow.catch_up(board, claim.task_id)
         return True

@@ -6,7 +6,7 @@ import os
 import re
 from typing import Literal
 
-from kanban_docker.board import claims, deliveries
+from kanban_docker.board import claims, submissions
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.errors import NotFound
@@ -71,8 +71,8 @@ class Credentials:
         worker = self._runtimes[claim.runtime].inspect(claim.run_id) if spec.secrets else None
         sources = (os.environ, worker.environment if worker else {})
         # A check or a reviewer may print what the worker left in its files.
-        delivery = deliveries.find(self._board, claim.task_id) if claim.step else None
-        names = [*spec.secrets, *(RunSpec.from_json(delivery.terms).secrets if delivery else ())]
+        submission = submissions.latest(self._board, claim.task_id) if claim.step else None
+        names = [*spec.secrets, *(RunSpec.from_json(submission.spec).secrets if submission else ())]
         values = [source.get(name, "") for name in names for source in sources]
         masker = Masker([self.token(claim), self.token(claim, "egress"), *values])
         if claim.held:

@@ -4,7 +4,9 @@ import dataclasses
 import os
 from pathlib import Path, PurePosixPath
 
-from kanban_docker.board import cards, claims, context, deliveries, details, limits, receipts, snapshot, work
+from kanban_docker.board import branches
+from kanban_docker.workspaces.git.store import Work
+from kanban_docker.board import cards, context, details, limits, receipts, snapshot, submissions
 from kanban_docker.board.attachments import Attachment
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
@@ -12,7 +14,7 @@ from kanban_docker.dispatch import agents
 from kanban_docker.dispatch.credentials import Credentials, proxy_variables
 from kanban_docker.errors import KanbanError
 from kanban_docker.lanes.spec import RunSpec
-from kanban_docker.pipeline import clones, code
+from kanban_docker.pipeline import clones, code, flow
 from kanban_docker.runtimes.protocol import LOCK_VARIABLE, Launch, NotTheCardsFault, RunFolder
 from kanban_docker.runtimes.shared_folder import make_readable_folder, publish, publish_inside
 from kanban_docker.workspaces import folders, owner, untrusted
@@ -40,15 +42,16 @@ def prepare(board: Board, claim: Claim, spec: RunSpec, credentials: Credentials)
     role, workspace = role_of(claim), Path(claim.workspace)
     if role != "check" and (problem := missing_secrets(spec)):
         raise NotTheCardsFault(problem)
-    _lay_out_workspace(board, claim, spec)
+    work = _make_workspace(board, claim, spec)
     launch = gather(board, claim.task_id, claim.lane, spec, workspace, claim.run_id)
     if role == "reviewer":
-        launch = _with_review_files(board, claim, launch)
+        _write_review_files(board, claim, launch, work)
     has_egress = spec.in_container and not spec.network
     has_egress &= bool(spec.agent or spec.allow_hosts is not None or receipts.grants(board, claim.task_id))
     variables = {
         **(proxy_variables(credentials.token(claim, "egress")) if has_egress else {}),
         **launch.variables,
+        **({"KANBAN_BASE": work.start} if work else {}),
         **{name: os.environ[name] for name in spec.secrets},
         "HERMES_KANBAN_RUN_ID": str(claim.run_id),
         LOCK_VARIABLE: claim.lock,
@@ -67,13 +70,13 @@ def prepare(board: Board, claim: Claim, spec: RunSpec, credentials: Credentials)
     return agents.add_agent(launch, role, board.paths.home) if spec.agent and role != "check" else launch
 
 
-def _lay_out_workspace(board: Board, claim: Claim, spec: RunSpec) -> None:
+def _make_workspace(board: Board, claim: Claim, spec: RunSpec) -> Work | None:
+    """Make a code card's clone, or a step's copy. Return the work in it, if it is a clone."""
     if claim.step:
-        clones.make_for_step(board, claim)
-        if commits := work.find(board, claim.task_id):
-            claims.amend(board, claim.run_id, revision=clones.commit_for(board, claim, commits))
-    elif cards.get(board, claim.task_id).workspace_kind == "worktree":
-        clones.make_for_worker(board, claim, spec)
+        return clones.make_for_step(board, claim)
+    if cards.get(board, claim.task_id).workspace_kind == "worktree":
+        return clones.make_for_worker(board, claim, spec)
+    return None
 
 
 def gather(board: Board, task_id: str, name: str, spec: RunSpec, workspace: Path, run_id: int) -> Launch:
@@ -101,24 +104,19 @@ def gather(board: Board, task_id: str, name: str, spec: RunSpec, workspace: Path
         "HERMES_KANBAN_BOARD": board.paths.slug,
         "HERMES_PROFILE": name,
         **({"HERMES_TENANT": own.card.tenant} if own.card.tenant else {}),
-        **({"HERMES_KANBAN_BRANCH": own.work.branch, "KANBAN_BASE": own.work.since} if own.work else {}),
+        **({"HERMES_KANBAN_BRANCH": own.branch.name, "KANBAN_BASE": own.branch.start} if own.branch else {}),
     }
-    borrowed = clone.borrowed(workspace) if own.work else ()
+    borrowed = clone.borrowed(workspace) if own.branch else ()
     return Launch(run_id, own.card, spec, workspace, variables, folder, borrowed=borrowed)
 
 
-def _with_review_files(board: Board, claim: Claim, launch: Launch) -> Launch:
-    delivery, commits = deliveries.find(board, claim.task_id), work.find(board, claim.task_id)
-    check = delivery and deliveries.standing(board, claim.task_id, delivery.revision).get("check")
-    publish(launch.folder.inputs / "check.log", ((check and check.note) or "").encode())
+def _write_review_files(board: Board, claim: Claim, launch: Launch, work: Work | None) -> None:
+    check = submissions.last_check(board, claim.task_id, flow.current(board, claim.task_id).content.revision)
+    publish(launch.folder.inputs / "check.log", (check.note or "").encode() if check else b"")
     publish(launch.folder.inputs / "diff", b"")
-    if not commits:
-        return launch
-    source, judged = code.source_of(commits), clones.commit_for(board, claim, commits)  # The branch may have moved on.
-    since = changes.starting_point(source, commits.start, commits.base, judged)
-    with open(launch.folder.inputs / "diff", "wb") as diff:
-        changes.write_patch(source, since, judged, diff)
-    return dataclasses.replace(launch, variables={**launch.variables, "KANBAN_BASE": since})
+    if work and (branch := branches.find(board, claim.task_id)):
+        with open(launch.folder.inputs / "diff", "wb") as diff:
+            changes.write_patch(code.store_for(board, branch.repo), work.change, diff)
 
 
 def _copy_attachment(board: Board, folder: RunFolder, task_id: str, attachment: Attachment) -> None:

@@ -8,7 +8,9 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from kanban_docker.board import cards, deliveries, work
+from kanban_docker.workspaces.git.store import Work
+from kanban_docker.board.branches import Branch
+from kanban_docker.board import branches, cards, submissions
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch.credentials import Credentials, proxy_variables
@@ -23,7 +25,7 @@ from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.runtimes.shared_folder import make_readable_folder
 from kanban_docker.units import format_duration
 from kanban_docker.workspaces import copies, owner, setup_cache, untrusted
-from kanban_docker.workspaces.git import clone
+from kanban_docker.workspaces.git import changes, clone
 
 
 class Basis(NamedTuple):
@@ -44,10 +46,6 @@ class _Request(NamedTuple):
     log: RunLog
 
 
-class BrokenByTheWork(KanbanError):
-    """Setup fails on lock files that the card's worker changed."""
-
-
 class Setups:
     def __init__(self, board: Board, runtimes: Runtimes, credentials: Credentials) -> None:
         self._board, self._runtimes, self._credentials = board, runtimes, credentials
@@ -63,9 +61,9 @@ class Setups:
 
     def apply(self, claim: Claim, launch: Launch, observer: Observer, log: RunLog) -> Launch:
         """Add what setup made to a launch. A reviewer with no setup gets that of the lane whose work it judges."""
-        spec, delivery = RunSpec.from_json(claim.terms), deliveries.find(self._board, claim.task_id)
-        if not spec.setup and claim.step == "review" and delivery:
-            spec = RunSpec.from_json(delivery.terms)
+        spec = RunSpec.from_json(claim.spec)
+        if not spec.setup and claim.step == "review" and (submission := submissions.latest(self._board, claim.task_id)):
+            spec = RunSpec.from_json(submission.spec)
         if not spec.setup or launch.read_only or not launch.spec.in_container:
             return launch
         request, basis = _Request(claim, launch, observer, log), self._basis(claim, spec)
@@ -75,7 +73,7 @@ class Setups:
             if not basis.is_workers_own:
                 raise
             if claim.step in ("check", "land"):
-                raise BrokenByTheWork(str(failure)) from failure
+                raise clones.BrokenByTheWork(str(failure)) from failure
         # Its worker must still be able to start, and fix what it broke.
         return self._apply(request, spec, self._basis(claim, spec, from_base=True))
 
@@ -101,29 +99,39 @@ class Setups:
 
     def _basis(self, claim: Claim, spec: RunSpec, *, from_base: bool = False) -> Basis:
         """A result that other cards may get is never made from what a worker wrote. Nor is one that needs secrets."""
-        if not (commits := work.find(self._board, claim.task_id)):
+        if not (branch := branches.find(self._board, claim.task_id)):
             card = cards.get(self._board, claim.task_id)
             if card.workspace_kind != "dir" or spec.setup_secrets:
                 return Basis(None, owner.make_writable_folder)
-            folder = code.plain_folder(self._board, card) if claim.step else Path(claim.workspace)
+            folder = clones.plain_folder(self._board, card.id) if claim.step else Path(claim.workspace)
             return Basis((folder, _lock_files_in(folder, spec)), lambda target: copies.copy(folder, target))
-        source, wanted = code.source_of(commits), clones.commit_for(self._board, claim, commits)
-        base = source.shared(f"refs/heads/{commits.base}", wanted) or source.require_tip(commits.base)
+        store, work = code.store_for(self._board, branch.repo), self._work_of(claim, branch)
+        base = store.fetch(branch.base)
+        if store.contains(base, work.base_commit):
+            base = work.base_commit
 
         def lock_files(commit: str) -> list[str]:
-            listed = source.git("ls-tree", "-r", "-z", commit).split("\0")
+            listed = store.git("ls-tree", "-r", "-z", commit).split("\0")
             return [entry for entry in listed if _is_setup_file(entry.partition("\t")[2], spec)]
 
         on_base = lock_files(base)
-        is_shared = from_base or bool(spec.setup_secrets) or wanted == base or lock_files(wanted) == on_base
-        commit = base if is_shared else wanted
-        identity = (commits.repo, on_base if is_shared else source.git("rev-parse", f"{wanted}^{{tree}}"))
+        # Work that stands on a commit that the base has lost cannot be cloned again.
+        is_shared = from_base or bool(spec.setup_secrets) or base != work.base_commit or work.head == base
+        is_shared = is_shared or lock_files(work.head) == on_base
+        cloned = Work(base, base, base) if is_shared else work
         return Basis(
-            identity,
-            lambda target: clone.make(source, target, commit, commits.branch, commits.base),
+            (branch.repo, on_base if is_shared else changes.tree_of(store, work.head)),
+            lambda target: clone.make(store, target, cloned, branch.name, branch.base),
             True,
             not is_shared,
         )
+
+    def _work_of(self, claim: Claim, branch: Branch) -> Work:
+        """The work that a run is given. A worker's clone may be older than its last save."""
+        cloned = clones.work_in(Path(claim.workspace))
+        if cloned and (claim.step or cloned.base_commit != branch.base_commit):
+            return cloned
+        return code.work_of(branch)
 
     def _run(self, request: _Request, spec: RunSpec, basis: Basis, entry: setup_cache.Entry) -> None:
         claim, launch = request.claim, request.launch

@@ -18,11 +18,12 @@ from kanban_docker.board.store import Board
 from kanban_docker.dispatch import agents, collect, exits, inputs, verdicts
 from kanban_docker.dispatch.credentials import Credentials
 from kanban_docker.dispatch.logs import OutputFilter, RunLog
-from kanban_docker.dispatch.setups import BrokenByTheWork, Setups
+from kanban_docker.dispatch.setups import Setups
+from kanban_docker.pipeline.clones import BrokenByTheWork
 from kanban_docker.errors import Forbidden, Invalid, KanbanError, Unavailable
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.spec import RunSpec
-from kanban_docker.pipeline.flow import Evidence
+from kanban_docker.pipeline.results import Evidence
 from kanban_docker.runtimes.protocol import CannotStart, NotTheCardsFault, Observer, RunFolder, Unreachable, Worker
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.workspaces.untrusted import remove_tree
@@ -88,7 +89,7 @@ class Supervisor:
         self._logs: dict[int, RunLog] = {}
 
     def next_look(self, claim: Claim) -> float:
-        """When a run needs tending even if its worker is alive."""
+        """When a run needs a look even if its worker is alive."""
         if claim.started_at is None or claim.stop_reason or (claim.verdict and claim.handle is None):
             return 0
         if claim.verdict_at is not None:
@@ -107,7 +108,7 @@ class Supervisor:
         try:
             worker = self._start(claim)
         except BrokenByTheWork as error:
-            self._end(claim, Judged(False, str(error)), None)
+            self._end(claim, Judged(False, str(error)) if claim.is_check else Blocked(str(error)), None)
         except (Forbidden, Invalid) as error:
             self._end(claim, Blocked(_describe(error), "capability"), None)
         except Unavailable:
@@ -122,7 +123,7 @@ class Supervisor:
         else:
             self._follow(self._mark_started(claim, worker))
 
-    def tend(self, run_id: int) -> None:
+    def supervise(self, run_id: int) -> None:
         """Do whatever the run needs now. An error that lasts, and that waiting cannot cure, blocks its card."""
         for tries_left in reversed(range(_TRIES)):  # All here, since a single pass would not remember a count.
             if not (claim := claims.get(self._board, run_id)).held:

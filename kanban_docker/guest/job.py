@@ -126,8 +126,7 @@ def _move_in(board: Board, order: dict[str, Any]) -> None:
         os.chown(path, *owner)
     for link, target in order["links"].items():
         os.symlink(target, link)
-    for route in map(relay.listen, order["relay"]):
-        threading.Thread(target=relay.accept, args=route).start()
+    relay.start(order["relay"], order["environment"].get("HTTP_PROXY", ""))
 
 
 def _work(order: dict[str, Any], reporter: Reporter) -> int:

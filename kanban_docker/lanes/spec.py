@@ -113,7 +113,7 @@ class RunSpec:
 
     @property
     def runs_hermes(self) -> bool:
-        return self.runtime == "process" and self.command is None
+        return self.kind.on_host and not self.kind.is_plugin and self.command is None
 
     @property
     def key_names(self) -> list[str]:

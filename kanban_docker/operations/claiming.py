@@ -1,5 +1,6 @@
 """Claims that someone asks for: a pull lane's service, or a person."""
 
+from kanban_docker.lanes.runtime_kinds import kind_of
 from kanban_docker.board import branches, cards, claims, endings, lifecycle, transitions
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
@@ -24,8 +25,8 @@ def claim_by_hand(board: Board, config: Config, task_id: str, lease: float) -> C
     with board.write():
         # An ended claim by hand has no worker to wait for, and there may be no dispatcher to let it go.
         for ended in claims.active(board):
-            if ended.runtime == "manual" and not ended.current and not branches.find(board, ended.task_id):
-                endings.let_go(board, ended.run_id, None)
+            if kind_of(ended.runtime).is_by_hand and not ended.current and not branches.find(board, ended.task_id):
+                endings.release(board, ended.run_id, None)
         card = transitions.wait_for_parents(board, cards.get(board, task_id))
     transitions.require(card, "claimed")
     place, lane = place_of(board, config, card, []), config.lanes.get(card.assignee or "", Lane(runtime="pull"))

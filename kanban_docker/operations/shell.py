@@ -4,7 +4,7 @@ import dataclasses
 import os
 from collections.abc import Callable
 
-from kanban_docker.board import cards, work
+from kanban_docker.board import branches, cards
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import admission, inputs
 from kanban_docker.errors import Invalid
@@ -15,7 +15,7 @@ from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.workspaces.untrusted import remove_tree
 
 
-def visit(
+def open_shell(
     board: Board, config: Config, runtimes: Runtimes, task_id: str, command: list[str], tell: Callable[[str], None]
 ) -> int:
     """Run a command, or a shell, in the card's sandbox. Return its exit status."""
@@ -26,18 +26,18 @@ def visit(
     if not runtime.is_ready(lane):
         runtime.prepare(lane, tell)
     place = admission.place_of(board, config, card, runtimes.sockets(lane))
-    commits = work.find(board, task_id)
-    if place.repo and not (commits and place.folder.is_dir() and not commits.clone_on_host):
+    branch = branches.find(board, task_id)
+    if place.repo and not (branch and place.folder.is_dir() and not branch.clone_on_host):
         raise Invalid(f"{task_id} has no clone from a container run. See its work with `kanban-docker diff {task_id}`.")
     shell_id = -os.getpid()  # No run has this id, so the dispatcher leaves the container alone.
     shared_folder.install(board.paths)
     try:
         launch = inputs.gather(board, task_id, card.assignee or "", lane, place.folder, shell_id)
-        if commits:
-            tell(f"The clone is read-only here. To change the work, commit to {commits.branch} in {commits.repo}.")
+        if branch:
+            tell(f"The clone is read-only here. To change the work, commit to {branch.name} in {branch.repo}.")
         elif card.status in ("ready", "running"):
             tell(f"The card is {card.status}, so its workspace is read-only here. Block it to make changes.")
-        launch = dataclasses.replace(launch, read_only=bool(commits) or card.status in ("ready", "running"))
+        launch = dataclasses.replace(launch, read_only=bool(branch) or card.status in ("ready", "running"))
         return runtime.open_shell(launch, command)
     finally:
         remove_tree(RunFolder.of(board.paths, shell_id).root)

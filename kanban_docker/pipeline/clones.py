@@ -21,7 +21,7 @@ class BrokenByTheWork(KanbanError):
     """A run cannot be given its workspace, because of what the card's worker did."""
 
 
-def make_for_worker(board: Board, claim: Claim, spec: RunSpec) -> None:
+def make_for_worker(board: Board, claim: Claim, spec: RunSpec) -> Work:
     """Give a worker its card's work on today's base. If nothing has moved, it gets the clone that the last run left."""
     branch = branches.find(board, claim.task_id) or code.begin(board, claim.task_id, spec.repo, spec.base)
     branch = code.follow_base(board, branch, spec.repo, spec.base)
@@ -48,6 +48,13 @@ def make_for_worker(board: Board, claim: Claim, spec: RunSpec) -> None:
             branch = branches.amend(board, branch, clone_at=branch.head, clone_on_host=on_host)
     if spec.role != "orchestrator":
         branches.amend(board, branch, unsaved=True)
+    return work_in(folder) or code.work_of(branch)
+
+
+def work_in(folder: Path) -> Work | None:
+    """The work that a clone was made with, by our own record beside it."""
+    record = clone.Record.read(folder)
+    return record.work if record else None
 
 
 def _bring_up_to_date(board: Board, store: Store, branch: Branch) -> tuple[Branch, Work, Change | None]:

@@ -42,11 +42,12 @@ class Evidence(NamedTuple):
     problems: Sequence[str] = ()
 
 
-def is_submission(ending: Ending | Judged, spec: RunSpec, is_code: bool) -> bool:
+def is_submission(board: Board, claim: Claim, ending: Ending | Judged) -> bool:
     """Whether a worker's ending hands work to the pipeline, rather than just finishing or blocking its card."""
     if isinstance(ending, Blocked):
         return review_request(ending.reason) is not None
-    return isinstance(ending, Completed) and bool(is_code or spec.check or spec.reviewer)
+    spec = RunSpec.from_json(claim.spec)
+    return isinstance(ending, Completed) and bool(spec.check or spec.reviewer or branches.find(board, claim.task_id))
 
 
 def examine(board: Board, task_id: str, masker: Masker, problems: Sequence[str] = ()) -> Evidence:
@@ -99,7 +100,7 @@ def _post_facts(board: Board, submission: Submission) -> None:
 
 def end_work(board: Board, config: Config, claim: Claim, ending: Completed | Blocked, evidence: Evidence) -> None:
     """Take in the work of a worker's run that has just been released."""
-    artifacts = endings.keep_extras(board, claim, ending)
+    artifacts = endings.store_comment_and_files(board, claim, ending)
     if isinstance(ending, Blocked):
         runs.close(board, claim.run_id, "blocked", summary=ending.reason, metadata=ending.metadata)
         summary = review_request(ending.reason)

@@ -8,6 +8,7 @@ DROP INDEX IF EXISTS kd_runs_held;
 DROP INDEX IF EXISTS kd_findings_by_card;
 
 ALTER TABLE kd_passes RENAME TO kd_sessions;
+DELETE FROM kd_sessions WHERE kind != 'metrics';  -- Their cookies went to every port of the host.
 ALTER TABLE kd_findings RENAME TO kd_judgements;
 ALTER TABLE kd_runs RENAME COLUMN terms TO spec;
 ALTER TABLE kd_runs RENAME COLUMN held TO active;

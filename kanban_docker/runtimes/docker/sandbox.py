@@ -119,6 +119,7 @@ def relay_config(launch: Launch, paths: BoardPaths, host: Host, image: Image) ->
     routes = [f"{port}={host.socket_folder / socket.name}" for port, socket in sockets(paths).items()]
     config = _confined(launch, paths, host, image, _Limits(128 * 2**20, None, 512, 2**20), None)
     config["HostConfig"] |= {"Mounts": [_bind(paths.shared, _SHARED), *_socket_volume(paths, host)], "Init": False}
+    config["Env"] = [f"HTTP_PROXY={launch.variables.get('HTTP_PROXY', '')}"]  # To forward allowed loopback hosts
     return config | {"Cmd": ["python3", "-IS", str(_SHARED / "relay.py"), *routes]}
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from kanban_docker.board import cards, deliveries, details, overview
-from kanban_docker.operations import diagnostics
+from kanban_docker.board import details, overview
+from kanban_docker.operations import changes, diagnostics, queries
+from kanban_docker.operations import review as reviews
 from kanban_docker.operations.explain import explain
-from kanban_docker.pipeline import code
 from kanban_docker.server.dashboard import patches
 from kanban_docker.server.dashboard.rendering import page
 from kanban_docker.server.dashboard.site import OurSite, Site
@@ -17,10 +17,8 @@ _RELATIVES = 30
 
 
 def _card(site: Site, task_id: str) -> dict[str, Any]:
-    with site.board.read():
-        whole, why = details.read(site.board, task_id), explain(site.board, task_id)
-        [tile] = overview.named(site.board, [task_id])
-    return {"whole": whole, "card": whole.card, "tile": tile, "why": why}
+    whole = queries.show(site.board, task_id)
+    return {"whole": whole, "card": whole.card, "why": explain(site.board, task_id, whole)}
 
 
 @router.get("/{task_id}")
@@ -43,21 +41,20 @@ def review(request: Request, site: OurSite, task_id: str, seen: str = "") -> Res
     """An open page keeps the diff that it came with, and names that revision as `seen` when it asks for news."""
     patch = None
     if not (seen and "x-after" in request.headers):
-        commits = code.current(site.board, task_id)
-        seen = commits.head if commits else code.revision(site.board, cards.get(site.board, task_id))
-        patch = commits and patches.read(commits)
+        branch = changes.branch_now(site.board, task_id)
+        seen = branch.head if branch else reviews.revision(site.board, task_id)
+        patch = branch and patches.read(site.board, branch)
     shown = _card(site, task_id)
     whole: details.CardDetails = shown["whole"]
-    checks = [finding for finding in whole.findings if finding.gate == "check" and finding.revision == seen]
-    delivery = deliveries.find(site.board, task_id)
+    checks = [each for each in whole.judgements if each.gate == "check" and each.revision == seen]
     return page(
         request,
         "review.html",
         **shown,
         seen=seen,
         patch=patch,
-        is_stale=bool(whole.work and whole.work.head != seen),
+        is_stale=bool(not patch and whole.branch and reviews.revision(site.board, task_id) != seen),
         check=checks[-1] if checks else None,
-        summary=(delivery and delivery.summary) or shown["tile"].review_request or whole.latest_summary,
-        verdicts=[finding for finding in whole.findings if finding.gate != "check"],
+        summary=(whole.submission and whole.submission.summary) or whole.latest_summary,
+        verdicts=[each for each in whole.judgements if each.gate != "check"],
     )

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from kanban_docker.board.work import Work
-from kanban_docker.pipeline import code
+from kanban_docker.board.branches import Branch
+from kanban_docker.board.store import Board
+from kanban_docker.operations import changes
 from kanban_docker.plain_text import spelt_out
 
 _MOST_BYTES, _MOST_LINES = 2**20, 10_000
@@ -44,9 +45,9 @@ class Patch(NamedTuple):
     is_cut: bool
 
 
-def read(commits: Work) -> Patch:
+def read(board: Board, branch: Branch) -> Patch:
     with tempfile.TemporaryFile() as patch:
-        code.write_diff(commits, patch)
+        changes.write_diff(board, branch, patch)
         patch.seek(0)
         text, has_more = patch.read(_MOST_BYTES).decode(errors="backslashreplace"), bool(patch.read(1))
     lines = text.removesuffix("\n").split("\n") if text else []

@@ -144,4 +144,4 @@ class NewCommits:
 
 
 def _patterns(masker: Masker) -> list[re.Pattern[bytes]]:
-    return [re.compile(re.escape(form)) for form in masker._forms if len(form) >= _SHORTEST_SECRET]
+    return [re.compile(re.escape(form)) for form in masker.forms if len(form) >= _SHORTEST_SECRET]
