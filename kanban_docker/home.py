@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from kanban_docker.errors import Invalid
 
 DEFAULT_BOARD = "default"
 NAME_PATTERN = r"[a-z0-9][a-z0-9_-]{0,63}"
+_IGNORED_BY_GIT = ("/kanban.db*", "/kanban/", "/lanes.toml", "/tls/")
 
 
 def find_home(chosen: str | Path | None = None) -> Path:
@@ -101,4 +103,22 @@ class BoardPaths(NamedTuple):
         return sorted(self.logs.glob(f"{task_id}.log*"))
 
     def make_state(self) -> None:
+        """Make the dispatcher's folder, in a home that git ignores."""
         self.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with suppress(OSError):  # A .gitignore that cannot be written must not stop the board.
+            _hide_from_git(self.home)
+
+
+def _hide_from_git(home: Path) -> None:
+    """Add our files to the home's .gitignore, once. They are named one by one, since the home may hold others."""
+    file = home / ".gitignore"
+    existing = file.read_bytes() if file.exists() else b""
+    if _IGNORED_BY_GIT[0].encode() in existing.splitlines():
+        return
+    lines = ["# kanban-docker's boards, keys and settings", *_IGNORED_BY_GIT]
+    if existing:
+        lines.insert(0, "")
+    elif not (home / ".git").exists():
+        lines.append("/.gitignore")
+    with open(file, "a") as stream:
+        stream.write("\n".join(lines) + "\n")

@@ -65,7 +65,7 @@ def record(paths: BoardPaths) -> dict[str, Any]:
     try:
         stored = {**json.loads(file.read_bytes())} if file.exists() else {}
     except (TypeError, ValueError) as error:
-        raise Invalid(f"{file} is not a JSON object: {error}. Mend it or delete it.") from error
+        raise Invalid(f"{file} is not a JSON object: {error}. Fix it or delete it.") from error
     defaults = {
         "name": re.sub("[-_]+", " ", paths.slug).title(),
         "description": "",

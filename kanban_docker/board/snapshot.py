@@ -7,8 +7,9 @@ from pathlib import Path
 
 import apsw
 
+from kanban_docker.board import identity
 from kanban_docker.board.store import SCHEMA_FILE, Board
-from kanban_docker.errors import Invalid, KanbanError
+from kanban_docker.errors import KanbanError
 
 _FAMILY = "(SELECT ?1 UNION SELECT parent_id FROM task_links WHERE child_id = ?1)"
 _VISIBLE = {
@@ -45,10 +46,6 @@ def excerpt(board: Board, task_id: str) -> bytes:
 
 def backup(board: Board, target: Path) -> None:
     """Write one complete, checked file, while others go on using the board."""
-    if target.exists():
-        raise Invalid(f"cannot back up to {target}: it exists. Choose a new name.")
-    if not target.parent.is_dir():
-        raise Invalid(f"cannot back up to {target}: there is no folder {target.parent}. Make it first.")
     partial = target.with_name(f"{target.name}.{os.urandom(4).hex()}.partial")
     partial.touch(0o600, exist_ok=False)
     try:
@@ -56,6 +53,8 @@ def backup(board: Board, target: Path) -> None:
         with closing(apsw.Connection(str(partial))) as copy:
             if (finding := copy.pragma("integrity_check")) != "ok":
                 raise KanbanError(f"the board is damaged ({finding}). Restore an earlier backup.")
+            # Wherever it is restored, it must not take the original's containers for its own.
+            copy.execute("DELETE FROM kd_meta WHERE key = ?", (identity.META_KEY,))
             copy.pragma("journal_mode", "WAL")
         partial.rename(target)
     finally:

@@ -11,11 +11,12 @@ from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output, probing
 from kanban_docker.cli.common import AsJson
 from kanban_docker.cli.probing import Check
-from kanban_docker.dispatch import status
+from kanban_docker.dispatch import disk, status
 from kanban_docker.dispatch.inputs import missing_secrets
 from kanban_docker.errors import KanbanError
 from kanban_docker.lanes import hermes, loader
 from kanban_docker.lanes.model import Config
+from kanban_docker.operations.explain import SUSPENDED
 from kanban_docker.runtimes.docker import capabilities, images
 from kanban_docker.runtimes.docker.engine import Engine
 
@@ -44,6 +45,8 @@ def _checks(ctx: typer.Context) -> Iterator[Check]:
         yield Check("lanes", "ok" if names else "warning", names or "There are none. Run `kanban-docker init`.")
     except KanbanError as error:
         yield from (Check("lanes", "failed", mistake) for mistake in str(error).splitlines())
+    if board and (shortage := disk.shortage(board.paths, config.dispatcher)):
+        yield Check("disk", "failed", shortage)
     for name, lane in config.lanes.items():
         if missing_secrets(lane.spec) and not (board and wakeup.is_served(board.paths)):
             yield Check(f"lane {name}", "warning", f"If started from this shell, {missing_secrets(lane.spec)}")
@@ -63,23 +66,32 @@ def _checks(ctx: typer.Context) -> Iterator[Check]:
 def _board(board: Board) -> Iterator[Check]:
     damage = board.damage()
     yield Check("board", "failed" if damage else "ok", damage or str(board.paths.database))
-    if not wakeup.is_served(board.paths):
+    is_served, known = wakeup.is_served(board.paths), status.read(board)
+    if not is_served:
         yield Check("dispatcher", "warning", "None is running, so no card will start. Run `kanban-docker serve`.")
-        return
-    yield Check("dispatcher", "ok", "`serve` is running.")
-    for name, lane in status.read(board).lanes.items():
-        if problem := lane.problem or lane.check_problem:
-            yield Check(f"lane {name}", "warning", problem)
+    elif wakeup.is_suspended(board.paths):
+        yield Check("dispatcher", "failed", SUSPENDED)
+    else:
+        yield Check("dispatcher", "ok", "`serve` is running.")
+    for name, lane in known.lanes.items():
+        problem = lane.problem or lane.check_problem
+        if not problem or problem == known.low_disk:
+            continue
+        if is_served:
+            yield Check(f"lane {name}", "failed" if lane.is_halted else "warning", problem)
+        elif lane.is_halted:  # The key may have been replaced since.
+            yield Check(f"lane {name}", "warning", f"When `serve` last ran, {problem}")
 
 
 def _engine(engine: Engine, config: Config, board: Board | None) -> Iterator[Check]:
     yield Check(
         "engine", "ok", f"Docker {engine.info['ServerVersion']} at {engine.endpoint} (context: {engine.context})"
     )
-    for trait in capabilities.describe(engine.info, engine.endpoint):
-        yield Check("engine", "ok" if trait.is_handled else "warning", trait.text)
+    for capability in capabilities.describe(engine.info, engine.endpoint):
+        yield Check("engine", "ok" if capability.is_handled else "warning", capability.text)
     used = [source for lane in config.lanes.values() if lane.in_container for source in images.needed_by(lane.spec)]
-    used += [images.shipped("worker")] * capabilities.uses_socket_volume(engine.info)  # The relay runs in it.
+    if capabilities.uses_socket_volume(engine.info):
+        used.append(images.shipped("worker"))  # The relay runs in it.
     present = []
     for source in dict.fromkeys([images.shipped("worker"), *used]):
         try:

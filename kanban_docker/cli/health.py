@@ -26,7 +26,7 @@ def diagnostics(
     task: Annotated[str | None, typer.Option(metavar="ID", help="Only this card.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List cards that are stranded, out of attempts or long blocked."""
+    """List cards that have no lane, or are stranded, out of attempts or long blocked."""
     board = common.open_board(ctx)
     try:
         config = loader.load(board.paths.home)

@@ -24,8 +24,13 @@ def overview(ctx: typer.Context, as_json: AsJson = False) -> None:
         return None
     board = common.open_board(ctx)
     counts, known = cards.stats(board)["by_assignee"], status.read(board).lanes
-    configured = loader.load(board.paths.home).lanes
-    problems = {name: lane.problem for name, lane in known.items()}
+    config = loader.load(board.paths.home)
+    configured = config.lanes
+    # Whether a lane is paused is read from lanes.toml, since no dispatcher may have seen it yet.
+    problems = {name: lane.problem for name, lane in known.items() if not lane.is_paused}
+    for name in configured:
+        if counts.get(name, {}).get("ready") and not problems.get(name):
+            problems[name] = status.pause_of(config, name)
     if as_json:
         return output.as_json(
             [

@@ -21,6 +21,7 @@ _SCRIPT = r"""
 """
 _LANE = {"entrypoint": [], "command": _SCRIPT, "on_success": "complete", "max_runtime": "30s", "memory": "64m"}
 _LOCKED_DOWN = {"CapBnd": "0" * 16, "NoNewPrivs": "1", "root": "ro", "routes": "0"}
+_ON_ANY_DISK = {"min_free_disk": 1}  # `doctor` checks the free space itself.
 _PATIENCE_WITH_NODES = 180.0
 
 
@@ -33,7 +34,8 @@ class Check(NamedTuple):
 def local(real_board: Board, image: str, is_rootless: bool) -> Iterator[Check]:
     """On a board inside this home, so that its mounts come from the same disk."""
     real_board.paths.make_state()  # A restored backup comes without it.
-    with throwaway_board({"lanes": {"probe": {**_LANE, "image": image}}}, inside=real_board.paths.state) as board:
+    config = {"dispatcher": _ON_ANY_DISK, "lanes": {"probe": {**_LANE, "image": image}}}
+    with throwaway_board(config, inside=real_board.paths.state) as board:
         task_id = _add_card(board, "probe")
         run_until_idle(board)
         yield from _findings(board, task_id, image, is_rootless)
@@ -43,7 +45,7 @@ def nodes(real_board: Board) -> Iterator[Check]:
     with closing(Runtimes(real_board)) as runtimes:
         found = runtimes.swarm.cluster.view().nodes.values()
     lanes = {node.id: {**_LANE, "runtime": "swarm", "constraints": [f"node.id=={node.id}"]} for node in found}
-    config = {"dispatcher": {"max_running": len(lanes), "deferral_limit": 1}, "lanes": lanes}
+    config = {"dispatcher": {"max_running": len(lanes), "deferral_limit": 1, **_ON_ANY_DISK}, "lanes": lanes}
     real_board.paths.make_state()
     with throwaway_board(config, inside=real_board.paths.state) as board, closing(Runtimes(board)) as runtimes:
         shared_folder.install(board.paths)
@@ -88,7 +90,8 @@ def _findings(board: Board, task_id: str, image: str, is_rootless: bool) -> Iter
     else:
         yield Check("socket", "warning", f"Not tried: {image} has no python3. Run `kanban-docker images build`.")
     gaps = [f"{name} is {seen.get(name)}" for name, wanted in _LOCKED_DOWN.items() if seen.get(name) != wanted]
-    gaps += ["the worker is root"] * (seen.get("uid") == "0" and not is_rootless)
+    if seen.get("uid") == "0" and not is_rootless:
+        gaps.append("the worker is root")
     if gaps:
         yield Check("sandbox", "failed", f"The engine did not apply it: {', '.join(gaps)}. Upgrade the engine.")
     else:

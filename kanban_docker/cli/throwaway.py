@@ -48,5 +48,7 @@ def run_until_idle(board: Board, patience: float = threading.TIMEOUT_MAX) -> Non
             server.run(until_idle=True)
         finally:
             timer.cancel()
+        if server.dispatcher.disk.shortage:
+            raise KanbanError(server.dispatcher.disk.shortage)
         for problem in server.dispatcher.readiness.problems.values():
             raise KanbanError(problem)

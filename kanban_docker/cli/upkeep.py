@@ -1,19 +1,18 @@
 """Verbs for looking after a board."""
 
-import time
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from kanban_docker.board import retention, snapshot
+from kanban_docker.board import catalog
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, CardId, DryRun
-from kanban_docker.dispatch import cleanup
-from kanban_docker.errors import KanbanError
+from kanban_docker.dispatch.cleanup import Retention
 from kanban_docker.lanes import loader
-from kanban_docker.runtimes.protocol import Unreachable
+from kanban_docker.operations import backup as backups
+from kanban_docker.operations.gc import collect
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.units import format_size
 
@@ -32,15 +31,23 @@ def shell(
 
 
 def backup(
-    ctx: typer.Context, target: Annotated[Path, typer.Argument(help="A new file, or a folder to put one in.")] = Path()
+    ctx: typer.Context,
+    target: Annotated[Path, typer.Argument(help="A new name, or a folder to put the copy in.")] = Path(),
+    whole_home: Annotated[
+        bool, typer.Option("--all", help="Copy the whole home, with every board and its files, to a folder.")
+    ] = False,
 ) -> None:
-    """Copy the board to one complete file, safely even while it is in use."""
-    board = common.open_board(ctx)
-    if target.is_dir():
-        target /= f"kanban-{board.paths.slug}-{time.strftime('%Y%m%d-%H%M%S')}.db"
-    snapshot.backup(board, target)
-    output.say(str(target))
-    output.hint(f"Attachments, logs and workspaces are plain files under {board.paths.root}; copy those as usual.")
+    """Copy the board to one complete file, or the whole home to a folder, safely even while in use."""
+    if not whole_home:
+        output.say(str(backups.of_board(common.open_board(ctx), target)))
+        output.hint("That is the board's file alone. `backup --all` adds lanes, attachments, logs and workspaces.")
+        return
+    made = backups.of_home(catalog.require_home(common.home_of(ctx)), target)
+    output.say(str(made.folder))
+    for missed in made.missed:
+        output.error(f"the backup lacks {missed}")
+    output.hint("The copy is a home. To restore it, name it with --home, or move it to where the old one was.")
+    raise typer.Exit(bool(made.missed))
 
 
 def gc(
@@ -60,28 +67,16 @@ def gc(
 ) -> None:
     """Remove what this board's finished cards left behind. Your own folders and Hermes's cards are never touched."""
     board = common.open_board(ctx)
-    garbage, failed = list[cleanup.Garbage](), False
-    try:
-        garbage += cleanup.containers(board, ctx.with_resource(closing(Runtimes(board))).docker)
-    except Unreachable as error:
-        output.warn(f"containers were not looked at: {error}")
-    garbage += cleanup.on_disk(
-        board, cleanup.Retention(event_retention_days, log_retention_days, workspace_retention_days)
-    )
-    garbage += cleanup.setups(board, loader.load(board.paths.home).dispatcher.max_setup_cache)
-    for item in [] if dry_run else garbage.copy():
-        try:
-            item.remove()
-        except (KanbanError, OSError) as error:
-            output.error(f"cannot remove {item.name}: {error}")
-            garbage.remove(item)
-            failed = True
-    if not (dry_run or failed):
-        retention.forget_deleted_cards(board)
+    keep = Retention(event_retention_days, log_retention_days, workspace_retention_days)
+    garbage, warnings, failures = collect(board, loader.load(board.paths.home), keep, dry_run=dry_run)
+    for warning in warnings:
+        output.warn(warning)
+    for failure in failures:
+        output.error(failure)
     if as_json:
         output.as_json([{"kind": item.kind, "name": item.name, "bytes": item.size} for item in garbage])
     else:
         rows = ((item.kind, "-" if item.size is None else format_size(item.size), item.name) for item in garbage)
         output.table(("KIND", "SIZE", "WHAT"), rows, cut=False)
         output.say(f"{'Would free' if dry_run else 'Freed'} {format_size(sum(item.size or 0 for item in garbage))}")
-    raise typer.Exit(failed)
+    raise typer.Exit(bool(failures))

@@ -37,7 +37,7 @@ class Background:
             thread.join(timeout and max(0, started + timeout - time.monotonic()))
 
     def abandon(self) -> None:
-        """Every job is safe to cut short: the next dispatcher carries on from what is on record."""
+        """Stop reporting errors. Every job is safe to cut short: the next dispatcher carries on from the board."""
         self._abandoned.set()
 
     def _run(self, key: Hashable, work: Callable[[], object]) -> None:

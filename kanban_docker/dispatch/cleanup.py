@@ -1,18 +1,21 @@
-"""`gc`: finds what this board no longer needs."""
+"""Finds what a board no longer needs."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from kanban_docker import locks
 from kanban_docker.board import claims, retention, work
 from kanban_docker.board.store import Board
 from kanban_docker.board.work import Work
+from kanban_docker.home import BoardPaths
 from kanban_docker.runtimes.protocol import Runtime
 from kanban_docker.workspaces import folders, setup_cache
 from kanban_docker.workspaces.git.clone import sources_of
 from kanban_docker.workspaces.git.repository import GitError, Repository
-from kanban_docker.workspaces.untrusted import remove_tree, walk
+from kanban_docker.workspaces.untrusted import allocated, disk_usage, remove_tree
 
 _DAY = 86400
 
@@ -26,25 +29,41 @@ class Retention(NamedTuple):
 class Garbage(NamedTuple):
     kind: str
     name: str
-    size: int | None
+    size: int | None  # Bytes of disk
     remove: Callable[[], object]
 
 
+def files_lock(paths: BoardPaths, *, shared: bool) -> AbstractContextManager[None]:
+    """Exclusive for clearing away cards' files, and shared for a backup, which must find them all."""
+    paths.make_state()
+    (folder := paths.state / "files.lock").mkdir(exist_ok=True)
+    return locks.folder(folder, shared=shared)
+
+
+def workspace_folders(paths: BoardPaths, task_id: str) -> list[Path]:
+    """The folders that make up a card's workspace. The last is the name that one has while it is being removed."""
+    workspace = paths.workspaces / task_id
+    return [workspace, sources_of(workspace), paths.workspaces / f".{task_id}.discarded"]
+
+
+def ended_run_folders(board: Board) -> list[Path]:
+    # Listed before the active runs are read, so that a run that starts in between is not mistaken for an old one.
+    run_folders = [folder for folder in board.paths.runs.glob("*") if folder.name.isdecimal()]
+    active = {str(claim.run_id) for claim in claims.active(board)}
+    return [folder for folder in run_folders if folder.name not in active]
+
+
 def on_disk(board: Board, keep: Retention) -> Iterator[Garbage]:
-    paths, now = board.paths, board.clock()
+    now, seen = board.clock(), set[tuple[int, int]]()
     for card in retention.finished_cards(board):
         commits = work.find(board, card.task_id)
-        # A deleted card's commits are still on its branch.
-        is_spent = not commits or commits.is_safe_to_lose or (card.status == "deleted" and not commits.unsaved)
+        # The saved commits of an archived or deleted card are still on its branch.
+        is_spent = not commits or commits.is_safe_to_lose or (card.status != "done" and not commits.unsaved)
         if folders.is_folder_name(card.task_id) and is_spent:
-            yield from _of_card(board, card, keep, is_code=commits is not None)
+            yield from _of_card(board, card, keep, seen, is_code=commits is not None)
             yield from _refs(board, commits) if commits and card.status == "deleted" else ()
-    # Listed before the held runs are read, so that a run that starts in between is not mistaken for an old one.
-    run_folders = [folder for folder in paths.runs.glob("*") if folder.name.isdecimal()]
-    held = {str(claim.run_id) for claim in claims.active(board)}
-    for folder in run_folders:
-        if folder.name not in held:
-            yield from _tree("run files", folder)
+    for folder in ended_run_folders(board):
+        yield from _tree("run files", folder, seen)
     before = now - keep.event_days * _DAY
     if count := retention.count_old_events(board, before):
         yield Garbage("events", f"{count} of finished cards", None, partial(retention.delete_old_events, board, before))
@@ -53,7 +72,7 @@ def on_disk(board: Board, keep: Retention) -> Iterator[Garbage]:
 def setups(board: Board, room: int) -> Iterator[Garbage]:
     """Those used longest ago, beyond the room that the cache is given."""
     for entry in setup_cache.entries(board.paths):
-        for found in _tree("setup", entry.folder):
+        for found in _tree("setup", entry.folder, set()):
             if (room := room - (found.size or 0)) < 0:
                 yield found._replace(remove=entry.remove)
 
@@ -64,18 +83,20 @@ def containers(board: Board, runtime: Runtime) -> Iterator[Garbage]:
         yield Garbage("container", f"of run {run_id}", None, partial(runtime.remove, run_id))
 
 
-def _of_card(board: Board, card: retention.Finished, keep: Retention, *, is_code: bool) -> Iterator[Garbage]:
+def _of_card(
+    board: Board, card: retention.Finished, keep: Retention, seen: set[tuple[int, int]], *, is_code: bool
+) -> Iterator[Garbage]:
     (task_id, status, completed_at), paths, now = card, board.paths, board.clock()
     if is_code or status != "done" or (completed_at or now) <= now - keep.workspace_days * _DAY:
-        yield from _tree("workspace", paths.workspaces / task_id)
-        yield from _tree("workspace", sources_of(paths.workspaces / task_id))
+        for folder in workspace_folders(paths, task_id):
+            yield from _tree("workspace", folder, seen)
     if status != "done":
-        yield from _tree("diffs", paths.diffs / task_id)
+        yield from _tree("diffs", paths.diffs / task_id, seen)
     if status == "deleted":
-        yield from _tree("attachments", paths.attachments / task_id)
+        yield from _tree("attachments", paths.attachments / task_id, seen)
     for log in paths.log_files(task_id):
         if log.is_file() and (status == "deleted" or log.stat().st_mtime <= now - keep.log_days * _DAY):
-            yield Garbage("log", str(log), log.stat().st_size, log.unlink)
+            yield Garbage("log", str(log), allocated(log.stat()), log.unlink)
 
 
 def _refs(board: Board, commits: Work) -> Iterator[Garbage]:
@@ -83,7 +104,7 @@ def _refs(board: Board, commits: Work) -> Iterator[Garbage]:
     source = Repository(Path(commits.repo))
     try:
         refs = source.kept(commits.task_id) if source.root.is_dir() else []
-    except GitError:  # It is no repository now, but may be mended.
+    except GitError:  # It is no repository now, but may be repaired.
         return
 
     def remove() -> None:
@@ -95,8 +116,6 @@ def _refs(board: Board, commits: Work) -> Iterator[Garbage]:
         yield Garbage("refs", f"refs/kanban/{commits.task_id} in {commits.repo}", None, remove)
 
 
-def _tree(kind: str, folder: Path) -> Iterator[Garbage]:
-    if not folder.is_dir() or folder.is_symlink():
-        return
-    size = sum(status.st_size for _, status in walk(folder))
-    yield Garbage(kind, str(folder), size, partial(remove_tree, folder))
+def _tree(kind: str, folder: Path, seen: set[tuple[int, int]]) -> Iterator[Garbage]:
+    if folder.is_dir() and not folder.is_symlink():
+        yield Garbage(kind, str(folder), disk_usage(folder, seen), partial(remove_tree, folder))

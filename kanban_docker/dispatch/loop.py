@@ -3,23 +3,24 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
+from typing import Literal
 
 from kanban_docker.board import claims, deliveries, queue, wakeup, work
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch.lock import dispatch_lock
+from kanban_docker.dispatch.lock import is_wanted_by_serve, serve_lock, temporary_lock
 from kanban_docker.dispatch.reconcile import BUSY_TICK, IDLE_TICK, Dispatcher
+from kanban_docker.dispatch.sweeper import Sweeper
 from kanban_docker.errors import KanbanError, Unavailable
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.runtime_kinds import CONTAINER_RUNTIMES
-from kanban_docker.operations.explain import explain
 from kanban_docker.pipeline import pull_requests
 from kanban_docker.runtimes.protocol import Unreachable
 
 log = logging.getLogger(__name__)
-_POLL = 0.1  # Hermes and text editors do not ring the doorbell.
+_POLL = 0.1  # Hermes and text editors send no wakeup.
 _PULL_REQUESTS_EVERY = 300.0
 _UNANSWERED_CALLS = 3
 _PATIENCE_AT_EXIT = 3.0
@@ -27,9 +28,9 @@ _TIME_TO_CALL_BACK = 60.0
 
 
 class Server:
-    def __init__(self, dispatcher: Dispatcher, bell: wakeup.Listener) -> None:
+    def __init__(self, dispatcher: Dispatcher, wakeups: wakeup.Listener) -> None:
         self.dispatcher = dispatcher
-        self._board, self._bell = dispatcher.board, bell
+        self._board, self._wakeups = dispatcher.board, wakeups
         self._stopping = False
         self._ask_at = 0.0
         self._watchers: dict[str, threading.Thread] = {}
@@ -37,31 +38,47 @@ class Server:
         self._last_error: str | None = None
 
     def stop(self) -> None:
-        """Safe in a signal handler. Workers keep running, and the next dispatcher adopts them."""
+        """End the loop; safe in a signal handler. Workers keep running, and the next dispatcher adopts them."""
         self._stopping = True
         self.dispatcher.wake()
 
     def run(self, *, until_idle: bool = False, wait_for_pullers: bool = False) -> None:
-        self._excuse_our_absence()
-        while not self._stopping:
-            pause = self._pass()
-            if pause is None and until_idle and not self._has_work_left(wait_for_pullers):
-                return
-            self._sleep(pause)
-
-    def run_steps_of(self, task_id: str) -> None:
-        """Serve only until one card's checks and reviews have ended."""
-        self.dispatcher.only = task_id
-        while deliveries.under_way(self._board, task_id):
-            pause = self._pass()
-            is_stuck = not self._awaits_runtime(CONTAINER_RUNTIMES) and pause is None
-            if is_stuck and deliveries.under_way(self._board, task_id):
-                raise Unavailable(f"{task_id} is left for the next dispatcher. {explain(self._board, task_id).cause}")
-            self._sleep(_POLL)
-
-    def _pass(self) -> float | None:
+        self._extend_pull_leases()
+        sweeper = Sweeper(self.dispatcher)
+        sweeper.start()
         try:
-            pause = self.dispatcher.reconcile()
+            while not self._stopping:
+                pause = self._pass()
+                if pause is None and until_idle and not self._has_work_left(wait_for_pullers):
+                    return
+                self._sleep(pause)
+        finally:
+            sweeper.stop(_PATIENCE_AT_EXIT)
+
+    def run_while(
+        self, condition: Callable[[], bool], task_ids: Collection[str]
+    ) -> Literal["done", "stuck", "handed_over"]:
+        """As a temporary server, run these cards' checks and reviews, and no worker, while the condition holds.
+
+        Returns `stuck` if it still holds with nothing left to wait for, and `handed_over` if `serve` wants the board,
+        which it gets when `serving` is left. Raises Unavailable if the engine stays out of reach.
+        """
+        self._extend_pull_leases()
+        while condition():
+            if is_wanted_by_serve(self._board.paths):
+                # This process lives on, so a job that was left running would race the next dispatcher's for its run.
+                while any(isinstance(key, int) for key in self.dispatcher.jobs.busy()):
+                    self._wakeups.wait(_POLL)
+                return "handed_over"
+            pause = self._pass(steps_of=task_ids)
+            if not self._awaits_runtime(CONTAINER_RUNTIMES) and pause is None and condition():
+                return "stuck"
+            self._sleep(_POLL)
+        return "done"
+
+    def _pass(self, steps_of: Collection[str] | None = None) -> float | None:
+        try:
+            pause = self.dispatcher.reconcile(steps_of)
             self._ask_about_pull_requests()
         except Exception as error:  # A full disk or a locked board may pass; whatever it is, workers must be kept.
             if str(error) != self._last_error:
@@ -75,11 +92,16 @@ class Server:
         return pause
 
     def _sleep(self, pause: float | None) -> None:
-        is_quiet = pause is None and not self.dispatcher.outages and not self.dispatcher.readiness.problems
-        wake_at = time.monotonic() + (IDLE_TICK if is_quiet else BUSY_TICK if pause is None else pause)
+        dispatcher = self.dispatcher
+        if pause is not None:
+            wake_at = time.monotonic() + pause
+        elif dispatcher.outages or dispatcher.readiness.problems or dispatcher.disk.shortage:
+            wake_at = time.monotonic() + BUSY_TICK
+        else:
+            wake_at = time.monotonic() + IDLE_TICK
         checkpoint_at = time.monotonic() + BUSY_TICK if pause is None else wake_at
         while True:
-            rang = self._bell.wait(min(_POLL, wake_at - time.monotonic()))
+            rang = self._wakeups.wait(min(_POLL, wake_at - time.monotonic()))
             with suppress(Unavailable):
                 if any([rang, self._config_changed(), self._board_changed()]):
                     return
@@ -112,11 +134,12 @@ class Server:
     def _has_work_left(self, wait_for_pullers: bool) -> bool:
         ready = queue.ready_assignees(self._board)
         waiting = {lane.runtime for name, lane in self.dispatcher.lanes.current.lanes.items() if name in ready}
-        waiting |= CONTAINER_RUNTIMES if deliveries.under_way(self._board) else set()
+        if deliveries.under_way(self._board):
+            waiting |= CONTAINER_RUNTIMES
         return self._awaits_runtime(waiting) or (wait_for_pullers and "pull" in waiting)
 
     def _awaits_runtime(self, needed: set[str]) -> bool:
-        """Raises once an outage has shown that it is more than a slow moment."""
+        """Whether a needed runtime is out. Raises once that has proved to be more than a slow moment."""
         causes = [cause for name, cause in self.dispatcher.outages.items() if name in needed]
         if causes and self.dispatcher.unanswered >= _UNANSWERED_CALLS:
             raise Unavailable(causes[0])
@@ -130,8 +153,8 @@ class Server:
                     "pull requests", partial(pull_requests.refresh_all, self._board, log.warning)
                 )
 
-    def _excuse_our_absence(self) -> None:
-        """Workers that live by heartbeat could send none while we were down."""
+    def _extend_pull_leases(self) -> None:
+        """Give pull workers time to call: they could send no heartbeat while we were down."""
         for claim in claims.active(self._board):
             soonest = self._board.clock() + min(claim.lease, _TIME_TO_CALL_BACK)
             if claim.runtime == "pull" and claim.lease_expires < soonest:
@@ -139,10 +162,12 @@ class Server:
 
 
 @contextmanager
-def serving(board: Board) -> Iterator[Server]:
+def serving(board: Board, *, temporary: bool = False) -> Iterator[Server]:
+    """Be the board's dispatcher, or raise AlreadyServed. A temporary one, for `run_while`, makes way for `serve`."""
     lanes = LiveConfig(board.paths.home)
-    with dispatch_lock(board.paths), closing(wakeup.Listener(board.paths)) as bell:
-        server = Server(Dispatcher(board, lanes, serving=True), bell)
+    lock = temporary_lock if temporary else serve_lock
+    with lock(board.paths), closing(wakeup.Listener(board.paths)) as wakeups:
+        server = Server(Dispatcher(board, lanes, serving=True), wakeups)
         try:
             yield server
         finally:

@@ -1,29 +1,34 @@
-"""Whether a lane can start workers, and if not, why. No card is charged for its lane's troubles."""
+"""Whether a lane can start workers, and if not, why. A lane's problems never count as a card's failure."""
 
 import logging
 import math
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from kanban_docker.board import receipts
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch.background import Background
 from kanban_docker.dispatch.inputs import missing_secrets
 from kanban_docker.dispatch.status import check_of
-from kanban_docker.errors import Forbidden, Invalid
+from kanban_docker.errors import Forbidden, Invalid, KanbanError
 from kanban_docker.lanes import hermes
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.model import Lane
 from kanban_docker.lanes.spec import RunSpec
-from kanban_docker.runtimes.protocol import CannotStart
+from kanban_docker.runtimes.protocol import CannotStart, Unreachable
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.workspaces import policy
 
 log = logging.getLogger(__name__)
 _RETRY_PREPARATION_AFTER = 60.0
 _PROGRESS_EVERY = 1.0
+_ASK_AGAIN_AFTER = 1.0
+_PLACE_KEPT = 2.0
+
+# `soon`: its runtime has just been asked, so its cards keep their place in the queue.
+Ready = Literal["yes", "soon", "no"]
 
 
 def daily_budget_problem(board: Board, name: str, spec: RunSpec) -> str | None:
@@ -41,8 +46,85 @@ class _Pause(NamedTuple):
     until: float
 
 
+class _Answer(NamedTuple):
+    is_ready: bool
+    error: KanbanError | None
+    given_at: float
+    expires_at: float
+
+
+class _Answers:
+    """Asks runtimes whether lanes are ready. That calls an engine and hashes build folders, so it is done on threads.
+
+    A yes serves for one round of starts, so that an edit to a Dockerfile reaches the next card. A no stands while it
+    is asked again, so that a lane that cannot start lets the dispatcher go idle.
+    """
+
+    def __init__(self, runtimes: Runtimes, lookups: Background) -> None:
+        self.is_awaited = False  # Whether this pass wanted an answer that has not come
+        self._runtimes, self._lookups = runtimes, lookups
+        self._answers: dict[str, _Answer] = {}  # These three are by the spec's JSON.
+        self._asked_at: dict[str, float] = {}
+        self._used: set[str] = set()
+
+    def begin_pass(self) -> None:
+        for key, answer in self._answers.copy().items():
+            if key in self._used or answer.expires_at < time.monotonic():
+                self._answers.pop(key, None)
+        self._used.clear()
+        self.is_awaited = False
+
+    def get(self, spec: RunSpec) -> bool | None:
+        """Whether the lane is ready, or None until that is known. Raises what the runtime raised."""
+        key = spec.to_json()
+        answer = self._answers.get(key)
+        if not answer:
+            self.is_awaited = True
+            self._asked_at.setdefault(key, time.monotonic())
+            self._lookups.start(key, partial(self._ask, key, spec))
+            return None
+        self._asked_at.pop(key, None)
+        if isinstance(answer.error, Unreachable):
+            self._used.add(key)
+        elif not answer.is_ready and time.monotonic() > answer.given_at + _ASK_AGAIN_AFTER:
+            self._lookups.start(key, partial(self._ask, key, spec))
+        if answer.error:
+            raise answer.error.with_traceback(None)
+        return answer.is_ready
+
+    def is_overdue(self, spec: RunSpec) -> bool:
+        return time.monotonic() > self._asked_at.get(spec.to_json(), math.inf) + _PLACE_KEPT
+
+    def use(self, spec: RunSpec) -> None:
+        self._used.add(spec.to_json())
+
+    def forget(self) -> None:
+        self._answers.clear()
+
+    def _ask(self, key: str, spec: RunSpec) -> None:
+        began, is_ready, error = time.monotonic(), False, None
+        try:
+            is_ready = self._runtimes[spec.runtime].is_ready(spec)
+        except (CannotStart, Forbidden, Invalid, Unreachable) as raised:
+            error = raised
+        now = time.monotonic()
+        # A slow answer lasts longer, or its lane would never have one at the moment when a slot is free.
+        lasts = max(_ASK_AGAIN_AFTER if is_ready else 5 * _ASK_AGAIN_AFTER, 10 * (now - began))
+        self._answers[key] = _Answer(is_ready, error, now, now + lasts)
+
+
 class Readiness:
-    def __init__(self, board: Board, lanes: LiveConfig, runtimes: Runtimes, jobs: Background, *, serving: bool) -> None:
+    def __init__(
+        self,
+        board: Board,
+        lanes: LiveConfig,
+        runtimes: Runtimes,
+        jobs: Background,
+        lookups: Background,
+        *,
+        serving: bool,
+    ) -> None:
+        self.answers = _Answers(runtimes, lookups)
         self.problems: dict[str, str] = {}
         self.resumes_at = 0.0  # When a lane that has just had to refuse a card comes out of a timed pause
         self.require_way_out: Callable[[], object] = lambda: None  # The gateway's test of the proxy settings
@@ -51,25 +133,40 @@ class Readiness:
         self._pauses: dict[str, _Pause] = {}
         self._reported_at = 0.0
 
+    def begin_pass(self) -> None:
+        self.resumes_at = 0
+        self.answers.begin_pass()
+
+    def halted(self) -> set[str]:
+        """The lanes that are paused until a person acts."""
+        lanes = self._lanes.current.lanes
+        pauses = self._pauses.copy().items()
+        return {name for name, pause in pauses if pause.until == math.inf and pause.lane == lanes.get(name)}
+
     def pause(self, name: str, cause: str, seconds: float | None) -> None:
+        """Start none of a lane's cards for that long, or with None until the lane is edited."""
         until = math.inf if seconds is None else self._board.clock() + seconds
         if name not in self._pauses or until > self._pauses[name].until:
             self._pauses[name] = _Pause(self._lanes.current.lanes.get(name), cause, until)
             self._note(name, cause)
 
-    def check(self, name: str, spec: RunSpec, *, for_check: bool = False, may_prepare: bool = True) -> bool:
-        """Starts preparing the lane if that is all that it lacks. Raises Unreachable."""
+    def check(self, name: str, spec: RunSpec, *, for_check: bool = False, may_prepare: bool = True) -> Ready:
+        """Say whether the lane can start a run, and start preparing it if that is all it lacks. Raises Unreachable."""
         name = check_of(name) if for_check else name
         try:
             self._require_sandbox(name, spec)
             if not for_check and (problem := missing_secrets(spec) or self._model_problem(name, spec)):
                 raise CannotStart(problem)
-            if self._runtimes[spec.runtime].is_ready(spec):
-                self.problems.pop(name, None)
-                return True
+            # A single pass has no later one to hear the answer.
+            is_ready = self.answers.get(spec) if self._serving else self._runtimes[spec.runtime].is_ready(spec)
         except (CannotStart, Forbidden, Invalid) as error:
             self._note(name, str(error))
-            return False
+            return "no"
+        if is_ready is None:
+            return "no" if self.answers.is_overdue(spec) else "soon"
+        if is_ready:
+            self.problems.pop(name, None)
+            return "yes"
         failed_lane, failed_at = self._failed.get(name, (None, 0.0))
         if may_prepare and (failed_lane != spec or time.monotonic() > failed_at + _RETRY_PREPARATION_AFTER):
             self.problems.setdefault(name, "getting its image ready")
@@ -77,7 +174,7 @@ class Readiness:
             self._jobs.start(
                 ("prepare", spec.runtime, spec.image, spec.build, spec.agent), partial(self._prepare, name, spec)
             )
-        return False
+        return "no"
 
     def _require_sandbox(self, name: str, spec: RunSpec) -> None:
         home = self._board.paths.home
@@ -106,6 +203,7 @@ class Readiness:
     def _prepare(self, name: str, spec: RunSpec) -> None:
         try:
             self._runtimes[spec.runtime].prepare(spec, partial(self._progress, name))
+            self.answers.forget()
         except CannotStart as error:
             self._failed[name] = spec, time.monotonic()
             self._note(name, str(error))

@@ -1,14 +1,15 @@
 """The reconcile pass: make the workers that exist match the runs that the board holds.
 
 It is the only source of truth, and start-up recovery too. Events and timers merely say when to run it.
+Under `serve`, a pass never waits for a runtime: it starts threads, and a later pass takes in what they found.
 """
 
 import itertools
 import logging
 import math
 import time
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Hashable, Iterator
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -17,8 +18,10 @@ from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import admission, status
 from kanban_docker.dispatch.background import Background
-from kanban_docker.dispatch.readiness import Readiness
+from kanban_docker.dispatch.disk import DiskGuard
+from kanban_docker.dispatch.readiness import Readiness, Ready
 from kanban_docker.dispatch.supervisor import Supervisor
+from kanban_docker.dispatch.survey import Survey, Surveys
 from kanban_docker.errors import Conflict, Forbidden, Invalid
 from kanban_docker.lanes import hermes
 from kanban_docker.lanes.loader import LiveConfig
@@ -31,6 +34,7 @@ from kanban_docker.runtimes.registry import Runtimes
 log = logging.getLogger(__name__)
 BUSY_TICK, IDLE_TICK = 1.0, 30.0
 _HEARTBEAT_EVERY = 60.0
+_PATIENCE_WITH_LOOKUPS = 0.5
 
 
 class Started(NamedTuple):
@@ -40,24 +44,27 @@ class Started(NamedTuple):
 
 
 class Dispatcher:
-    """The caller must hold the board's dispatch lock."""
+    """Runs the passes of one board. The caller must hold the board's dispatch lock."""
 
     def __init__(self, board: Board, lanes: LiveConfig, runtimes: Runtimes | None = None, *, serving: bool) -> None:
         shared_folder.install(board.paths)
         self.board, self.lanes, self.serving = board, lanes, serving
         self.runtimes = runtimes or Runtimes(board)
         self.jobs = Background(self.wake)
+        self.lookups = Background(self.wake)  # Questions to runtimes. Unlike jobs, they change nothing.
         self.supervisor = Supervisor(board, lanes, self.runtimes, serving=serving)
-        self.readiness = Readiness(board, lanes, self.runtimes, self.jobs, serving=serving)
+        self.readiness = Readiness(board, lanes, self.runtimes, self.jobs, self.lookups, serving=serving)
+        self.disk = DiskGuard(board, lanes, self.runtimes)
         self.outages: dict[str, str] = {}
         self.unanswered = 0  # Calls in a row, so that one slow reply is not taken for a dead engine
-        self.only: str | None = None  # A card's id: start nothing but its checks and reviews.
         self.passes = 0
+        self._surveys = Surveys(self.runtimes, self.lookups)
+        self._unsurveyed: set[str] | None = None  # The runtimes whose first survey has not come; None before any pass
         self._hints: set[int] = set()
-        self._strays: set[int] = set()
+        self._strays: dict[str, set[int]] = {}  # Live workers of runs that have ended, by runtime
         self._seen_event: int | None = None
         self._seen_lanes: set[str] = set()
-        self._surveyed_at = self._heartbeat_at = -math.inf
+        self._heartbeat_at: dict[str, float] = {}
 
     def wake(self) -> None:
         wakeup.ring(self.board.paths)
@@ -69,25 +76,31 @@ class Dispatcher:
     def close(self, patience: float) -> None:
         self.jobs.wait(patience)
         self.jobs.abandon()
+        for background in (self.lookups, self.disk.jobs):
+            background.abandon()
+            background.wait(_PATIENCE_WITH_LOOKUPS)
         self.supervisor.close()
         self.runtimes.close()
 
-    def reconcile(self) -> float | None:
-        """One pass. Return the seconds until the next is due, or None if there is nothing left to wait for."""
+    def reconcile(self, steps_of: Collection[str] | None = None) -> float | None:
+        """Make one pass. Return the seconds until the next is due, or None if there is nothing left to wait for.
+
+        With `steps_of`, it starts nothing but those cards' checks and reviews.
+        """
         jobs_before, was_busy = self.jobs.begun, bool(self.jobs.busy())
-        self.readiness.resumes_at = 0
+        self.readiness.begin_pass()
         self.tidy_board()
-        held = self.tend_runs()
+        active = self.tend_runs()
         retry = queue.next_retry(self.board, self._own_lanes())  # First, or one that comes due meanwhile is missed.
-        self.start_cards()
+        self.start_cards(steps_of=steps_of)
         self.publish()
         self.passes += 1
         now, retry = self.board.clock(), retry or self.readiness.resumes_at
-        if not (
-            was_busy or self.jobs.begun != jobs_before or retry or any(claim.runtime != "manual" for claim in held)
-        ):
+        has_jobs = was_busy or self.jobs.begun != jobs_before
+        awaits_runtime = self._unsurveyed or self.readiness.answers.is_awaited
+        if not (has_jobs or awaits_runtime or retry or any(claim.runtime != "manual" for claim in active)):
             return None
-        looks = (due - now for due in map(self.supervisor.next_look, held) if due > now)
+        looks = (due - now for due in map(self.supervisor.next_look, active) if due > now)
         return min(BUSY_TICK, max(retry - now, 0) if retry else BUSY_TICK, *looks)
 
     def tidy_board(self) -> int:
@@ -103,86 +116,132 @@ class Dispatcher:
         return promoted
 
     def tend_runs(self) -> list[Claim]:
+        """Start a job for each run that needs one, and return the active runs."""
         clock.absorb_jump(self.board)
+        if not self.serving:
+            self._start_surveys(claims.active(self.board), self.jobs.busy())
+            self.lookups.wait()
+        surveys = list(self._surveys.results())  # First, so that every worker that they list has its run on the board.
         # In this order, a job that ends meanwhile can only make us too careful.
-        busy, held = self.jobs.busy(), claims.active(self.board)
+        busy, active = self.jobs.busy(), claims.active(self.board)
         hints = self._hints - busy
         self._hints -= hints
-        if time.monotonic() - self._surveyed_at >= (BUSY_TICK if held or self.outages or self._strays else IDLE_TICK):
-            hints |= self._survey(held, busy)
+        for survey in surveys:
+            hints |= self._take_in(survey, active, busy)
+        in_use = self.runtimes_in_use(active)
+        self.outages = {name: cause for name, cause in self.outages.items() if name in in_use}
+        self._strays = {name: run_ids for name, run_ids in self._strays.items() if name in in_use and run_ids}
+        self._unsurveyed = in_use - self._surveys.answered
+        self._start_surveys(active, busy)
+        self.disk.watch(active)
         now = self.board.clock()
-        for claim in held:
+        for claim in active:
             is_due = claim.run_id in hints or self.supervisor.next_look(claim) <= now or not self.serving
-            if is_due and claim.run_id not in busy and family(claim.runtime) not in self.outages:
+            if is_due and claim.run_id not in busy and self._has_answered(family(claim.runtime)):
                 self.jobs.start(claim.run_id, partial(self.supervisor.tend, claim.run_id))
-        return held
+        return active
 
-    def start_cards(self, *, dry_run: bool = False) -> list[Started]:
-        """Checks and reviews go first: they finish cards that are nearly done."""
-        config, held = self.lanes.current, claims.active(self.board)
+    def start_cards(self, *, dry_run: bool = False, steps_of: Collection[str] | None = None) -> list[Started]:
+        """Fill the free slots. Checks and reviews go first: they finish cards that are nearly done."""
+        self.disk.check()
+        if self.disk.shortage:
+            return []
+        config, active = self.lanes.current, claims.active(self.board)
         # A run whose container is still being removed has a job, and keeps its slot until then.
-        leaving = {key for key in self.jobs.busy() if isinstance(key, int)} | self._strays
-        outside = {claim.run_id for claim in held if kind_of(claim.runtime).is_outside}
-        free = config.dispatcher.max_running - len((leaving | {claim.run_id for claim in held}) - outside)
-        turns = admission.Turns(self.board, config, held)
-        starts = itertools.chain(() if dry_run else self._start_steps(turns), self._start_work(turns, dry_run))
-        return list(itertools.islice(starts, max(free, 0)))
+        leaving = {key for key in self.jobs.busy() if isinstance(key, int)}.union(*self._strays.values())
+        outside = {claim.run_id for claim in active if kind_of(claim.runtime).is_outside}
+        free = config.dispatcher.max_running - len((leaving | {claim.run_id for claim in active}) - outside)
+        turns = admission.Turns(self.board, config, active)
+        # Each item takes a slot. None keeps one for a card whose lane is about to answer.
+        steps = () if dry_run else self._start_steps(turns, steps_of)
+        workers = self._start_work(turns, dry_run) if steps_of is None else ()
+        return [started for started in itertools.islice(itertools.chain(steps, workers), max(free, 0)) if started]
 
     def publish(self) -> None:
-        status.publish(self.board, self.lanes, self.readiness.problems.copy(), self.outages)
+        problems, halted = self.readiness.problems.copy(), self.readiness.halted()
+        status.publish(self.board, self.lanes, problems, self.outages, halted, self.disk.shortage)
 
-    def runtimes_in_use(self, held: list[Claim]) -> set[str]:
-        names = [claim.runtime for claim in held] + [lane.runtime for lane in self.lanes.current.lanes.values()]
+    def is_done_with(self, run_id: int) -> bool:
+        """Whether a run that has ended is known to have no worker left to remove."""
+        if self._unsurveyed is None or self._unsurveyed or run_id in self.jobs.busy():
+            return False
+        return not any(run_id in run_ids for run_ids in self._strays.copy().values())
+
+    def runtimes_in_use(self, active: list[Claim]) -> set[str]:
+        names = [claim.runtime for claim in active] + [lane.runtime for lane in self.lanes.current.lanes.values()]
         return {*map(family, names), *("docker" for name in names if kind_of(name).is_remote)}
 
     def _own_lanes(self) -> list[str]:
         return [name for name, lane in self.lanes.current.lanes.items() if not lane.kind.is_outside]
 
-    def _survey(self, held: list[Claim], busy: set[Hashable]) -> set[int]:
-        """Compare held runs with the workers that exist. Return the runs that need a closer look."""
-        self._surveyed_at = time.monotonic()
-        in_use = self.runtimes_in_use(held)
-        alive, strays = set[int](), set[int]()
-        for name in in_use:
-            with self._reaching(name, held):
-                workers = self.runtimes[name].list_workers()
-                self._reached(name)
-                alive |= {run_id for run_id, lives in workers.items() if lives}
-                for run_id in set(workers) - busy - {claim.run_id for claim in held}:
-                    strays |= {run_id} & alive
-                    self.jobs.start(run_id, partial(self.supervisor.discard, name, run_id))
-        self.outages = {name: cause for name, cause in self.outages.items() if name in in_use}
-        self._strays = strays
-        self.supervisor.unwatched -= alive
-        if time.monotonic() - self._heartbeat_at >= _HEARTBEAT_EVERY:
-            self._heartbeat_at = time.monotonic()
-            living = [claim.task_id for claim in held if claim.run_id in alive and claim.current]
-            claims.show_alive(self.board, living + [step.task_id for step in deliveries.under_way(self.board)])
-        watchable = (claim for claim in held if claim.handle)
-        return {claim.run_id for claim in watchable if claim.run_id not in alive or self.supervisor.is_behind(claim)}
+    def _has_answered(self, runtime: str) -> bool:
+        return runtime not in self.outages and runtime not in (self._unsurveyed or ())
 
-    def _start_steps(self, turns: admission.Turns) -> Iterator[Started]:
+    def _start_surveys(self, active: list[Claim], busy: set[Hashable]) -> None:
+        interval = BUSY_TICK if active or self.outages or self._strays else IDLE_TICK
+        known = {claim.run_id for claim in active} | {key for key in busy if isinstance(key, int)}
+        started = {claim.run_id for claim in active if claim.handle}
+        for name in self.runtimes_in_use(active):
+            self._surveys.start_if_due(name, interval, known, started)
+
+    def _take_in(self, survey: Survey, active: list[Claim], busy: set[Hashable]) -> set[int]:
+        """Compare active runs with the workers that one runtime has. Return the runs that need a closer look."""
+        name, alive = survey.runtime, {run_id for run_id, lives in survey.workers.items() if lives}
+        own = [claim for claim in active if family(claim.runtime) == name]
+        if survey.error:
+            self._note_outage(name, survey.error)
+            self.supervisor.unwatched |= {claim.run_id for claim in own}
+        elif self.outages.pop(name, None):
+            self.unanswered = 0
+            log.info("the %s runtime answers again", name)
+        ended = set(survey.workers) - survey.known - busy - {claim.run_id for claim in active}
+        for run_id in ended:
+            self.jobs.start(run_id, partial(self.supervisor.discard, name, run_id))
+        self._strays[name] = ended & alive
+        self.supervisor.unwatched -= alive
+        if time.monotonic() - self._heartbeat_at.get(name, -math.inf) >= _HEARTBEAT_EVERY:
+            self._heartbeat_at[name] = time.monotonic()
+            living = [claim.task_id for claim in own if claim.run_id in alive and claim.current]
+            claims.show_alive(self.board, living + [step.task_id for step in deliveries.under_way(self.board)])
+        gone = survey.started - alive
+        return {
+            claim.run_id for claim in own if claim.handle and (claim.run_id in gone or self.supervisor.is_behind(claim))
+        }
+
+    def _start_steps(self, turns: admission.Turns, task_ids: Collection[str] | None) -> Iterator[Started | None]:
         config = self.lanes.current
-        for delivery in deliveries.under_way(self.board, self.only):
+        for delivery in deliveries.under_way(self.board):
+            if task_ids is not None and delivery.task_id not in task_ids:
+                continue
             name, lane = admission.step_lane(config, delivery)
             is_due = cards.extras(self.board, delivery.task_id).not_before <= self.board.clock()
             if not is_due or claims.active_on(self.board, delivery.task_id) or not turns.has_room(name):
                 continue
-            if lane and not self._can_start(name, lane, for_check=delivery.step != "review"):
-                continue
-            if claim := admission.admit_step(self.board, config, delivery, served=self.serving):
+            ready = self._can_start(name, lane, for_check=delivery.step != "review") if lane else "yes"
+            if ready == "soon":
                 turns.took(name)
-                yield self._launch(claim)
+                yield None
+            elif ready == "yes" and (claim := admission.admit_step(self.board, config, delivery, served=self.serving)):
+                turns.took(name)
+                yield self._launch(claim, lane)
 
-    def _start_work(self, turns: admission.Turns, dry_run: bool) -> Iterator[Started]:
-        config = self.lanes.current
-        names = [] if self.only else sorted(queue.ready_assignees(self.board).intersection(self._own_lanes()))
-        for card in turns.waiting(
-            names, lambda name: self._can_start(name, config.lanes[name].spec, may_prepare=not dry_run)
-        ):
+    def _start_work(self, turns: admission.Turns, dry_run: bool) -> Iterator[Started | None]:
+        config, ready = self.lanes.current, dict[str, Ready]()
+
+        def is_in_line(name: str) -> bool:
+            ready[name] = self._can_start(name, config.lanes[name].spec, may_prepare=not dry_run)
+            return ready[name] != "no"
+
+        names = sorted(queue.ready_assignees(self.board).intersection(self._own_lanes()))
+        for card in turns.waiting(names, is_in_line):
             if not turns.has_room(name := card.assignee or ""):
                 continue
-            sockets = self.runtimes.sockets(config.lanes[name].spec)
+            if ready[name] == "soon":
+                turns.took(name)
+                yield None
+                continue
+            spec = config.lanes[name].spec
+            sockets = self.runtimes.sockets(spec)
             if dry_run:
                 with suppress(Conflict, Forbidden, Invalid):
                     folder = admission.place_of(self.board, config, card, sockets).folder
@@ -190,32 +249,31 @@ class Dispatcher:
                     yield Started(card.id, name, str(folder))
             elif claim := admission.admit(self.board, config, card, served=self.serving, sockets=sockets):
                 turns.took(name)
-                yield self._launch(claim)
+                yield self._launch(claim, spec)
 
-    def _can_start(self, name: str, lane: RunSpec, **options: bool) -> bool:
-        if family(lane.runtime) not in self.outages:
-            with self._reaching(family(lane.runtime), []):
-                return self.readiness.check(name, lane, **options)
-        return False
+    def _can_start(self, name: str, spec: RunSpec, **options: bool) -> Ready:
+        runtime = family(spec.runtime)
+        if runtime in self.outages:
+            return "no"
+        try:
+            ready = self.readiness.check(name, spec, **options)
+        except Unreachable as error:
+            self._note_outage(runtime, error)
+            return "no"
+        if ready == "yes" and not self._has_answered(runtime):  # Its stray workers, which take slots, are not known.
+            return "soon" if self._surveys.is_recent(runtime) else "no"
+        return ready
 
-    def _launch(self, claim: Claim) -> Started:
+    def _launch(self, claim: Claim, spec: RunSpec | None) -> Started:
         self.jobs.start(claim.run_id, partial(self.supervisor.launch, claim))
+        if spec:
+            self.readiness.answers.use(spec)
         return Started(claim.task_id, claim.lane, claim.workspace)
 
-    @contextmanager
-    def _reaching(self, name: str, held: list[Claim]) -> Iterator[None]:
-        """An unreachable runtime means "unknown": its cards are left exactly as they are."""
-        try:
-            yield
-        except Unreachable as error:
-            if name not in self.outages:
-                log.warning("%s Its cards wait, and none is charged.", error)
-            self.outages[name] = str(error)
-            self.unanswered += 1
-            self._surveyed_at = time.monotonic()
-            self.supervisor.unwatched |= {claim.run_id for claim in held if family(claim.runtime) == name}
-
-    def _reached(self, name: str) -> None:
-        if self.outages.pop(name, None):
-            self.unanswered = 0
-            log.info("the %s runtime answers again", name)
+    def _note_outage(self, name: str, error: Unreachable) -> None:
+        """Record that a runtime is unreachable. That means "unknown", so its cards are left exactly as they are."""
+        if name not in self.outages:
+            log.warning("%s Its cards wait, and no failure is counted.", error)
+        self.outages[name] = str(error)
+        self.unanswered += 1
+        self._surveys.postpone(name)

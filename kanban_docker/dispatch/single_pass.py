@@ -7,7 +7,7 @@ from typing import Any
 
 from kanban_docker.board import claims, events, queue
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch.lock import AlreadyServed, dispatch_lock
+from kanban_docker.dispatch.lock import AlreadyServed, temporary_lock
 from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.errors import Invalid
 from kanban_docker.lanes import hermes
@@ -53,8 +53,8 @@ def dispatch_once(
     settings = lanes.current.dispatcher.model_copy(update={k: v for k, v in given.items() if v is not None})
     lanes.current = lanes.current.model_copy(update={"dispatcher": settings, "lanes": lanes.current.lanes | taken})
     try:
-        with dispatch_lock(board.paths):
-            runtimes = Runtimes(board, spawn_fn and dict.fromkeys(taken, spawn_fn))
+        with temporary_lock(board.paths):
+            runtimes = Runtimes(board, dict.fromkeys(taken, spawn_fn) if spawn_fn else None)
             dispatcher = Dispatcher(board, lanes, runtimes, serving=False)
             try:
                 return _one_pass(dispatcher, dry_run)
@@ -67,7 +67,7 @@ def dispatch_once(
 
 
 def _taken_by_spawn_fn(config: Config, assignees: Iterable[str] | None) -> dict[str, Lane]:
-    """A container lane never moves to the host unless the caller names it."""
+    """The lanes that `spawn_fn` starts. A container lane never moves to the host unless the caller names it."""
     on_host = [name for name, lane in config.lanes.items() if family(lane.runtime) == "process"]
     if not (names := [name.lower() for name in (on_host if assignees is None else assignees)]):
         raise Invalid("spawn_fn has no lane to start. Name some, as in assignees=['local'].")
@@ -85,13 +85,15 @@ def _one_pass(dispatcher: Dispatcher, dry_run: bool) -> DispatchResult:
     first_event = events.last_id(board)
     if not dry_run:
         dispatcher.tidy_board()
+        dispatcher.disk.watch_briefly(claims.active(board))
         dispatcher.tend_runs()
         dispatcher.jobs.wait()
     started = dispatcher.start_cards(dry_run=dry_run)
     was_preparing = any(isinstance(key, tuple) for key in dispatcher.jobs.busy()) or dispatcher.readiness.problems
     dispatcher.jobs.wait()
     if not dry_run:
-        started += dispatcher.start_cards() if was_preparing else []
+        if was_preparing:
+            started += dispatcher.start_cards()
         dispatcher.jobs.wait()
         dispatcher.publish()
 
@@ -99,7 +101,8 @@ def _one_pass(dispatcher: Dispatcher, dry_run: bool) -> DispatchResult:
     result.promoted = events.count(board, "promoted", first_event)
     for task_id, outcome, gave_up in dispatcher.supervisor.finished:
         result.reclaimed += outcome == "reclaimed"
-        result.auto_blocked += [task_id] * gave_up
+        if gave_up:
+            result.auto_blocked.append(task_id)
         if outcome in ("crashed", "timed_out", "completed", "rate_limited"):
             getattr(result, outcome).append(task_id)
     _list_skipped(dispatcher, result)
@@ -108,8 +111,8 @@ def _one_pass(dispatcher: Dispatcher, dry_run: bool) -> DispatchResult:
 
 def _list_skipped(dispatcher: Dispatcher, result: DispatchResult) -> None:
     board, lanes = dispatcher.board, dispatcher.lanes.current.lanes
-    held, profiles = claims.active(board), hermes.profiles(board.paths.home)
-    running, wanted = Counter(claim.lane for claim in held), {family(claim.runtime) for claim in held}
+    active, profiles = claims.active(board), hermes.profiles(board.paths.home)
+    running, wanted = Counter(claim.lane for claim in active), {family(claim.runtime) for claim in active}
     for name in sorted(queue.ready_assignees(board) - profiles):
         if not (lane := lanes.get(name)):
             (result.skipped_nonspawnable if name else result.skipped_unassigned).extend(queue.ready_ids(board, name))
@@ -124,4 +127,7 @@ def _list_skipped(dispatcher: Dispatcher, result: DispatchResult) -> None:
         *(cause for name, cause in dispatcher.outages.items() if name in wanted),
         *(f"lane {name}: {problem}" for name, problem in dispatcher.readiness.problems.items()),
         *dispatcher.jobs.errors,
+        *dispatcher.lookups.errors,
     ]
+    if dispatcher.disk.shortage:
+        result.problems.append(dispatcher.disk.shortage)

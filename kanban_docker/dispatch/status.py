@@ -1,12 +1,14 @@
 """What the dispatcher knows and other commands want: kept on the board, so that they need not ask it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
+from kanban_docker.board import queue
 from kanban_docker.board.store import Board
 
 if TYPE_CHECKING:
     from kanban_docker.lanes.loader import LiveConfig
+    from kanban_docker.lanes.model import Config
 
 
 class LaneStatus(NamedTuple):
@@ -14,6 +16,8 @@ class LaneStatus(NamedTuple):
     max_running: int | None
     problem: str | None
     check_problem: str | None = None  # A check needs no secret, key or budget, and has the settings of its card's run.
+    is_paused: bool = False  # Its problem is a max_running of 0.
+    is_halted: bool = False  # Its problem will not pass without a person, as when its key was refused.
 
 
 class Status(NamedTuple):
@@ -22,6 +26,7 @@ class Status(NamedTuple):
     max_running: int | None = None
     stop_grace: float = 0
     config_error: str | None = None
+    low_disk: str | None = None
 
 
 def check_of(lane: str) -> str:
@@ -29,21 +34,44 @@ def check_of(lane: str) -> str:
     return f"{lane}'s check"
 
 
-def publish(board: Board, lanes: "LiveConfig", problems: Mapping[str, str], outages: Mapping[str, str]) -> None:
-    settings = lanes.current.dispatcher
-    each = {
-        name: LaneStatus(
+def pause_of(config: "Config", name: str) -> str | None:
+    """What to say of a lane with waiting cards, if a max_running of 0 keeps it from starting them."""
+    lane = config.lanes[name]
+    if lane.max_running == 0:
+        return "it is paused, with cards waiting. Raise its max_running."
+    if config.dispatcher.max_running == 0 and not lane.kind.is_outside:
+        return "the board is paused, with cards waiting. Raise [dispatcher] max_running."
+    return None
+
+
+def publish(
+    board: Board,
+    lanes: "LiveConfig",
+    problems: Mapping[str, str],
+    outages: Mapping[str, str],
+    halted: Collection[str],
+    low_disk: str | None,
+) -> None:
+    config, waiting, each = lanes.current, queue.ready_assignees(board), {}
+    for name, lane in config.lanes.items():
+        outage = outages.get(lane.runtime)
+        own_problem = outage or problems.get(name)
+        pause = pause_of(config, name) if name in waiting else None
+        each[name] = LaneStatus(
             lane.runtime,
             lane.max_running,
-            *(outages.get(lane.runtime) or problems.get(key) for key in (name, check_of(name))),
+            problem=own_problem or pause or (None if lane.kind.is_outside else low_disk),
+            check_problem=outage or problems.get(check_of(name)) or low_disk,
+            is_paused=bool(pause) and not own_problem,
+            is_halted=name in halted,
         )
-        for name, lane in lanes.current.lanes.items()
-    }
-    if (status := Status(each, dict(outages), settings.max_running, settings.stop_grace, lanes.error)) != read(board):
+    settings = config.dispatcher
+    status = Status(each, dict(outages), settings.max_running, settings.stop_grace, lanes.error, low_disk)
+    if status != read(board):
         board.set_meta("dispatcher", status._asdict())
 
 
 def read(board: Board) -> Status:
-    """As of the last pass."""
+    """The status as of the last pass."""
     stored = board.meta("dispatcher") or {"lanes": {}, "outages": {}}
     return Status(**{**stored, "lanes": {name: LaneStatus(*lane) for name, lane in stored["lanes"].items()}})

@@ -9,6 +9,7 @@ from kanban_docker.lanes.values import Count, Duration, HostPath, Size, Slots, T
 from kanban_docker.units import parse_size
 
 DEFAULT_MEMORY = parse_size("2g")  # Of one worker
+_DEFAULT_MIN_FREE = parse_size("2g")
 
 
 def _default_max_running() -> int:
@@ -46,6 +47,12 @@ class Settings(Table):
     """Requests for changes by reviewer lanes before a person is asked."""
     max_setup_cache: Size = parse_size("10g")
     """The size to which `gc` trims the setup cache."""
+    min_free_disk: Size | None = None
+    """With less free space than this, no run starts, and one that is filling the disk is stopped. By default, the
+    lesser of 2 GiB and a tenth of the disk."""
+
+    def min_free_of(self, disk_size: int) -> int:
+        return self.min_free_disk or min(_DEFAULT_MIN_FREE, disk_size // 10)
 
     @property
     def retry_policy(self) -> RetryPolicy:

@@ -6,7 +6,8 @@ from typing import Any, Literal, NamedTuple, get_args
 from kanban_docker.board import cards, claims, deliveries, events, queue
 from kanban_docker.board.cards import Card
 from kanban_docker.board.store import Board
-from kanban_docker.operations.explain import Explanation, explain
+from kanban_docker.lanes import hermes
+from kanban_docker.operations.explain import Explanation, assignee_problem, explain
 from kanban_docker.units import format_duration
 
 Severity = Literal["warning", "error", "critical"]
@@ -46,10 +47,12 @@ class Finding(NamedTuple):
 
 
 def find(board: Board, threshold: float, task_id: str | None, at_least: Severity = "warning") -> list[Finding]:
-    """The worst first."""
+    """Every finding of at least that severity, the worst first."""
     order = get_args(Severity)
     with board.read():
-        found = [*_stranded(board, threshold, task_id), *_blocked(board, task_id), *_stuck(board, task_id)]
+        found = list(_stranded(board, threshold, task_id))
+        stranded = {finding.card.id for finding in found}  # Their findings give the same cause.
+        found += [*_without_lane(board, task_id, stranded), *_blocked(board, task_id), *_stuck(board, task_id)]
     severe = (finding for finding in found if order.index(finding.severity) >= order.index(at_least))
     return sorted(severe, key=lambda finding: -order.index(finding.severity))
 
@@ -75,13 +78,33 @@ def _stranded(board: Board, threshold: float, task_id: str | None) -> Iterator[F
         yield Finding(card, "stranded_in_ready", severity, f"Ready for {format_duration(age)}", why, since, data)
 
 
+def _without_lane(board: Board, task_id: str | None, known: set[str]) -> Iterator[Finding]:
+    """Ready cards that nothing will ever start, however new they are."""
+    # Hermes can be set to give an assignee to cards that have none.
+    hopeless = {"no_such_lane"} if hermes.installation(board.paths.home) else {"no_such_lane", "unassigned"}
+    assignees = [cards.get(board, task_id).assignee or ""] if task_id else sorted(queue.ready_assignees(board))
+    for assignee in assignees:
+        ids = [task_id] if task_id else queue.ready_ids(board, assignee)
+        why = None
+        for count, card in enumerate(cards.get(board, each) for each in ids if each not in known):
+            if count < _EXPLAINED_PER_LANE:
+                why = assignee_problem(board, card) if card.status == "ready" else None
+            elif why:
+                why = why._replace(cure=f"kanban-docker why {card.id}")
+            if not why or why.code not in hopeless:
+                break
+            data = {"assignee": card.assignee}
+            yield Finding(card, "no_lane", "warning", "No lane will take it", why, card.created_at, data)
+
+
 def _blocked(board: Board, task_id: str | None) -> Iterator[Finding]:
     for card in [cards.get(board, task_id)] if task_id else cards.search(board, status="blocked"):
         if card.status != "blocked":
             continue
         why, event = explain(board, card.id), events.latest(board, card.id, "blocked", "gave_up")
         since = event.created_at if event else card.created_at
-        if why.code == "gave_up":
+        last = events.latest(board, card.id, "blocked", "gave_up", "unblocked")
+        if last and last.kind == "gave_up":
             data = {"consecutive_failures": card.consecutive_failures, "last_error": card.last_failure_error}
             yield Finding(card, "repeated_failures", "error", "Out of attempts", why, since, data)
         elif (age := board.now() - since) >= _LONG_BLOCK:
@@ -95,6 +118,6 @@ def _stuck(board: Board, task_id: str | None) -> Iterator[Finding]:
             card = cards.get(board, due.task_id)
             yield Finding(card, "stranded_step", "warning", f"Its {due.step} cannot run", why, card.started_at or 0, {})
     for claim in filter(None, [claims.active_on(board, task_id)] if task_id else claims.active(board)):
-        if (held := cards.find(board, claim.task_id)) and (why := explain(board, held.id)).code == "will_not_die":
+        if (owner := cards.find(board, claim.task_id)) and (why := explain(board, owner.id)).code == "will_not_die":
             since = int(claim.stop_at or 0)
-            yield Finding(held, "worker_will_not_die", "error", "Its worker outlived a kill", why, since, {})
+            yield Finding(owner, "worker_will_not_die", "error", "Its worker outlived a kill", why, since, {})

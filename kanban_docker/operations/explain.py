@@ -25,6 +25,12 @@ class Explanation(NamedTuple):
 
 
 _SERVE = "kanban-docker serve"
+SUSPENDED = "`serve` is suspended, as by Ctrl-Z, so nothing starts or ends. Resume it with `fg` or `kill -CONT`."
+# Of these, each would be untrue or out of date while `serve` is suspended.
+_NEEDS_SERVE = {
+    *("running", "starting", "finishing", "stopping", "will_not_die", "unplaced"),
+    *("next", "queued", "backoff", "board_full", "awaiting_pull", "no_dispatcher", "low_disk", "lane_problem"),
+}
 _STOP_CAUSES = {
     "timed_out": "it is past its time limit",
     "superseded": "the card was moved",
@@ -36,10 +42,17 @@ _STOP_CAUSES = {
 
 
 def explain(board: Board, task_id: str) -> Explanation:
+    found = _from_board(board, task_id)
+    if found.code in _NEEDS_SERVE and wakeup.is_suspended(board.paths):
+        return Explanation("suspended", SUSPENDED)
+    return found
+
+
+def _from_board(board: Board, task_id: str) -> Explanation:
     with board.read():
         card = cards.get(board, task_id)
         if (claim := claims.active_on(board, task_id)) and card.status != "blocked":
-            return _held(board, claim)
+            return _active(board, claim)
         if card.status == "ready":
             return assignee_problem(board, card) or _ready(board, card)
         if card.status == "blocked":
@@ -91,7 +104,7 @@ def assignee_problem(board: Board, card: Card) -> Explanation | None:
     return Explanation("no_such_lane", f"There is no lane '{card.assignee}' in {lanes_file(home)}.{hint}", cure)
 
 
-def _held(board: Board, claim: Claim) -> Explanation:
+def _active(board: Board, claim: Claim) -> Explanation:
     now, known, run = board.clock(), status.read(board), f"Run {claim.run_id}"
     run += f" ({claim.step} on lane '{claim.lane}')" if claim.step else ""
     if kind_of(claim.runtime).is_outside and claim.current and not claim.verdict:
@@ -138,7 +151,7 @@ def _between_steps(board: Board, delivery: Delivery) -> Explanation:
     lane = status.read(board).lanes.get(name)
     if lane and (problem := lane.problem if delivery.step == "review" else lane.check_problem):
         cause = f"Its {step} cannot start: {problem}"
-        if delivery.step == "check":
+        if delivery.step == "check" and problem != status.read(board).low_disk:
             again = f"kanban-docker reclaim {delivery.task_id}"
             cause += f" A change to lanes.toml does not reach this check; to run the card again with it: {again}"
         return Explanation("lane_problem", cause, "kanban-docker doctor")
@@ -183,7 +196,9 @@ def _waiting(board: Board, card: Card) -> Explanation:
 def _ready(board: Board, card: Card) -> Explanation:
     known, name = status.read(board), card.assignee or ""
     lane, is_served = known.lanes.get(name), wakeup.is_served(board.paths)
-    if lane and lane.problem:
+    if lane and known.low_disk and lane.problem == known.low_disk:
+        return Explanation("low_disk", f"It cannot start: {known.low_disk}", "kanban-docker gc")
+    if lane and lane.problem and not lane.is_paused:
         return Explanation("lane_problem", f"Lane '{name}' is not ready: {lane.problem}", "kanban-docker doctor")
     if backoff := _backoff(board, card.id):
         return backoff
@@ -199,7 +214,7 @@ def _ready(board: Board, card: Card) -> Explanation:
         )
     if [first.id for first in queue.startable(board, name, 1)] != [card.id]:
         return Explanation("queued", "Other cards are ahead of it.", f"kanban-docker list --assignee {name}")
-    return Explanation("next", "It is about to start, unless `serve` is suspended, as by Ctrl-Z.")
+    return Explanation("next", "It is about to start.")
 
 
 def _backoff(board: Board, task_id: str) -> Explanation | None:
@@ -212,17 +227,17 @@ def _backoff(board: Board, task_id: str) -> Explanation | None:
 
 
 def _crowded(board: Board, card: Card, lane: LaneStatus, known: Status) -> Explanation | None:
-    held, where = claims.active(board), lanes_file(board.paths.home)
+    active, where = claims.active(board), lanes_file(board.paths.home)
     folder = card.workspace_kind == "dir" and card.workspace_path
     if folder and (other := folders.user_of(board, policy.real(folder), card.id)):
         cause = f"{other} is working in the same folder, and cards take turns there."
         return Explanation("folder_busy", cause, f"kanban-docker why {other}")
     if lane.max_running == 0:
         return Explanation("lane_full", f"Lane '{card.assignee}' is paused. Raise its max_running in {where}.")
-    if lane.max_running is not None and sum(claim.lane == card.assignee for claim in held) >= lane.max_running:
+    if lane.max_running is not None and sum(claim.lane == card.assignee for claim in active) >= lane.max_running:
         cause = f"Lane '{card.assignee}' is at its max_running of {lane.max_running}, set in {where}."
         return Explanation("lane_full", cause, "kanban-docker ps")
-    ours = sum(not kind_of(claim.runtime).is_outside for claim in held)
+    ours = sum(not kind_of(claim.runtime).is_outside for claim in active)
     if not kind_of(lane.runtime).is_outside and known.max_running is not None and ours >= known.max_running:
         cause = f"All {known.max_running} slots are in use; [dispatcher] max_running in {where} sets that."
         return Explanation("board_full", cause, "kanban-docker ps")

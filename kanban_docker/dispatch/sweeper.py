@@ -1,0 +1,105 @@
+"""Clears away, while `serve` runs, what nobody can need: spent workspaces and the folders of ended runs.
+
+It follows the board's events, so its cost does not depend on how many cards there are.
+"""
+
+import logging
+import os
+import threading
+from contextlib import suppress
+
+from kanban_docker.board import cards, claims, events, work
+from kanban_docker.dispatch import cleanup
+from kanban_docker.dispatch.reconcile import Dispatcher
+from kanban_docker.errors import Unavailable
+from kanban_docker.workspaces import folders
+from kanban_docker.workspaces.untrusted import remove_tree
+
+log = logging.getLogger(__name__)
+_EVERY = 2.0
+_EVENTS_BETWEEN_SAVES = 1000
+
+
+class Sweeper:
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher, self._board = dispatcher, dispatcher.board
+        self._saved = self._board.meta("swept")
+        self._after: int | None = self._saved["after"] if self._saved else None
+        self._waiting: set[str] = set(self._saved["waiting"]) if self._saved else set()  # Archived, with a run active
+        self._failed_runs: set[str] = set()
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def stop(self, patience: float) -> None:
+        """Sweep once more, for at most that long. The next `serve` finishes whatever is cut short."""
+        self._stopping.set()
+        self._thread.join(patience)
+
+    def _run(self) -> None:
+        is_last = False
+        while not is_last:
+            is_last = self._stopping.wait(_EVERY)
+            with suppress(Unavailable, OSError):  # The pass reports a board or a disk that cannot be used.
+                self._sweep_workspaces()
+                self._sweep_run_folders()
+
+    def _sweep_workspaces(self) -> None:
+        if self._after is None:  # The first time, the folders are fewer than the events.
+            newest = events.last_id(self._board)
+            self._sweep_cards({folder.name for folder in self._board.paths.workspaces.glob("*")})
+            self._after = newest
+        self._sweep_cards(self._waiting.copy())
+        while page := events.since(self._board, self._after):
+            self._sweep_cards({event.task_id for event in page})
+            self._after = page[-1].id
+        place = {"after": self._after, "waiting": sorted(self._waiting)}
+        saved = self._saved
+        if not saved or saved["waiting"] != place["waiting"] or self._after - saved["after"] >= _EVENTS_BETWEEN_SAVES:
+            self._board.set_meta("swept", place)
+            self._saved = place
+
+    def _sweep_cards(self, task_ids: set[str]) -> None:
+        for task_id in filter(folders.is_folder_name, task_ids):
+            places = cleanup.workspace_folders(self._board.paths, task_id)
+            if not any(map(os.path.lexists, places)) or not self._is_spent(task_id):
+                continue
+            try:
+                self._remove_workspace(task_id)
+            except OSError as error:
+                log.warning("cannot remove the workspace of %s: %s", task_id, error)
+
+    def _is_spent(self, task_id: str) -> bool:
+        """Whether a card of ours is archived or has landed, with its work saved. Notes one to come back to."""
+        self._waiting.discard(task_id)
+        card, commits = cards.find(self._board, task_id), work.find(self._board, task_id)
+        if not card or not (card.status == "archived" or (card.status == "done" and commits and commits.landed)):
+            return False
+        if claims.active_on(self._board, task_id):
+            self._waiting.add(task_id)
+            return False
+        if commits:
+            return not commits.unsaved
+        return cards.last_workspace(self._board, task_id) == str(self._board.paths.workspaces / task_id)
+
+    def _remove_workspace(self, task_id: str) -> None:
+        *live, discarded = cleanup.workspace_folders(self._board.paths, task_id)
+        with cleanup.files_lock(self._board.paths, shared=False):
+            remove_tree(discarded)
+            for folder in live:
+                # Renamed under the write lock, so that a card that is reopened never gets half a workspace.
+                with self._board.write():
+                    if folder.is_dir() and not folder.is_symlink() and self._is_spent(task_id):
+                        folder.rename(discarded)
+                remove_tree(discarded)
+
+    def _sweep_run_folders(self) -> None:
+        for folder in cleanup.ended_run_folders(self._board):
+            if folder.name not in self._failed_runs and self._dispatcher.is_done_with(int(folder.name)):
+                try:
+                    remove_tree(folder)
+                except OSError as error:
+                    self._failed_runs.add(folder.name)
+                    log.warning("cannot remove %s: %s", folder, error)
