@@ -103,8 +103,8 @@ def _blocked(board: Board, task_id: str | None) -> Iterator[Finding]:
             continue
         why, event = explain(board, card.id), events.latest(board, card.id, "blocked", "gave_up")
         since = event.created_at if event else card.created_at
-        last = events.latest(board, card.id, "blocked", "gave_up", "unblocked")
-        if last and last.kind == "gave_up":
+        last = events.latest(board, card.id, "gave_up", "unblocked")
+        if why.code in ("gave_up", "host_refused") and last and last.kind == "gave_up":
             data = {"consecutive_failures": card.consecutive_failures, "last_error": card.last_failure_error}
             yield Finding(card, "repeated_failures", "error", "Out of attempts", why, since, data)
         elif (age := board.now() - since) >= _LONG_BLOCK:

@@ -124,7 +124,8 @@ def test_gc_lists_sizes_and_removes_only_what_is_ours_and_finished(kanban, tmp_p
             ("container", "of run 99"),
             ("workspace", str(kanban.workspace(archived))),
         ]
-        assert planned[1]["bytes"] == 5000 + len(str(folder))
+        on_disk = subprocess.check_output(["du", "-sk", kanban.workspace(archived)])
+        assert planned[1]["bytes"] == int(on_disk.split()[0]) * 1024
         assert "Would free" in kanban.run("gc", "--dry-run").stdout
         assert kanban.json("gc") == planned
         assert (len(kanban.containers()), len(neighbour.containers())) == (0, 1)

@@ -8,6 +8,7 @@ import time
 import psutil
 import pytest
 
+from kanban_docker.dispatch import status
 from kanban_docker.dispatch.single_pass import dispatch_once
 from tests.support.operator import HOLD, SCRIPT, SH, Operator
 from tests.support.waiting import wait_for
@@ -40,6 +41,39 @@ def test_a_full_disk_loses_nothing_and_work_goes_on_once_there_is_room(small_dis
         kanban.wait_status(card, "done")
         assert kanban.log(card).split() == [str(n) for n in range(1, 20001)]
         assert (kanban.outcomes(card), kanban.board.value("PRAGMA integrity_check")) == (["completed"], "ok")
+
+
+@pytest.mark.parametrize("pace", ["sleep 0.1", "true"], ids=["slowly", "at once"])
+def test_the_run_that_fills_the_disk_is_stopped_and_nothing_starts_until_there_is_room(
+    small_disk, engine, tmp_path, pace
+):
+    subprocess.run(["mount", "-o", "remount,size=64m", small_disk], check=True)
+    with Operator(small_disk / "home") as kanban:
+        kanban.engine, kanban.dispatcher_log = engine, tmp_path / "dispatcher.log"
+        kanban.configure({"min_free_disk": "16m"})
+        innocent = kanban.add(f"head -c 8000000 /dev/zero > data; {HOLD}")
+        kanban.serve()
+        kanban.wait_holding(innocent)
+        filler = kanban.add(f"trap '' TERM; while :; do head -c 1000000 /dev/zero >> big 2>&- || :; {pace}; done")
+        kanban.wait_status(filler, "blocked")
+        waiting = kanban.add()
+
+        kanban.wait_why(waiting, "low_disk")
+        assert "filling the disk" in kanban.json("why", filler)["cause"]
+        assert "min_free_disk" in status.read(kanban.board).lanes["sh"].problem
+        assert "no run starts" in kanban.said()
+        assert (kanban.outcomes(innocent), kanban.outcomes(waiting)) == ([None], [])
+        (kanban.workspace(filler) / "big").unlink()
+        kanban.release(innocent)
+        for card in (innocent, waiting):
+            kanban.wait_status(card, "done")
+
+
+def test_doctor_fails_on_a_low_disk_and_still_proves_the_sandbox(kanban):
+    kanban.configure({"min_free_disk": "1000t"})
+    found = {check["name"]: check["result"] for check in kanban.json("doctor", status=1)}
+
+    assert (found["disk"], found["sandbox"]) == ("failed", "ok")
 
 
 def test_a_read_only_home_is_refused_with_the_cure(small_disk, operator):
