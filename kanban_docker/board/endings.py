@@ -71,7 +71,7 @@ def finish(board: Board, run_id: int, ending: Ending, exit_code: int | None, pol
 
 def release(board: Board, run_id: int, exit_code: int | None) -> Claim | None:
     """Free the run's slot. Return its claim if it is still the run that decides where the card goes."""
-    if not (claim := claims.get(board, run_id)).held:
+    if not (claim := claims.get(board, run_id)).active:
         return None
     claims.release(board, run_id, exit_code)
     if not claim.current:

@@ -16,8 +16,8 @@ _PATH_COLUMNS = (
 _JSON_COLUMNS = (
     ("task_runs", "metadata", "task_id", "TRUE"),
     ("task_events", "payload", "task_id", "kind = 'completed'"),
-    ("kd_deliveries", "facts", "task_id", "TRUE"),
-    ("kd_deliveries", "metadata", "task_id", "TRUE"),
+    ("kd_submissions", "artifacts", "task_id", "TRUE"),
+    ("kd_submissions", "metadata", "task_id", "TRUE"),
 )
 # Paths are known by their shape, because a board need not have recorded where it was.
 _IN_A_BOARD = re.compile(

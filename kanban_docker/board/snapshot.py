@@ -1,6 +1,5 @@
 """Copies of the board: the excerpt that one run may see, and whole backups."""
 
-import os
 from contextlib import closing
 from functools import cache
 from pathlib import Path
@@ -9,7 +8,6 @@ import apsw
 
 from kanban_docker.board import identity
 from kanban_docker.board.store import SCHEMA_FILE, Board
-from kanban_docker.errors import KanbanError
 
 _FAMILY = "(SELECT ?1 UNION SELECT parent_id FROM task_links WHERE child_id = ?1)"
 _VISIBLE = {
@@ -45,17 +43,5 @@ def excerpt(board: Board, task_id: str) -> bytes:
 
 
 def backup(board: Board, target: Path) -> None:
-    """Write one complete, checked file, while others go on using the board."""
-    partial = target.with_name(f"{target.name}.{os.urandom(4).hex()}.partial")
-    partial.touch(0o600, exist_ok=False)
-    try:
-        board.rows("VACUUM INTO ?", str(partial))
-        with closing(apsw.Connection(str(partial))) as copy:
-            if (finding := copy.pragma("integrity_check")) != "ok":
-                raise KanbanError(f"the board is damaged ({finding}). Restore an earlier backup.")
-            # Wherever it is restored, it must not take the original's containers for its own.
-            copy.execute("DELETE FROM kd_meta WHERE key = ?", (identity.META_KEY,))
-            copy.pragma("journal_mode", "WAL")
-        partial.rename(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    """Copy the board's file. Wherever the copy is restored, it must not take the original's containers for its own."""
+    board.copy_to(target, without_meta=identity.META_KEY)

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import re
 import threading
 import time
@@ -13,7 +14,7 @@ from typing import Any, Self
 import apsw
 
 from kanban_docker import locks
-from kanban_docker.board import migrations, wakeup
+from kanban_docker.board import migrations, relocation, wakeup
 from kanban_docker.errors import Conflict, Invalid, KanbanError, Unavailable
 from kanban_docker.home import BoardPaths
 
@@ -53,6 +54,7 @@ class Board:
             self._db.pragma("synchronous", "FULL")
             if not self._is_installed():
                 self._install()
+        relocation.follow_home(self)
 
     def __enter__(self) -> Self:
         return self
@@ -131,16 +133,16 @@ class Board:
         finding = self.value("PRAGMA quick_check(1)")
         return None if finding == "ok" else f"{self.paths.database} is damaged: {finding}. {_DAMAGED}"
 
-    def copy_to(self, target: Path) -> None:
+    def copy_to(self, target: Path, *, without_meta: str | None = None) -> None:
         """Write one complete, checked copy, while others go on using the board."""
-        partial = target.with_name(f"{target.name}.partial")
-        partial.unlink(missing_ok=True)
-        partial.touch(0o600)
+        partial = target.with_name(f"{target.name}.{os.urandom(4).hex()}.partial")
+        partial.touch(0o600, exist_ok=False)
         try:
             self.rows("VACUUM INTO ?", str(partial))
             with closing(apsw.Connection(str(partial))) as copy:
                 if (finding := copy.pragma("integrity_check")) != "ok":
                     raise KanbanError(f"the board is damaged ({finding}). Restore an earlier backup.")
+                copy.execute("DELETE FROM kd_meta WHERE key = ?", (without_meta,))
                 copy.pragma("journal_mode", "WAL")
             partial.rename(target)
         finally:

@@ -4,7 +4,6 @@ import shutil
 import subprocess
 import sys
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -16,11 +15,11 @@ from rich.text import Text
 from kanban_docker.board import cards, creation, runs
 from kanban_docker.board.store import Board
 from kanban_docker.cli import output
-from kanban_docker.cli.seeing_through import see_through
 from kanban_docker.cli.throwaway import run_until_idle, throwaway_board
 from kanban_docker.errors import KanbanError
 from kanban_docker.lanes import loader
-from kanban_docker.pipeline import landing
+from kanban_docker.operations import landing
+from kanban_docker.operations.actors import Actor
 from kanban_docker.runtimes.docker import images
 from kanban_docker.runtimes.docker.engine import Engine
 from kanban_docker.workspaces.git.repository import Repository
@@ -111,11 +110,20 @@ def demo(
         for step, task_id in zip(steps, ids, strict=True):
             _verify(step, runs.of_card(board, task_id))
         if repository:
-            landing.land(board, loader.load(board.paths.home), ids[-1], partial(see_through, board))
+            _land(board, ids[-1])
             output.say(f"Landed on main:\n{repository.git('log', '--format=  %h %an: %s')}")
         else:
             output.say("The code card was left out: it needs git, and `kanban-docker images build worker`.")
     output.say(f"The pipeline ended as planned.\n{_NEXT}")
+
+
+def _land(board: Board, task_id: str) -> None:
+    """The base has not moved, so the check that the card passed still stands."""
+    config = loader.load(board.paths.home)
+    landing.request(board, config, Actor(), [task_id])
+    landing.advance(board, config, [task_id])
+    if not (submission := landing.progress(board, [task_id])[0]).landed:
+        raise KanbanError(f"the code card did not land: {submission.reason}\nRun `kanban-docker doctor`.")
 
 
 def _lanes(image: str | None) -> dict[str, dict[str, object]]:
@@ -133,8 +141,10 @@ def _sample_repository(folder: Path) -> Repository:
     (folder / "greet.sh").write_text("echo TODO\n")
     repository = Repository(folder)
     repository.git("init", "--initial-branch=main")
+    for key, value in {"user.name": "you", "user.email": "you@example.com", "commit.gpgSign": "false"}.items():
+        repository.git("config", key, value)
     repository.git("add", "greet.sh")
-    repository.git("-c", "user.name=you", "-c", "user.email=you@example.com", "commit", "--no-gpg-sign", "-m", "Start")
+    repository.git("commit", "-m", "Start")
     subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
     return repository
 

@@ -106,5 +106,5 @@ def _engine(engine: Engine, config: Config, board: Board | None) -> Iterator[Che
         yield Check("probe", "warning", "There is no image to try the sandbox with. Run `kanban-docker images build`.")
     elif board:
         yield from probing.local(board, present[0], capabilities.has_security_option(engine.info, "rootless"))
-    if board and any(lane.runtime == "swarm" for lane in config.lanes.values()):
+    if board and any(lane.kind.is_remote for lane in config.lanes.values()):
         yield from probing.nodes(board)

@@ -14,6 +14,7 @@ from kanban_docker.cli.show import aimed
 from kanban_docker.lanes import loader
 from kanban_docker.lanes.file import LanesError
 from kanban_docker.lanes.model import Config
+from kanban_docker.lanes.runtime_kinds import kind_of
 from kanban_docker.operations.diagnostics import Severity, find
 from kanban_docker.runtimes.protocol import Unreachable, Usage
 from kanban_docker.runtimes.registry import Runtimes
@@ -70,7 +71,7 @@ def ps(ctx: typer.Context, as_json: AsJson = False) -> None:
             "run_id": claim.run_id,
             "lane": claim.lane,
             "runtime": claim.runtime,
-            "container_id": claim.handle if claim.runtime == "docker" else None,
+            "container_id": claim.handle if kind_of(claim.runtime).in_local_container else None,
             "seconds": round(board.clock() - (claim.started_at or board.clock())),
             "cpu_percent": usage and round(usage.cpu_percent, 1),
             "memory_bytes": usage and usage.memory,

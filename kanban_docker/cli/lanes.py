@@ -12,6 +12,7 @@ from kanban_docker.errors import Invalid
 from kanban_docker.home import lanes_file
 from kanban_docker.lanes import editing, loader
 from kanban_docker.lanes.model import Lane
+from kanban_docker.lanes.runtime_kinds import kind_of
 from kanban_docker.workspaces import folders
 
 lanes = typer.Typer()
@@ -114,7 +115,7 @@ def add(
     }
     editing.add_lane(home, name, {key: value for key, value in keys.items() if value is not None})
     output.say(f"Added lane '{name.lower()}' to {lanes_file(home)}")
-    if on_success is None and runtime != "pull" and not agent:
+    if on_success is None and not kind_of(runtime or "docker").is_pull and not agent:
         output.hint(
             'Its workers must give a verdict. If exit status 0 should be enough, add on_success = "complete".\n'
             f'If it is a reviewer, add reviewer = "{name.lower()}" to the lane that it judges instead.'

@@ -75,7 +75,7 @@ def approve(
 
 
 def _split_ids(board: Board, words: list[str]) -> tuple[list[str], list[str]]:
-    """Part the leading ids from the note. A short word that could be either is refused, so no card is approved by luck."""
+    """Part the leading ids from the note. A word that could be either is refused."""
     count = 1
     while count < len(words) and re.fullmatch(r"t_\w+|[0-9a-f]{8}", words[count].lower()):
         count += 1

@@ -14,6 +14,7 @@ from kanban_docker.board.store import Board
 from kanban_docker.dispatch.loop import serving
 from kanban_docker.errors import KanbanError
 from kanban_docker.home import BoardPaths, lanes_file
+from kanban_docker.lanes.runtime_kinds import kind_of
 from kanban_docker.runtimes.protocol import Unreachable
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.server.listening import listening
@@ -33,7 +34,7 @@ def throwaway_board(config: dict[str, Any], inside: Path | None = None) -> Itera
                     with suppress(Unreachable):
                         for run_id in runtimes[name].list_workers():
                             runtimes[name].remove(run_id)
-                        if name == "swarm":
+                        if kind_of(name).is_remote:
                             runtimes.swarm.links.close_if_unused()
     finally:
         remove_tree(home)

@@ -23,11 +23,11 @@ def shell(
     command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="Instead of a shell.")] = None,
 ) -> None:
     """Open a card's workspace in its lane's sandbox, without the lane's secrets."""
-    from kanban_docker.operations.shell import visit
+    from kanban_docker.operations.shell import open_shell
 
     board, task_id = common.open_card(ctx, task_id)
     runtimes = ctx.with_resource(closing(Runtimes(board)))
-    raise typer.Exit(visit(board, loader.load(board.paths.home), runtimes, task_id, command or [], output.note))
+    raise typer.Exit(open_shell(board, loader.load(board.paths.home), runtimes, task_id, command or [], output.note))
 
 
 def backup(

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kanban_docker import locks
-from kanban_docker.board import claims, retention, work
+from kanban_docker.board import branches, claims, retention, submissions
+from kanban_docker.board.branches import Branch
 from kanban_docker.board.store import Board
-from kanban_docker.board.work import Work
 from kanban_docker.home import BoardPaths
 from kanban_docker.runtimes.protocol import Runtime
 from kanban_docker.workspaces import folders, setup_cache
 from kanban_docker.workspaces.git.clone import sources_of
-from kanban_docker.workspaces.git.repository import GitError, Repository
+from kanban_docker.workspaces.git.repository import GitError
+from kanban_docker.workspaces.git.store import Store
 from kanban_docker.workspaces.untrusted import allocated, disk_usage, remove_tree
 
 _DAY = 86400
@@ -56,12 +57,14 @@ def ended_run_folders(board: Board) -> list[Path]:
 def on_disk(board: Board, keep: Retention) -> Iterator[Garbage]:
     now, seen = board.clock(), set[tuple[int, int]]()
     for card in retention.finished_cards(board):
-        commits = work.find(board, card.task_id)
-        # The saved commits of an archived or deleted card are still on its branch.
-        is_spent = not commits or commits.is_safe_to_lose or (card.status != "done" and not commits.unsaved)
+        branch, submission = branches.find(board, card.task_id), submissions.latest(board, card.task_id)
+        has_landed = bool(submission and submission.landed)
+        # Saved commits are in the git store, so a clone is needed only for a card that may run again.
+        is_spent = not branch or (not branch.unsaved and (has_landed or not branch.has_change or card.status != "done"))
         if folders.is_folder_name(card.task_id) and is_spent:
-            yield from _of_card(board, card, keep, seen, is_code=commits is not None)
-            yield from _refs(board, commits) if commits and card.status == "deleted" else ()
+            yield from _of_card(board, card, keep, seen, is_code=branch is not None)
+            if branch and (has_landed or card.status == "deleted"):
+                yield from _of_branch(board, branch, is_deleted=card.status == "deleted")
     for folder in ended_run_folders(board):
         yield from _tree("run files", folder, seen)
     before = now - keep.event_days * _DAY
@@ -99,21 +102,38 @@ def _of_card(
             yield Garbage("log", str(log), allocated(log.stat()), log.unlink)
 
 
-def _refs(board: Board, commits: Work) -> Iterator[Garbage]:
-    """The card's branch stays: that is the operator's to delete."""
-    source = Repository(Path(commits.repo))
+def _of_branch(board: Board, branch: Branch, *, is_deleted: bool) -> Iterator[Garbage]:
+    """The card's own branch, unless it holds something of a person's, and a deleted card's commits."""
+    store = Store(board.paths, Path(branch.repo))
     try:
-        refs = source.kept(commits.task_id) if source.root.is_dir() else []
+        tip = store.source.tip(branch.name) if branch.tip and store.source.root.is_dir() else None
     except GitError:  # It is no repository now, but may be repaired.
         return
+    is_ours = branch.name == f"kanban/{branch.task_id}" and not (is_deleted and branch.has_edits)
+    if tip and tip == branch.tip and is_ours and not store.source.is_busy(branch.name):
+        yield Garbage("branch", f"{branch.name} in {branch.repo}", None, partial(_remove_branch, board, store, branch))
+    if is_deleted:
+        yield Garbage("commits", f"of {branch.task_id}", None, partial(_forget_commits, board, store, branch.task_id))
 
-    def remove() -> None:
-        if refs:
-            source.let_go(refs)
-        work.forget(board, commits.task_id)
 
-    if not refs or commits.landed or commits.head in (commits.start, source.tip(commits.branch)):
-        yield Garbage("refs", f"refs/kanban/{commits.task_id} in {commits.repo}", None, remove)
+def _remove_branch(board: Board, store: Store, branch: Branch) -> None:
+    if branch.tip and store.remove_branch(branch.name, branch.tip):
+        branches.amend(board, branch, tip=None)
+
+
+def _forget_commits(board: Board, store: Store, task_id: str) -> None:
+    store.forget(task_id)
+    branches.forget(board, task_id)
+
+
+def prune_stores(board: Board) -> Iterator[Garbage]:
+    """Free what the git stores no longer need, and report how much that was. It is known only afterwards."""
+    for repo in sorted({base.repo for base in branches.base_tips(board)}):
+        store = Store(board.paths, Path(repo))
+        before = disk_usage(store.root, set()) if store.root.is_dir() else 0
+        store.prune()
+        if before and (freed := before - disk_usage(store.root, set())) > 0:
+            yield Garbage("git store", f"of {repo}", freed, lambda: None)
 
 
 def _tree(kind: str, folder: Path, seen: set[tuple[int, int]]) -> Iterator[Garbage]:

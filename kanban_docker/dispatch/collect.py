@@ -8,7 +8,6 @@ from kanban_docker.dispatch import verdicts
 from kanban_docker.dispatch.verdicts import Verdict
 from kanban_docker.errors import Forbidden, Invalid, NotFound
 from kanban_docker.lanes.model import Config
-from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
 from kanban_docker.pipeline import flow, results, saving
 from kanban_docker.pipeline.results import Evidence
@@ -21,7 +20,7 @@ def from_verdict(board: Board, claim: Claim, masker: Masker) -> Ending | Judged 
     try:
         if claim.verdict:
             verdict: Verdict | None = Verdict.model_validate_json(claim.verdict)
-        elif claim.stop_reason == "timed_out" or claim.step in ("check", "land"):
+        elif claim.stop_reason == "timed_out" or claim.is_check:
             return None  # It wrote too late, or is a check, whose result file the code under test could write.
         else:
             verdict = verdicts.read_result_file(RunFolder.of(board.paths, claim.run_id))

@@ -66,7 +66,7 @@ class Credentials:
     def masker(self, claim: Claim) -> Masker:
         if masker := self._maskers.get(claim.run_id):
             return masker
-        spec = RunSpec.from_json(claim.terms)
+        spec = RunSpec.from_json(claim.spec)
         # An adopted worker has the values of the dispatcher that started it, which may not be ours.
         worker = self._runtimes[claim.runtime].inspect(claim.run_id) if spec.secrets else None
         sources = (os.environ, worker.environment if worker else {})
@@ -75,7 +75,7 @@ class Credentials:
         names = [*spec.secrets, *(RunSpec.from_json(submission.spec).secrets if submission else ())]
         values = [source.get(name, "") for name in names for source in sources]
         masker = Masker([self.token(claim), self.token(claim, "egress"), *values])
-        if claim.held:
+        if claim.active:
             self._maskers[claim.run_id] = masker
         return masker
 

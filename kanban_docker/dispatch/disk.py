@@ -156,7 +156,7 @@ class DiskGuard:
 
     def _stop(self, claim: Claim, sample: Sample) -> None:
         """Kill at once, since a grace period is time enough to fill what is left."""
-        if not claim.held or claim.stop_reason == "disk_full":
+        if not claim.active or claim.stop_reason == "disk_full":
             return
         cause = (
             f"it was filling the disk: it wrote {format_size(sample.written[claim.run_id])}, and left less than "

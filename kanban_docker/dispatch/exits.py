@@ -18,7 +18,7 @@ def meaning(
     """How the run ends. `watched` is False if the worker ended while the dispatcher or the engine was down."""
     output = f"\n\nLast output:\n{tail}" if tail else ""
     status = worker.exit_code if worker else None
-    is_check = claim.step in ("check", "land")
+    is_check = claim.is_check
     if ending := _interruption(claim, worker, output):
         return ending
     if status is None and now >= claim.lease_expires:
@@ -49,7 +49,7 @@ def _interruption(claim: Claim, worker: Worker | None, output: str) -> Ending | 
         return Blocked(f"its workspace could not be brought back from its node: {worker.problem}", "capability")
     if claim.stop_reason == "timed_out":
         cause = f"stopped at its time limit of {format_duration(claim.time_limit or 0)}{output}"
-        return Judged(False, cause) if claim.step in ("check", "land") else Failed("timed_out", cause)
+        return Judged(False, cause) if claim.is_check else Failed("timed_out", cause)
     if claim.stop_reason == "over_budget":
         return Blocked(claim.trouble or "it is over its token budget", "capability")
     if claim.stop_reason == "disk_full":
@@ -66,7 +66,7 @@ def _cause(claim: Claim, spec: RunSpec, worker: Worker | None, tail: str) -> str
         return worker.problem or "the worker is gone"
     if worker.exit_code and worker.out_of_memory:
         return f"exited with status {worker.exit_code} after reaching its memory limit of {format_size(spec.memory)}"
-    if spec.agent and claim.step not in ("check", "land"):
+    if spec.agent and not claim.is_check:
         return causes.of_agent_exit(worker.exit_code, tail, spec)
     if worker.exit_code == 0:
         return "exited with status 0 but gave no verdict"

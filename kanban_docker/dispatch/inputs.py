@@ -4,9 +4,7 @@ import dataclasses
 import os
 from pathlib import Path, PurePosixPath
 
-from kanban_docker.board import branches
-from kanban_docker.workspaces.git.store import Work
-from kanban_docker.board import cards, context, details, limits, receipts, snapshot, submissions
+from kanban_docker.board import branches, cards, context, details, limits, receipts, snapshot, submissions
 from kanban_docker.board.attachments import Attachment
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
@@ -19,6 +17,7 @@ from kanban_docker.runtimes.protocol import LOCK_VARIABLE, Launch, NotTheCardsFa
 from kanban_docker.runtimes.shared_folder import make_readable_folder, publish, publish_inside
 from kanban_docker.workspaces import folders, owner, untrusted
 from kanban_docker.workspaces.git import changes, clone
+from kanban_docker.workspaces.git.store import Work
 
 
 def missing_secrets(spec: RunSpec) -> str | None:
@@ -35,7 +34,7 @@ def missing_secrets(spec: RunSpec) -> str | None:
 def role_of(claim: Claim) -> str:
     if claim.step:
         return "reviewer" if claim.step == "review" else "check"
-    return RunSpec.from_json(claim.terms).role
+    return RunSpec.from_json(claim.spec).role
 
 
 def prepare(board: Board, claim: Claim, spec: RunSpec, credentials: Credentials) -> Launch:

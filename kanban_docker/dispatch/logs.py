@@ -117,7 +117,7 @@ class RunLog:
 
     @property
     def _quote_scale(self) -> int:
-        return 10 if self._claim.step in ("check", "land") else 1  # A failing test suite has more to say.
+        return 10 if self._claim.is_check else 1  # A failing test suite has more to say.
 
     def _quote(self, output: bytes) -> str:
         lines = output[-self._quote_scale * _QUOTED_BYTES :].decode(errors="replace").strip().splitlines()

@@ -8,14 +8,15 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Literal
 
-from kanban_docker.board import claims, deliveries, queue, wakeup, work
+from kanban_docker.board import branches, claims, queue, steps, wakeup
 from kanban_docker.board.store import Board
+from kanban_docker.dispatch.bases import LOOK_EVERY
 from kanban_docker.dispatch.lock import is_wanted_by_serve, serve_lock, temporary_lock
 from kanban_docker.dispatch.reconcile import BUSY_TICK, IDLE_TICK, Dispatcher
 from kanban_docker.dispatch.sweeper import Sweeper
 from kanban_docker.errors import KanbanError, Unavailable
 from kanban_docker.lanes.loader import LiveConfig
-from kanban_docker.lanes.runtime_kinds import CONTAINER_RUNTIMES
+from kanban_docker.lanes.runtime_kinds import CONTAINER_RUNTIMES, kind_of
 from kanban_docker.pipeline import pull_requests
 from kanban_docker.runtimes.protocol import Unreachable
 
@@ -86,7 +87,9 @@ class Server:
             self._last_error = str(error)
             return BUSY_TICK
         self._last_error = None
-        for name in self.dispatcher.runtimes_in_use([]) - {"pull", *self._watchers}:
+        for name in self.dispatcher.runtimes_in_use([]) - set(self._watchers):
+            if kind_of(name).is_outside:
+                continue
             self._watchers[name] = threading.Thread(target=self._watch, args=(name,), daemon=True)
             self._watchers[name].start()
         return pause
@@ -98,7 +101,7 @@ class Server:
         elif dispatcher.outages or dispatcher.readiness.problems or dispatcher.disk.shortage:
             wake_at = time.monotonic() + BUSY_TICK
         else:
-            wake_at = time.monotonic() + IDLE_TICK
+            wake_at = time.monotonic() + (LOOK_EVERY if branches.base_changes(self._board) else IDLE_TICK)
         checkpoint_at = time.monotonic() + BUSY_TICK if pause is None else wake_at
         while True:
             rang = self._wakeups.wait(min(_POLL, wake_at - time.monotonic()))
@@ -134,9 +137,9 @@ class Server:
     def _has_work_left(self, wait_for_pullers: bool) -> bool:
         ready = queue.ready_assignees(self._board)
         waiting = {lane.runtime for name, lane in self.dispatcher.lanes.current.lanes.items() if name in ready}
-        if deliveries.under_way(self._board):
+        if steps.due(self._board):
             waiting |= CONTAINER_RUNTIMES
-        return self._awaits_runtime(waiting) or (wait_for_pullers and "pull" in waiting)
+        return self._awaits_runtime(waiting) or (wait_for_pullers and any(kind_of(name).is_pull for name in waiting))
 
     def _awaits_runtime(self, needed: set[str]) -> bool:
         """Whether a needed runtime is out. Raises once that has proved to be more than a slow moment."""
@@ -148,7 +151,7 @@ class Server:
     def _ask_about_pull_requests(self) -> None:
         if time.monotonic() >= self._ask_at:
             self._ask_at = time.monotonic() + _PULL_REQUESTS_EVERY
-            if any(commits.pr_url for commits in work.awaiting_landing(self._board)):
+            if pull_requests.with_pull_request(self._board):
                 self.dispatcher.jobs.start(
                     "pull requests", partial(pull_requests.refresh_all, self._board, log.warning)
                 )
@@ -157,7 +160,7 @@ class Server:
         """Give pull workers time to call: they could send no heartbeat while we were down."""
         for claim in claims.active(self._board):
             soonest = self._board.clock() + min(claim.lease, _TIME_TO_CALL_BACK)
-            if claim.runtime == "pull" and claim.lease_expires < soonest:
+            if kind_of(claim.runtime).is_pull and claim.lease_expires < soonest:
                 claims.amend(self._board, claim.run_id, lease_expires=soonest)
 
 

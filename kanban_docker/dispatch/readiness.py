@@ -3,12 +3,12 @@
 import logging
 import math
 import time
-from collections.abc import Callable
 from functools import partial
 from typing import Literal, NamedTuple
 
 from kanban_docker.board import receipts
 from kanban_docker.board.store import Board
+from kanban_docker.dispatch import network_settings
 from kanban_docker.dispatch.background import Background
 from kanban_docker.dispatch.inputs import missing_secrets
 from kanban_docker.dispatch.status import check_of
@@ -127,7 +127,6 @@ class Readiness:
         self.answers = _Answers(runtimes, lookups)
         self.problems: dict[str, str] = {}
         self.resumes_at = 0.0  # When a lane that has just had to refuse a card comes out of a timed pause
-        self.require_way_out: Callable[[], object] = lambda: None  # The gateway's test of the proxy settings
         self._board, self._lanes, self._runtimes, self._jobs, self._serving = board, lanes, runtimes, jobs, serving
         self._failed: dict[str, tuple[RunSpec, float]] = {}
         self._pauses: dict[str, _Pause] = {}
@@ -183,7 +182,7 @@ class Readiness:
         if spec.needs_proxy and not self._serving:
             raise CannotStart("it needs the proxy, which only `kanban-docker serve` runs.")
         if spec.needs_proxy:
-            self.require_way_out()
+            network_settings.read()
         if spec.kind.is_remote and not self._serving:
             raise CannotStart("its jobs report to `kanban-docker serve`. Run that instead.")
         for source, _ in spec.mounts:

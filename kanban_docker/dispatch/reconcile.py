@@ -13,11 +13,13 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from kanban_docker.board import cards, claims, clock, deliveries, events, queue, wakeup
+from kanban_docker.board import cards, claims, clock, events, queue, steps, wakeup
 from kanban_docker.board.claims import Claim
+from kanban_docker.board.steps import Step
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import admission, status
 from kanban_docker.dispatch.background import Background
+from kanban_docker.dispatch.bases import Bases
 from kanban_docker.dispatch.disk import DiskGuard
 from kanban_docker.dispatch.readiness import Readiness, Ready
 from kanban_docker.dispatch.supervisor import Supervisor
@@ -27,6 +29,7 @@ from kanban_docker.lanes import hermes
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.runtime_kinds import family, kind_of
 from kanban_docker.lanes.spec import RunSpec
+from kanban_docker.pipeline import flow, results
 from kanban_docker.runtimes import shared_folder
 from kanban_docker.runtimes.protocol import Unreachable
 from kanban_docker.runtimes.registry import Runtimes
@@ -54,6 +57,7 @@ class Dispatcher:
         self.lookups = Background(self.wake)  # Questions to runtimes. Unlike jobs, they change nothing.
         self.supervisor = Supervisor(board, lanes, self.runtimes, serving=serving)
         self.readiness = Readiness(board, lanes, self.runtimes, self.jobs, self.lookups, serving=serving)
+        self.bases = Bases(board, lanes, self.jobs)
         self.disk = DiskGuard(board, lanes, self.runtimes)
         self.outages: dict[str, str] = {}
         self.unanswered = 0  # Calls in a row, so that one slow reply is not taken for a dead engine
@@ -85,12 +89,13 @@ class Dispatcher:
     def reconcile(self, steps_of: Collection[str] | None = None) -> float | None:
         """Make one pass. Return the seconds until the next is due, or None if there is nothing left to wait for.
 
-        With `steps_of`, it starts nothing but those cards' checks and reviews.
+        With `steps_of`, it starts nothing but those cards' checks and reviews, and the checks of landings.
         """
         jobs_before, was_busy = self.jobs.begun, bool(self.jobs.busy())
         self.readiness.begin_pass()
-        self.tidy_board()
-        active = self.tend_runs()
+        self.catch_up()
+        active = self.supervise_runs()
+        self.bases.start_due()
         retry = queue.next_retry(self.board, self._own_lanes())  # First, or one that comes due meanwhile is missed.
         self.start_cards(steps_of=steps_of)
         self.publish()
@@ -98,13 +103,14 @@ class Dispatcher:
         now, retry = self.board.clock(), retry or self.readiness.resumes_at
         has_jobs = was_busy or self.jobs.begun != jobs_before
         awaits_runtime = self._unsurveyed or self.readiness.answers.is_awaited
-        if not (has_jobs or awaits_runtime or retry or any(claim.runtime != "manual" for claim in active)):
+        if not (has_jobs or awaits_runtime or retry or any(not kind_of(claim.runtime).is_by_hand for claim in active)):
             return None
         looks = (due - now for due in map(self.supervisor.next_look, active) if due > now)
         return min(BUSY_TICK, max(retry - now, 0) if retry else BUSY_TICK, *looks)
 
-    def tidy_board(self) -> int:
+    def catch_up(self) -> int:
         """Catch up with what other programs wrote. Return how many cards that promoted."""
+        flow.catch_up(self.board)
         newest, names = events.last_id(self.board), set(self.lanes.current.lanes)
         if (newest, names) == (self._seen_event, self._seen_lanes):
             return 0
@@ -115,7 +121,7 @@ class Dispatcher:
         self._seen_event, self._seen_lanes = newest, names
         return promoted
 
-    def tend_runs(self) -> list[Claim]:
+    def supervise_runs(self) -> list[Claim]:
         """Start a job for each run that needs one, and return the active runs."""
         clock.absorb_jump(self.board)
         if not self.serving:
@@ -138,7 +144,7 @@ class Dispatcher:
         for claim in active:
             is_due = claim.run_id in hints or self.supervisor.next_look(claim) <= now or not self.serving
             if is_due and claim.run_id not in busy and self._has_answered(family(claim.runtime)):
-                self.jobs.start(claim.run_id, partial(self.supervisor.tend, claim.run_id))
+                self.jobs.start(claim.run_id, partial(self.supervisor.supervise, claim.run_id))
         return active
 
     def start_cards(self, *, dry_run: bool = False, steps_of: Collection[str] | None = None) -> list[Started]:
@@ -153,9 +159,9 @@ class Dispatcher:
         free = config.dispatcher.max_running - len((leaving | {claim.run_id for claim in active}) - outside)
         turns = admission.Turns(self.board, config, active)
         # Each item takes a slot. None keeps one for a card whose lane is about to answer.
-        steps = () if dry_run else self._start_steps(turns, steps_of)
+        checks = () if dry_run else self._start_steps(turns, steps_of)
         workers = self._start_work(turns, dry_run) if steps_of is None else ()
-        return [started for started in itertools.islice(itertools.chain(steps, workers), max(free, 0)) if started]
+        return [started for started in itertools.islice(itertools.chain(checks, workers), max(free, 0)) if started]
 
     def publish(self) -> None:
         problems, halted = self.readiness.problems.copy(), self.readiness.halted()
@@ -169,7 +175,7 @@ class Dispatcher:
 
     def runtimes_in_use(self, active: list[Claim]) -> set[str]:
         names = [claim.runtime for claim in active] + [lane.runtime for lane in self.lanes.current.lanes.values()]
-        return {*map(family, names), *("docker" for name in names if kind_of(name).is_remote)}
+        return {each for name in names for each in kind_of(name).families}
 
     def _own_lanes(self) -> list[str]:
         return [name for name, lane in self.lanes.current.lanes.items() if not lane.kind.is_outside]
@@ -202,7 +208,7 @@ class Dispatcher:
         if time.monotonic() - self._heartbeat_at.get(name, -math.inf) >= _HEARTBEAT_EVERY:
             self._heartbeat_at[name] = time.monotonic()
             living = [claim.task_id for claim in own if claim.run_id in alive and claim.current]
-            claims.show_alive(self.board, living + [step.task_id for step in deliveries.under_way(self.board)])
+            claims.show_alive(self.board, living + [step.task_id for step in steps.due(self.board)])
         gone = survey.started - alive
         return {
             claim.run_id for claim in own if claim.handle and (claim.run_id in gone or self.supervisor.is_behind(claim))
@@ -210,20 +216,28 @@ class Dispatcher:
 
     def _start_steps(self, turns: admission.Turns, task_ids: Collection[str] | None) -> Iterator[Started | None]:
         config = self.lanes.current
-        for delivery in deliveries.under_way(self.board):
-            if task_ids is not None and delivery.task_id not in task_ids:
+        for step in steps.due(self.board):
+            # A landing has one check at a time, and a person asked for it, so it takes no turn of its lane's.
+            is_landing = step.kind == "land"
+            if not (is_landing or task_ids is None or step.task_id in task_ids) or not self._is_due(step):
                 continue
-            name, lane = admission.step_lane(config, delivery)
-            is_due = cards.extras(self.board, delivery.task_id).not_before <= self.board.clock()
-            if not is_due or claims.active_on(self.board, delivery.task_id) or not turns.has_room(name):
+            if not (is_landing or turns.has_room(step.lane)):
                 continue
-            ready = self._can_start(name, lane, for_check=delivery.step != "review") if lane else "yes"
+            spec = admission.spec_for(config, step)
+            ready = self._can_start(step.lane, spec, for_check=step.kind != "review") if spec else "yes"
             if ready == "soon":
-                turns.took(name)
+                turns.took(step.lane)
                 yield None
-            elif ready == "yes" and (claim := admission.admit_step(self.board, config, delivery, served=self.serving)):
-                turns.took(name)
-                yield self._launch(claim, lane)
+            elif ready == "yes" and (claim := admission.admit_step(self.board, config, step, served=self.serving)):
+                turns.took(step.lane)
+                yield self._launch(claim, spec)
+
+    def _is_due(self, step: Step) -> bool:
+        if claims.active_on(self.board, step.task_id):
+            return False
+        if step.kind == "base" and not results.needs_base_check(self.board, self.lanes.current, step):
+            return False
+        return cards.extras(self.board, step.task_id).not_before <= self.board.clock()
 
     def _start_work(self, turns: admission.Turns, dry_run: bool) -> Iterator[Started | None]:
         config, ready = self.lanes.current, dict[str, Ready]()

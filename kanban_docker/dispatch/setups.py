@@ -8,14 +8,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from kanban_docker.workspaces.git.store import Work
-from kanban_docker.board.branches import Branch
 from kanban_docker.board import branches, cards, submissions
+from kanban_docker.board.branches import Branch
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch.credentials import Credentials, proxy_variables
 from kanban_docker.dispatch.logs import RunLog
-from kanban_docker.errors import KanbanError
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
 from kanban_docker.pipeline import clones, code
@@ -26,6 +24,7 @@ from kanban_docker.runtimes.shared_folder import make_readable_folder
 from kanban_docker.units import format_duration
 from kanban_docker.workspaces import copies, owner, setup_cache, untrusted
 from kanban_docker.workspaces.git import changes, clone
+from kanban_docker.workspaces.git.store import Work
 
 
 class Basis(NamedTuple):
@@ -72,7 +71,7 @@ class Setups:
         except NotTheCardsFault as failure:
             if not basis.is_workers_own:
                 raise
-            if claim.step in ("check", "land"):
+            if claim.is_check:
                 raise clones.BrokenByTheWork(str(failure)) from failure
         # Its worker must still be able to start, and fix what it broke.
         return self._apply(request, spec, self._basis(claim, spec, from_base=True))

@@ -68,12 +68,12 @@ def dispatch_once(
 
 def _taken_by_spawn_fn(config: Config, assignees: Iterable[str] | None) -> dict[str, Lane]:
     """The lanes that `spawn_fn` starts. A container lane never moves to the host unless the caller names it."""
-    on_host = [name for name, lane in config.lanes.items() if family(lane.runtime) == "process"]
+    on_host = [name for name, lane in config.lanes.items() if lane.kind.on_host]
     if not (names := [name.lower() for name in (on_host if assignees is None else assignees)]):
         raise Invalid("spawn_fn has no lane to start. Name some, as in assignees=['local'].")
     base = Lane(runtime="process", command=["spawn_fn"])
     changes = {"runtime": base.runtime, "command": base.command, "profile": None}
-    kept = set(Lane.model_fields) - base.kind.unused_keys  # The gates too
+    kept = set(Lane.model_fields) - base.kind.unused_keys  # Its check and reviewers too
     return {
         name: Lane.model_validate({**config.lanes.get(name, base).model_dump(include=kept), **changes})
         for name in names
@@ -84,9 +84,11 @@ def _one_pass(dispatcher: Dispatcher, dry_run: bool) -> DispatchResult:
     board, result = dispatcher.board, DispatchResult()
     first_event = events.last_id(board)
     if not dry_run:
-        dispatcher.tidy_board()
+        dispatcher.catch_up()
         dispatcher.disk.watch_briefly(claims.active(board))
-        dispatcher.tend_runs()
+        dispatcher.supervise_runs()
+        dispatcher.jobs.wait()
+        dispatcher.bases.start_due()
         dispatcher.jobs.wait()
     started = dispatcher.start_cards(dry_run=dry_run)
     was_preparing = any(isinstance(key, tuple) for key in dispatcher.jobs.busy()) or dispatcher.readiness.problems

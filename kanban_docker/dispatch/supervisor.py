@@ -19,10 +19,10 @@ from kanban_docker.dispatch import agents, collect, exits, inputs, verdicts
 from kanban_docker.dispatch.credentials import Credentials
 from kanban_docker.dispatch.logs import OutputFilter, RunLog
 from kanban_docker.dispatch.setups import Setups
-from kanban_docker.pipeline.clones import BrokenByTheWork
 from kanban_docker.errors import Forbidden, Invalid, KanbanError, Unavailable
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.spec import RunSpec
+from kanban_docker.pipeline.clones import BrokenByTheWork
 from kanban_docker.pipeline.results import Evidence
 from kanban_docker.runtimes.protocol import CannotStart, NotTheCardsFault, Observer, RunFolder, Unreachable, Worker
 from kanban_docker.runtimes.registry import Runtimes
@@ -126,7 +126,7 @@ class Supervisor:
     def supervise(self, run_id: int) -> None:
         """Do whatever the run needs now. An error that lasts, and that waiting cannot cure, blocks its card."""
         for tries_left in reversed(range(_TRIES)):  # All here, since a single pass would not remember a count.
-            if not (claim := claims.get(self._board, run_id)).held:
+            if not (claim := claims.get(self._board, run_id)).active:
                 return
             try:
                 self._advance(claim)
@@ -135,7 +135,7 @@ class Supervisor:
                 self.unwatched.add(run_id)
                 raise
             except Exception as error:
-                if _may_pass(error) or not claims.get(self._board, run_id).held:
+                if _may_pass(error) or not claims.get(self._board, run_id).active:
                     raise
                 if not tries_left:
                     self._abandon(claim, error)
@@ -169,7 +169,7 @@ class Supervisor:
             if _may_pass(error):
                 raise
             raise Invalid(f"its log cannot be written: {_describe(error)}. Fix that, then unblock the card.") from error
-        launch = inputs.prepare(self._board, claim, RunSpec.from_json(claim.terms), self.credentials)
+        launch = inputs.prepare(self._board, claim, RunSpec.from_json(claim.spec), self.credentials)
         launch = dataclasses.replace(launch, is_followed=self._serving)
         with ThreadPoolExecutor(1) as pool:  # Services start while setup runs.
             sidecars = pool.submit(runtime.start_sidecars, launch, observer)
@@ -226,9 +226,9 @@ class Supervisor:
 
     def _log(self, claim: Claim) -> RunLog:
         if claim.run_id not in self._logs:
-            spec, masker = RunSpec.from_json(claim.terms), self.credentials.masker(claim)
+            spec, masker = RunSpec.from_json(claim.spec), self.credentials.masker(claim)
             output_filter: OutputFilter = masker.stream
-            if spec.agent and claim.step not in ("check", "land"):
+            if spec.agent and not claim.is_check:
                 output_filter = agents.step_filter(spec.agent, masker)
             path, runtime = self._board.paths.log(claim.task_id), self._runtimes[claim.runtime]
             run_log = RunLog(path, claim, spec.max_log, runtime, output_filter)
@@ -254,10 +254,10 @@ class Supervisor:
 
     def _note_result_file(self, claim: Claim) -> Claim:
         """Start the grace of a worker that has had its say."""
-        if claim.verdict_at is not None or claim.stop_reason or claim.step in ("check", "land"):
+        if claim.verdict_at is not None or claim.stop_reason or claim.is_check:
             return claim
         # Hermes's own worker ends its run directly on the board, and then needs a moment to sign off.
-        has_spoken = not claim.current and RunSpec.from_json(claim.terms).runs_hermes
+        has_spoken = not claim.current and RunSpec.from_json(claim.spec).runs_hermes
         with suppress(Invalid):  # It may be half written.
             has_spoken = has_spoken or bool(verdicts.read_result_file(RunFolder.of(self._board.paths, claim.run_id)))
         return claims.amend(self._board, claim.run_id, verdict_at=self._board.clock()) if has_spoken else claim
@@ -300,7 +300,7 @@ class Supervisor:
             self._runtimes[claim.runtime].remove(claim.run_id)
         masker, watched = self.credentials.masker(claim), claim.run_id not in self.unwatched
         tail = self._log(claim).finish() if claim.handle else ""
-        spec, now = RunSpec.from_json(claim.terms), self._board.clock()
+        spec, now = RunSpec.from_json(claim.spec), self._board.clock()
         ending = None if worker and worker.is_lost else collect.from_verdict(self._board, claim, masker)
         ending = ending or exits.meaning(claim, spec, worker, now=now, watched=watched, tail=tail)
         went_badly = isinstance(ending, Failed) or (isinstance(ending, Judged) and not ending.passed)

@@ -8,7 +8,7 @@ import os
 import threading
 from contextlib import suppress
 
-from kanban_docker.board import cards, claims, events, work
+from kanban_docker.board import branches, cards, claims, events, submissions
 from kanban_docker.dispatch import cleanup
 from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.errors import Unavailable
@@ -74,14 +74,14 @@ class Sweeper:
     def _is_spent(self, task_id: str) -> bool:
         """Whether a card of ours is archived or has landed, with its work saved. Notes one to come back to."""
         self._waiting.discard(task_id)
-        card, commits = cards.find(self._board, task_id), work.find(self._board, task_id)
-        if not card or not (card.status == "archived" or (card.status == "done" and commits and commits.landed)):
+        card, submission = cards.find(self._board, task_id), submissions.latest(self._board, task_id)
+        if not card or not (card.status == "archived" or (card.status == "done" and submission and submission.landed)):
             return False
         if claims.active_on(self._board, task_id):
             self._waiting.add(task_id)
             return False
-        if commits:
-            return not commits.unsaved
+        if branch := branches.find(self._board, task_id):
+            return not branch.unsaved
         return cards.last_workspace(self._board, task_id) == str(self._board.paths.workspaces / task_id)
 
     def _remove_workspace(self, task_id: str) -> None:

@@ -1,12 +1,12 @@
 """Claims that someone asks for: a pull lane's service, or a person."""
 
-from kanban_docker.lanes.runtime_kinds import kind_of
 from kanban_docker.board import branches, cards, claims, endings, lifecycle, transitions
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch.admission import Turns, admit, place_of, take
 from kanban_docker.errors import KanbanError
 from kanban_docker.lanes.model import Config, Lane
+from kanban_docker.lanes.runtime_kinds import kind_of
 from kanban_docker.pipeline import clones
 from kanban_docker.workspaces import folders
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, get_args
 
-from kanban_docker.board import cards, claims, deliveries, events, queue
+from kanban_docker.board import cards, claims, events, queue, steps
 from kanban_docker.board.cards import Card
 from kanban_docker.board.store import Board
 from kanban_docker.lanes import hermes
-from kanban_docker.operations.explain import Explanation, assignee_problem, explain
+from kanban_docker.operations.explain import Explanation, assignee_problem, explain_stored
 from kanban_docker.units import format_duration
 
 Severity = Literal["warning", "error", "critical"]
@@ -64,7 +64,7 @@ def _stranded(board: Board, threshold: float, task_id: str | None) -> Iterator[F
         severity: Severity = "critical" if age >= 6 * threshold else "error" if age >= 2 * threshold else "warning"
         explained[card.assignee] = explained.get(card.assignee, 0) + 1
         if explained[card.assignee] <= _EXPLAINED_PER_LANE:
-            why = explain(board, card.id)
+            why = explain_stored(board, card.id)
         else:
             why = Explanation(
                 "queued", "Older cards with this assignee are stranded too.", f"kanban-docker why {card.id}"
@@ -101,7 +101,7 @@ def _blocked(board: Board, task_id: str | None) -> Iterator[Finding]:
     for card in [cards.get(board, task_id)] if task_id else cards.search(board, status="blocked"):
         if card.status != "blocked":
             continue
-        why, event = explain(board, card.id), events.latest(board, card.id, "blocked", "gave_up")
+        why, event = explain_stored(board, card.id), events.latest(board, card.id, "blocked", "gave_up")
         since = event.created_at if event else card.created_at
         last = events.latest(board, card.id, "gave_up", "unblocked")
         if why.code in ("gave_up", "host_refused") and last and last.kind == "gave_up":
@@ -113,11 +113,13 @@ def _blocked(board: Board, task_id: str | None) -> Iterator[Finding]:
 
 
 def _stuck(board: Board, task_id: str | None) -> Iterator[Finding]:
-    for due in deliveries.under_way(board, task_id):
-        if (why := explain(board, due.task_id)).code == "lane_problem":
+    for due in filter(None, [steps.find(board, task_id)] if task_id else steps.due(board)):
+        if (why := explain_stored(board, due.task_id)).code in ("lane_problem", "paused"):
             card = cards.get(board, due.task_id)
-            yield Finding(card, "stranded_step", "warning", f"Its {due.step} cannot run", why, card.started_at or 0, {})
+            yield Finding(card, "stranded_step", "warning", f"Its {due.kind} cannot run", why, card.started_at or 0, {})
     for claim in filter(None, [claims.active_on(board, task_id)] if task_id else claims.active(board)):
-        if (owner := cards.find(board, claim.task_id)) and (why := explain(board, owner.id)).code == "will_not_die":
+        if (owner := cards.find(board, claim.task_id)) and (
+            why := explain_stored(board, owner.id)
+        ).code == "will_not_die":
             since = int(claim.stop_at or 0)
             yield Finding(owner, "worker_will_not_die", "error", "Its worker outlived a kill", why, since, {})

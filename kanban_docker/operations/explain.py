@@ -1,19 +1,26 @@
 """Why a card is where it is, and what would move it."""
 
 import shlex
+from collections.abc import Collection
 from typing import NamedTuple
 
-from kanban_docker.board import cards, claims, deliveries, events, lifecycle, queue, runs, transitions, wakeup, work
+from kanban_docker.board import cards, claims, events, lifecycle, queue, runs, steps, transitions, wakeup
+from kanban_docker.board.branches import Branch
 from kanban_docker.board.cards import Card
 from kanban_docker.board.claims import Claim
-from kanban_docker.board.deliveries import Delivery
+from kanban_docker.board.details import CardDetails
+from kanban_docker.board.endings import headline
+from kanban_docker.board.steps import Step
 from kanban_docker.board.store import Board
+from kanban_docker.board.submissions import HUMAN, Submission
 from kanban_docker.dispatch import status
 from kanban_docker.dispatch.status import LaneStatus, Status
 from kanban_docker.errors import closest, did_you_mean
 from kanban_docker.home import lanes_file
 from kanban_docker.lanes import file, hermes
 from kanban_docker.lanes.runtime_kinds import kind_of
+from kanban_docker.pipeline import sync
+from kanban_docker.pipeline.sync import Latest
 from kanban_docker.units import format_duration
 from kanban_docker.workspaces import folders, policy
 
@@ -41,32 +48,49 @@ _STOP_CAUSES = {
 }
 
 
-def explain(board: Board, task_id: str) -> Explanation:
-    found = _from_board(board, task_id)
+def explain(board: Board, task_id: str, shown: CardDetails | None = None) -> Explanation:
+    """Say why a card is where it is. `shown` spares a second look at git, for a caller that has just read the card."""
+    return _explain(board, task_id, Latest(shown.submission, shown.branch) if shown else sync.latest(board, task_id))
+
+
+def explain_stored(board: Board, task_id: str) -> Explanation:
+    """As `explain`, without a look at git, for a caller that goes through many cards."""
+    return _explain(board, task_id, sync.latest(board, task_id, in_git=False))
+
+
+def _explain(board: Board, task_id: str, latest: Latest) -> Explanation:
+    with board.read():
+        found = _from_board(board, cards.get(board, task_id), latest)
     if found.code in _NEEDS_SERVE and wakeup.is_suspended(board.paths):
         return Explanation("suspended", SUSPENDED)
     return found
 
 
-def _from_board(board: Board, task_id: str) -> Explanation:
-    with board.read():
-        card = cards.get(board, task_id)
-        if (claim := claims.active_on(board, task_id)) and card.status != "blocked":
-            return _active(board, claim)
-        if card.status == "ready":
-            return assignee_problem(board, card) or _ready(board, card)
-        if card.status == "blocked":
-            return _blocked(board, card)
-        if card.status == "todo":
-            return _waiting(board, card)
-    if steps := deliveries.under_way(board, task_id):
-        return _between_steps(board, steps[0])
-    if work.awaiting_landing(board, task_id):
-        return Explanation(
-            "awaiting_landing", "Its work is accepted, and has not landed.", f"kanban-docker land {card.id}"
-        )
-    if card.status == "done" and (commits := work.find(board, task_id)) and not commits.landed:
-        return _cannot_land(commits)
+def stuck_step(board: Board, task_ids: Collection[str]) -> tuple[str, Explanation] | None:
+    """One of these cards, or of a landing, whose check or review cannot start, with the reason."""
+    for step in steps.due(board):
+        if step.kind == "land" or step.task_id in task_ids:
+            why = explain_stored(board, step.task_id)
+            if why.code in ("lane_problem", "paused", "suspended"):
+                return step.task_id, why
+    return None
+
+
+def _from_board(board: Board, card: Card, latest: Latest) -> Explanation:
+    submission, branch = latest
+    claim = claims.active_on(board, card.id)
+    if claim and card.status != "blocked" and not (submission and submission.landed):
+        return _active(board, claim)
+    if submission and card.status != "archived" and (found := _at_stage(board, card, submission, branch)):
+        return found
+    if card.status == "ready":
+        return assignee_problem(board, card) or _ready(board, card)
+    if card.status == "blocked":
+        return _blocked(board, card)
+    if card.status == "todo":
+        return _waiting(board, card)
+    if card.status == "done" and branch and not branch.has_change:
+        return Explanation("done", "It is done, and changed no file.", f"kanban-docker log {card.id}")
     if card.status == "running":
         return Explanation(
             "claimed_elsewhere", f"Another program holds it ({card.claim_lock}).", f"kanban-docker tail {card.id}"
@@ -120,7 +144,9 @@ def _active(board: Board, claim: Claim) -> Explanation:
         return Explanation(
             "will_not_die",
             cause,
-            f"docker rm --force {(claim.handle or '')[:12]}" if claim.runtime == "docker" else "kanban-docker ps",
+            f"docker rm --force {(claim.handle or '')[:12]}"
+            if kind_of(claim.runtime).in_local_container
+            else "kanban-docker ps",
         )
     if claim.stop_reason or not claim.current:
         return Explanation(
@@ -138,40 +164,71 @@ def _active(board: Board, claim: Claim) -> Explanation:
     return Explanation("running", cause, f"kanban-docker tail {claim.task_id}")
 
 
-def _cannot_land(commits: work.Work) -> Explanation:
-    if commits.head == commits.start:
-        return Explanation("done", "It is done, and changed no file.", f"kanban-docker log {commits.task_id}")
-    cause = "It was marked done, but its commits have not been approved, so they cannot land."
-    return Explanation("unapproved", cause, f"kanban-docker review approve {commits.task_id}")
+def _at_stage(board: Board, card: Card, submission: Submission, branch: Branch | None) -> Explanation | None:
+    """What the stage of the card's work says, unless its status says more."""
+    reason, base = headline(submission.reason or "").rstrip("."), branch.base if branch else "its base"
+    if submission.stage == "awaiting_review":
+        return _awaiting_review(card, submission, "diff" if branch else "show")
+    if submission.landed and card.status in ("done", "blocked"):
+        return Explanation("done", f"It has landed on {base} as {submission.landed[:12]}.")
+    if step := steps.find(board, card.id):
+        return _step_is_due(board, step)
+    if submission.stage == "queued" and reason:
+        return Explanation("queued_to_land", f"It is queued to land, but {reason}.", "kanban-docker review list")
+    if submission.stage in ("queued", "landing"):
+        if not wakeup.is_served(board.paths):
+            return Explanation("no_dispatcher", "It is queued to land, but no dispatcher is running.", _SERVE)
+        return Explanation("queued_to_land", f"It is in the queue to land on {base}.", "kanban-docker ps")
+    if submission.awaits_landing:
+        cause = f"Its work is accepted, but {reason}." if submission.was_undone else f"It did not land: {reason}."
+        cause = cause if reason else "Its work is accepted, and has not landed."
+        return Explanation("awaiting_landing", cause, f"kanban-docker land {card.id}")
+    if submission.hold == "failing_base":
+        cause = f"It waits for {base} to be fixed, and is checked again when that moves. {reason}"
+        return Explanation("failing_base", cause, f"kanban-docker log {card.id}")
+    return None
 
 
-def _between_steps(board: Board, delivery: Delivery) -> Explanation:
-    name = delivery.reviewer or delivery.lane
-    step = f"review by lane '{name}'" if delivery.step == "review" else "check"
-    lane = status.read(board).lanes.get(name)
-    if lane and (problem := lane.problem if delivery.step == "review" else lane.check_problem):
-        cause = f"Its {step} cannot start: {problem}"
-        if delivery.step == "check" and problem != status.read(board).low_disk:
-            again = f"kanban-docker reclaim {delivery.task_id}"
-            cause += f" A change to lanes.toml does not reach this check; to run the card again with it: {again}"
+def _awaiting_review(card: Card, submission: Submission, look: str) -> Explanation:
+    cure = f"kanban-docker {look} {card.id}; kanban-docker review approve {card.id}"
+    if card.status == "done":
+        what = "Its branch has new commits, which" if submission.is_edited else "It is marked done, but its commits"
+        return Explanation("unapproved", f"{what} have not been approved, so they cannot land.", cure)
+    said = headline(". ".join(filter(None, [submission.reason, submission.summary]))) or "the work is ready"
+    if people := [author for reviewer, author in submission.approvals if reviewer == HUMAN]:
+        said = f"{', '.join(people)} approved, and it needs another person. {said}"
+    return Explanation("awaiting_review", f"It is awaiting review: {said}", cure)
+
+
+def _step_is_due(board: Board, step: Step) -> Explanation:
+    what = {"review": f"review by lane '{step.lane}'", "base": "base's check", "land": "landing's check"}.get(
+        step.kind, "check"
+    )
+    known = status.read(board)
+    lane = known.lanes.get(step.lane)
+    if lane and (problem := lane.problem if step.kind == "review" else lane.check_problem):
+        cause = f"Its {what} cannot start: {problem}"
+        if step.kind == "check" and problem != known.low_disk:
+            again = f"kanban-docker block {step.task_id}; kanban-docker recheck {step.task_id}"
+            cause += f" A change to lanes.toml does not reach this check. To check with it: {again}"
         return Explanation("lane_problem", cause, "kanban-docker doctor")
     if not wakeup.is_served(board.paths):
-        return Explanation("no_dispatcher", f"Its {step} is due, but no dispatcher is running.", _SERVE)
-    return _backoff(board, delivery.task_id) or Explanation(
-        "queued", f"Its {step} is waiting for its turn.", "kanban-docker ps"
+        return Explanation("no_dispatcher", f"Its {what} is due, but no dispatcher is running.", _SERVE)
+    if known.max_running == 0 or (lane and lane.max_running == 0 and step.kind != "land"):
+        who = "the dispatcher" if known.max_running == 0 else f"lane '{step.lane}'"
+        cause = f"Its {what} cannot start: {who} is paused. Raise its max_running in {lanes_file(board.paths.home)}."
+        return Explanation("paused", cause)
+    return _backoff(board, step.task_id) or Explanation(
+        "queued", f"Its {what} is waiting for its turn.", "kanban-docker ps"
     )
 
 
 def _blocked(board: Board, card: Card) -> Explanation:
     reason = (lifecycle.block_reason(board, card) or "no reason was given").strip().partition("\n")[0]
     unblock = f"kanban-docker unblock {card.id}"
-    if (request := lifecycle.review_request(reason)) is not None:
-        look = f"kanban-docker {'diff' if work.find(board, card.id) else 'show'} {card.id}"
-        cause = f"It is awaiting review: {request or 'the work is ready'}"
-        return Explanation("awaiting_review", cause, f"{look}; kanban-docker review approve {card.id}")
     for run in runs.of_card(board, card.id)[-1:]:
         if run.outcome == "timed_out" and card.max_runtime_seconds:
-            reason += ". That is the card's own --max-runtime, which wins over its lane's: for longer, make a new card."
+            reason += ". That is the card's own --max-runtime, which wins over its lane's: raise it with `edit`."
         if run.hosts_refused:
             cause = f"It is blocked: {reason.rstrip('.')}. It was refused {', '.join(run.hosts_refused[:5])}."
             return Explanation(

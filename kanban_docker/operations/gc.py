@@ -9,6 +9,7 @@ from kanban_docker.dispatch import cleanup
 from kanban_docker.dispatch.cleanup import Garbage, Retention
 from kanban_docker.errors import KanbanError
 from kanban_docker.lanes.model import Config
+from kanban_docker.pipeline import sync
 from kanban_docker.runtimes.protocol import Unreachable
 from kanban_docker.runtimes.registry import Runtimes
 
@@ -24,9 +25,11 @@ def collect(board: Board, config: Config, keep: Retention, *, dry_run: bool) -> 
     result, garbage = Collected([], [], []), list[Garbage]()
     with closing(Runtimes(board)) as runtimes, cleanup.files_lock(board.paths, shared=dry_run):
         try:
-            garbage += cleanup.containers(board, runtimes.docker)
+            garbage += cleanup.containers(board, runtimes.local_containers)
         except Unreachable as error:
             result.warnings.append(f"containers were not looked at: {error}")
+        if not dry_run:
+            sync.everything(board)  # A landing may have been undone.
         garbage += cleanup.on_disk(board, keep)
         garbage += cleanup.setups(board, config.dispatcher.max_setup_cache)
         if dry_run:
@@ -37,6 +40,10 @@ def collect(board: Board, config: Config, keep: Retention, *, dry_run: bool) -> 
                 result.removed.append(item)
             except (KanbanError, OSError) as error:
                 result.failures.append(f"cannot remove {item.name}: {error}")
+        try:
+            result.removed.extend(cleanup.prune_stores(board))
+        except (KanbanError, OSError) as error:
+            result.failures.append(f"cannot tidy a git store: {error}")
     if not result.failures:
         retention.forget_deleted_cards(board)
     return result

@@ -89,7 +89,7 @@ def check_again(board: Board, config: Config, actor: Actor, task_id: str) -> Sub
     _require_unlanded(submission, "recheck")
     if card.status not in ("ready", "blocked", "review", "done") or not cards.last_workspace(board, task_id):
         raise Conflict(
-            f"cannot recheck {task_id}: it is {card.status}, with no finished run to check. See `kanban-docker why {task_id}`."
+            f"cannot recheck {task_id}: it is {card.status}, with no finished run. See `kanban-docker why {task_id}`."
         )
     with board.write():
         steps.forget_failed_checks(board)
@@ -130,12 +130,12 @@ def _drop_work(board: Board, actor: Actor, card: Card) -> None:
     with board.write():  # No worker can start on it meanwhile.
         if claims.active_on(board, card.id):
             raise Conflict(
-                f"cannot start {card.id} afresh while it has a run. Block it, and try again once that has stopped."
+                f"cannot start {card.id} afresh while it has a run. Block it, and try again once that stops."
             )
         if branch and branch.base_commit:
             start = branch.base_commit
-            cleared = {"has_change": False, "has_edits": False, "unsaved": False, "clone_at": None, "parents": {}}
-            branches.amend(board, branch, start=start, head=start, **cleared)
+            branch = branches.amend(board, branch, start=start, head=start, has_change=False, parents={})
+            branches.amend(board, branch, has_edits=False, unsaved=False, clone_at=None)
         flow.apply(board, card.id, stages.Dropped())
         comments.add(board, card.id, actor.name, "The earlier work was dropped. Start afresh.")
         workspace = board.paths.workspaces / card.id

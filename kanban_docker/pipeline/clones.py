@@ -124,7 +124,7 @@ def plain_folder(board: Board, task_id: str) -> Path:
 
 
 def plain_content(board: Board, task_id: str) -> Content:
-    """Name a plain folder's files as they now are. With no file to show that nothing changed, each run's work is new."""
+    """Name a plain folder's files as they now are. If it has none, each run's work counts as new."""
     folder = plain_folder(board, task_id)
     from_setup = setup_cache.copied(setup_cache.record_of(board.paths, folder))
     fingerprint = copies.fingerprint(folder, from_setup, if_empty=runs.last_of_worker(board, task_id))

@@ -5,7 +5,7 @@ All that it knows is on the board, in the submissions' stages and the checks' re
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from kanban_docker import locks
 from kanban_docker.board import branches, cards, comments, steps, submissions
@@ -22,28 +22,23 @@ from kanban_docker.workspaces.git.repository import MergeConflict
 from kanban_docker.workspaces.git.store import Store
 
 
-class Land(NamedTuple):
-    count: int
+class Decision(NamedTuple):
+    """What to do with the first `size` cards of a batch. Only one that fails on its own is blamed."""
+
+    action: Literal["land", "check", "blame"]
+    size: int
 
 
-class Check(NamedTuple):
-    count: int
-
-
-class Blame(NamedTuple):
-    """The first card fails on its own."""
-
-
-def decide(results: Sequence[bool | None]) -> Land | Check | Blame:
-    """What to do with a batch. `results[i]` says whether the first i + 1 cards together pass; None is unknown."""
+def decide(results: Sequence[bool | None]) -> Decision:
+    """Choose a batch's next step. `results[i]` says whether its first i + 1 cards together pass; None is unknown."""
     if results[-1]:
-        return Land(len(results))
+        return Decision("land", len(results))
     if False not in results:
-        return Check(len(results))
+        return Decision("check", len(results))
     failing = results.index(False) + 1
-    if passing := [count for count in range(1, failing) if results[count - 1]]:
-        return Land(passing[-1])
-    return Blame() if failing == 1 else Check(failing // 2)
+    if passing := [size for size in range(1, failing) if results[size - 1]]:
+        return Decision("land", passing[-1])
+    return Decision("blame", 1) if failing == 1 else Decision("check", failing // 2)
 
 
 class _Applied(NamedTuple):
@@ -106,18 +101,17 @@ def _advance_once(board: Board, config: Config, target: Base) -> bool:
             each._replace(submission=flow.apply(board, each.submission.task_id, stages.LandingStarted()))
             for each in batch
         ]
-    match decide([_result(board, batch[: index + 1]) for index in range(len(batch))]):
-        case Land(count):
-            _land(board, config, store, target, tip, batch[:count])
-            return True
-        case Check(count):
-            last = batch[count - 1]
-            unchecked = next(each for each in batch[:count] if _verdict(board, last.tree, each.spec) is None)
-            commit = changes.commit(store, last.tree, tip, f"Land on {target.name}")
-            store.keep(last.submission.task_id, "landing", commit)
-            return _ask_for_check(board, last.submission, unchecked, commit)
-        case _:
-            return _blame(board, config, store, target, tip, batch)
+    action, size = decide([_result(board, batch[: index + 1]) for index in range(len(batch))])
+    if action == "blame":
+        return _blame(board, config, store, target, tip, batch)
+    if action == "land":
+        _land(board, config, store, target, tip, batch[:size])
+        return True
+    last = batch[size - 1]
+    unchecked = next((each for each in batch[:size] if _verdict(board, last.tree, each.spec) is None), last)
+    commit = changes.commit(store, last.tree, tip, f"Land on {target.name}")
+    store.keep(last.submission.task_id, "landing", commit)
+    return _ask_for_check(board, last.submission, unchecked, commit)
 
 
 def _apply_in_order(
@@ -154,7 +148,7 @@ def _apply_in_order(
 
 
 def _parents_first(queued: list[Submission]) -> list[Submission]:
-    by_id, ordered = {each.task_id: each for each in queued}, {}
+    by_id, ordered = {each.task_id: each for each in queued}, dict[str, Submission]()
     for submission in queued:
         for task_id in (*submission.content.parents, submission.task_id):
             if task_id in by_id:

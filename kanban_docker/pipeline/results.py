@@ -248,16 +248,19 @@ def _end_check(board: Board, config: Config, claim: Claim, step: Step, result: J
         _fail_check(board, config, submission, base_fails=False)
 
 
-def settle_base_check(board: Board, config: Config, step: Step) -> bool:
-    """End a due check of the base without a run, if its result is known. Return whether the step needs no run now."""
+def needs_base_check(board: Board, config: Config, step: Step) -> bool:
+    """Whether a due check of the base has to run now. If its result is known already, the step ends here."""
     key = RunSpec.from_json(step.spec or "{}").check_key
     if known := steps.check_result(board, step.revision, key):
-        _fail_check(board, config, flow.current(board, step.task_id), base_fails=not known.passed)
-        return True
-    others = (
-        other for other in steps.due(board) if other.run_id and (other.kind, other.revision) == ("base", step.revision)
+        with board.write():
+            flow.catch_up(board, step.task_id)
+            if steps.find(board, step.task_id) == step:
+                _fail_check(board, config, flow.current(board, step.task_id), base_fails=not known.passed)
+        return False
+    running = (other for other in steps.due(board) if other.run_id and other.kind == "base")
+    return not any(
+        other.revision == step.revision and RunSpec.from_json(other.spec or "{}").check_key == key for other in running
     )
-    return any(RunSpec.from_json(other.spec or "{}").check_key == key for other in others)
 
 
 def _fail_check(board: Board, config: Config, submission: Submission, *, base_fails: bool) -> None:

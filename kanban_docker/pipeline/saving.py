@@ -30,7 +30,7 @@ def save(board: Board, runtimes: Runtimes, claim: Claim, secrets: Masker) -> lis
 
     Safe to repeat. Raises Invalid if it could not be stored.
     """
-    if claim.step or not cards.find(board, claim.task_id):
+    if claim.step or claim.stop_reason == "disk_full" or not cards.find(board, claim.task_id):
         return []
     upgrade.fetch_old_branches(board)
     if not (branch := branches.find(board, claim.task_id)) or not branch.unsaved:
@@ -88,7 +88,10 @@ def _pack(board: Board, runtimes: Runtimes, store: Store, claim: Claim, branch: 
     make_readable_folder(folder.inputs)
     owner.make_writable_folder(folder.outputs)
     message = f"{card.title_line}\n\nLeft uncommitted by run {claim.run_id} of {card.id}.\n"
-    variables = {**code.git_identity(claim.lane), **intake.prepare(store, workspace, folder.inputs, branch.name, message)}
+    variables = {
+        **code.git_identity(claim.lane),
+        **intake.prepare(store, workspace, folder.inputs, branch.name, message),
+    }
     if not branch.clone_on_host:
         borrowed = clone.borrowed(workspace)
         launch = Launch(claim.run_id, card, _SAVER, workspace, variables, folder, borrowed=borrowed, lock=claim.lock)

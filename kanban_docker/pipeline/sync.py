@@ -11,7 +11,7 @@ from kanban_docker.board import branches, cards, claims, submissions
 from kanban_docker.board.branches import Base, Branch
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Submission
-from kanban_docker.errors import Invalid
+from kanban_docker.errors import Conflict, Invalid
 from kanban_docker.pipeline import flow, stages
 
 if TYPE_CHECKING:
@@ -34,12 +34,17 @@ class _News(NamedTuple):
 def base(board: Board, target: Base) -> str | None:
     """Bring the stages of a base's cards up to date with git. Return the base's tip, unless it has none."""
     from kanban_docker.pipeline import code, upgrade
+    from kanban_docker.workspaces.git import landing
 
     upgrade.fetch_old_branches(board)
     flow.catch_up(board)
     seen = branches.base_tips(board).get(target)
     store = code.store_for(board, target.repo)
-    tip, found = _look(board, store, target, seen, _open_work(board).get(target, []))
+    work = _open_work(board).get(target, [])
+    if any(submission.stage == "landing" for submission, _ in work):
+        with suppress(Conflict):  # The queue meets the same trouble, and reports it.
+            landing.finish_interrupted(store, target.name)
+    tip, found = _look(board, store, target, seen, work)
     for news in found:
         if news.edited:
             code.keep(store, news.edited)
@@ -89,7 +94,7 @@ def _is_unchanged(board: Board, before: Latest) -> bool:
     )
 
 
-def pending(board: Board, task_id: str | None = None) -> dict[str, Latest]:
+def pending(board: Board, task_id: str | None = None, *, in_git: bool = True) -> dict[str, Latest]:
     """The cards whose stored stage is out of date, as they will be once the board has caught up."""
     found: dict[str, Latest] = {}
     for moved_id, moves in flow.unheard_moves(board, task_id).items():
@@ -99,7 +104,7 @@ def pending(board: Board, task_id: str | None = None) -> dict[str, Latest]:
                 submission = stages.advance(submission, move, stages.Rules())
             if submission != stored:
                 found[moved_id] = Latest(submission, branches.find(board, moved_id))
-    for before, event, edited in _news_in_git(board, task_id):
+    for before, event, edited in _news_in_git(board, task_id) if in_git else ():
         if before.submission and (changed_id := before.submission.task_id) not in found:
             found[changed_id] = Latest(
                 stages.advance(before.submission, event, stages.Rules()), edited or before.branch
@@ -107,9 +112,9 @@ def pending(board: Board, task_id: str | None = None) -> dict[str, Latest]:
     return found
 
 
-def latest(board: Board, task_id: str) -> Latest:
+def latest(board: Board, task_id: str, *, in_git: bool = True) -> Latest:
     """A card's submission and branch as they now are, without writing to the board."""
-    return pending(board, task_id).get(task_id) or Latest(
+    return pending(board, task_id, in_git=in_git).get(task_id) or Latest(
         submissions.latest(board, task_id), branches.find(board, task_id)
     )
 

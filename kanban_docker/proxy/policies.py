@@ -33,7 +33,7 @@ class _Policy:
 
     def _lane_now(self, claim: Claim) -> RunSpec:
         """The run's lane as it is now, so that a change to hosts or budgets applies to runs that have begun."""
-        return self._lanes.current.spec_of(claim.lane) or RunSpec.from_json(claim.terms)
+        return self._lanes.current.spec_of(claim.lane) or RunSpec.from_json(claim.spec)
 
 
 class HostPolicy(_Policy):
@@ -42,9 +42,9 @@ class HostPolicy(_Policy):
         self._setups = setups
 
     def rules(self, token: str) -> Sequence[HostRule] | None:
-        if (claim := self._credentials.claim_for(token, "egress")) and claim.held and claim.current:
+        if (claim := self._credentials.claim_for(token, "egress")) and claim.active and claim.current:
             listed = [*(self._lane_now(claim).allow_hosts or ()), *receipts.grants(self._board, claim.task_id)]
-        elif (claim := self._credentials.claim_for(token, "setup")) and claim.held and claim.started_at is None:
+        elif (claim := self._credentials.claim_for(token, "setup")) and claim.active and claim.started_at is None:
             listed = self._setups.hosts_of(claim.run_id)
         else:
             return None
@@ -53,7 +53,7 @@ class HostPolicy(_Policy):
     def loopback_hosts(self, token: str) -> Sequence[Target]:
         taken = {API_PORT, MODEL_PORT, EGRESS_PORT}
         if claim := self._credentials.claim_for(token, "egress"):
-            taken |= {service.port for service in RunSpec.from_json(claim.terms).services.values()}
+            taken |= {service.port for service in RunSpec.from_json(claim.spec).services.values()}
         return [target for target in loopback_targets(self.rules(token) or ()) if target.port not in taken]
 
     def record(self, token: str, host_port: str, allowed: bool) -> None:
@@ -84,9 +84,9 @@ class ProviderPolicy(_Policy):
 
     def route(self, token: str) -> ModelRoute:
         claim = self._credentials.claim_for(token)
-        if not claim or not (lane := RunSpec.from_json(claim.terms)).agent:
+        if not claim or not (lane := RunSpec.from_json(claim.spec)).agent:
             raise Forbidden("this token is not an agent's.")
-        if not (claim.held and claim.current) or claim.stop_reason:
+        if not (claim.active and claim.current) or claim.stop_reason:
             raise Forbidden("this run is over.")
         now = self._lane_now(claim)
         if (
@@ -122,7 +122,7 @@ class ProviderPolicy(_Policy):
 
     def key_refused(self, token: str) -> None:
         if claim := self._credentials.claim_for(token):
-            variable = agents.model_access(RunSpec.from_json(claim.terms)).variable
+            variable = agents.model_access(RunSpec.from_json(claim.spec)).variable
             cause = f"its model's provider refused the key in {variable} (401). Replace it and restart `serve`."
             self._pause_lane(claim.lane, cause, None)
             self._fail(claim, cause, lasts=True)
@@ -141,6 +141,6 @@ class ProviderPolicy(_Policy):
 
     def _stop(self, claim: Claim, reason: StopReason, cause: str) -> Forbidden:
         self._failed_calls.pop(claim.run_id, None)
-        if claim.held and not claim.stop_reason:
+        if claim.active and not claim.stop_reason:
             claims.amend(self._board, claim.run_id, stop_reason=reason, trouble=cause)
         return Forbidden(f"this run is being stopped: {cause}")

@@ -15,7 +15,7 @@ from kanban_docker.board.events import Event
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Invalid, KanbanError
 from kanban_docker.lanes.loader import LiveConfig
-from kanban_docker.operations.explain import explain
+from kanban_docker.operations.explain import explain_stored
 from kanban_docker.plain_text import clean
 from kanban_docker.proxy.model_apis import retry_after
 from kanban_docker.proxy.upstream import Upstream
@@ -49,7 +49,7 @@ def notice(board: Board, event: Event, dashboard: str | None) -> dict[str, Any] 
     card = cards.find(board, event.task_id)
     if not card or events.latest(board, card.id, *_NEEDS) != event:
         return None
-    why = explain(board, card.id)
+    why = explain_stored(board, card.id)
     if not (headline := _NEEDS[event.kind].get(why.code)):
         return None
     url = dashboard and f"{dashboard}/cards/{quote(card.id, safe='')}"

@@ -30,7 +30,7 @@ print(json.dumps([1000 * statistics.median(timeit.repeat(each, number=1, repeat=
 
 def cycle(board):
     card = creation.create(board, creation.NewCard("x", assignee="elsewhere"))
-    claim = claims.take(board, card.id, claims.Terms("elsewhere", "manual", "{}", "/nowhere", 0, None, 900, False))
+    claim = claims.take(board, card.id, claims.NewRun("elsewhere", "manual", "{}", "/nowhere", 0, None, 900, False))
     with board.write():
         claims.release(board, claim.run_id, 0)
         lifecycle.complete(board, card.id, summary="done")

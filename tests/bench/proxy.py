@@ -57,7 +57,7 @@ def agents_token(kanban, url):
     terms = Lane(agent="claude-code", model_url=url, model_key="KEY").spec.to_json()
     with kanban.board.write():
         claim = claims.take(
-            kanban.board, kanban.add(lane="agent"), claims.Terms("agent", "manual", terms, "/", 0, None, 900, True)
+            kanban.board, kanban.add(lane="agent"), claims.NewRun("agent", "manual", terms, "/", 0, None, 900, True)
         )
         claims.mark_started(kanban.board, claim, None, None, time.time())
     return Credentials(kanban.board, Runtimes(kanban.board)).token(claim)

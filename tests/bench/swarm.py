@@ -54,7 +54,7 @@ def simulated(kanban):
     """Runs that the board holds and that a task has taken, with no container behind them."""
     jobs, terms = (
         Jobs(kanban.paths),
-        claims.Terms("sh", "swarm", Lane(**SWARM_SH).spec.to_json(), "/", 0, None, 900, True),
+        claims.NewRun("sh", "swarm", Lane(**SWARM_SH).spec.to_json(), "/", 0, None, 900, True),
     )
     for _ in range(RUNS):
         with kanban.board.write():

@@ -17,6 +17,7 @@ from kanban_docker.board.tokens import hashed
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.model import Config
+from kanban_docker.operations.actors import Actor
 from kanban_docker.server.dashboard.tickets import Tickets
 
 _POLL = 0.04
@@ -79,9 +80,9 @@ async def _site(request: Request) -> Site:
     return site
 
 
-async def _operator(request: Request) -> str:
-    return str(request.state.signed_in.session.name)
+async def _operator(request: Request) -> Actor:
+    return Actor(request.state.signed_in.session.name, may_name_paths=False)
 
 
 OurSite = Annotated[Site, Depends(_site)]
-Operator = Annotated[str, Depends(_operator)]
+Operator = Annotated[Actor, Depends(_operator)]
