@@ -125,7 +125,7 @@ def _drop_work(board: Board, actor: Actor, card: Card) -> None:
         raise Conflict(f"cannot start {card.id} afresh: it works in a folder of yours. Clear that yourself.")
     if branch and branch.has_edits and code.store_for(board, branch.repo).source.tip(branch.name):
         raise Conflict(
-            f"cannot start {card.id} afresh: {branch.name} holds a person's commits. Rename or delete that branch first."
+            f"cannot start {card.id} afresh: {branch.name} holds a person's commits. Rename or delete it first."
         )
     with board.write():  # No worker can start on it meanwhile.
         if claims.active_on(board, card.id):

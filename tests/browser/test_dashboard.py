@@ -102,7 +102,7 @@ def test_a_card_is_made_watched_sent_back_approved_and_landed(page, kanban, repo
 
     assert "return 2" in repo.show("main", f"{MARKUP}.py")
     assert kanban.runs(card)[-1].step_key == "land"
-    said = [(found.author, found.judgement) for found in kanban.whole(card).findings if found.gate == "human"]
+    said = [(found.author, found.judgement) for found in kanban.whole(card).judgements if found.gate == "human"]
     assert said == [("maintainer", "changes_requested"), ("maintainer", "approved")]
     assert kanban.card(card).created_by == "maintainer"
 

@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from kanban_docker.board import work
 from tests.support.operator import HOLD, SH
 from tests.support.repos import Repo, reviewer, steps, thread
 from tests.support.waiting import wait_for
@@ -88,7 +87,7 @@ def test_a_child_cannot_carry_its_parents_unapproved_commits_in(kanban, repo):
 
 
 @pytest.mark.parametrize(
-    "call", ["create.*errand", "errand/wait", "DELETE.*errand", "-2/json", "create.*-3$", "-3/logs"]
+    "call", ["create.*helper", "helper/wait", "DELETE.*helper", "-2/json", "create.*-3$", "-3/logs"]
 )
 def test_a_kill_while_saving_checking_or_reviewing_loses_nothing(kanban, faults, repo, call):
     faults.rule(call, "hang")

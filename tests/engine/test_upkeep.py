@@ -5,7 +5,7 @@ import signal
 import subprocess
 from pathlib import Path
 
-from kanban_docker.board import attachments, cards, claims, relocation, wakeup
+from kanban_docker.board import attachments, cards, claims, wakeup
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import status
 from kanban_docker.dispatch.loop import serving
@@ -37,7 +37,6 @@ def test_a_backup_of_a_home_in_use_is_a_home_of_its_own(kanban, tmp_path):
     assert "inside the home" in kanban.refused("backup", "--all", kanban.home / "copy")
     with Operator(home) as restored:
         restored.engine, folder = kanban.engine, restored.workspace(done)
-        relocation.follow_home(restored.board)
         stored = Path(attachments.of_card(restored.board, done)[0].stored_path)
         assert (stored.is_relative_to(home), stored.read_text()) == (True, "note")
         assert restored.card(done).workspace_path == cards.last_workspace(restored.board, done) == str(folder)

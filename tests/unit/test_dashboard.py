@@ -180,7 +180,7 @@ def test_an_approval_must_name_the_work_as_it_now_is(served, client, card):
     assert "Look again" in client.post(f"/cards/{card}/approve", json={"commit": "0" * 40}).json()["error"]
     shown = client.get(f"/cards/{card}/review").text.partition('name="commit" value="')[2].partition('"')[0]
     assert client.post(f"/cards/{card}/approve", json={"commit": shown}).status_code == 200
-    assert [finding.author for finding in served.whole(card).findings] == ["maintainer"]
+    assert [finding.author for finding in served.whole(card).judgements] == ["maintainer"]
 
 
 def test_the_log_comes_in_whole_characters_and_bounded_pieces(served, client, card):

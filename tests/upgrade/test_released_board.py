@@ -145,6 +145,7 @@ def hook(connection):
         left -= connection.in_transaction
         if left < 0:
             os.kill(os.getpid(), signal.SIGKILL)
+        return False
     connection.set_progress_handler(count, 50)
 apsw.connection_hooks.append(hook)
 from kanban_docker.cli.main import main
@@ -163,7 +164,9 @@ def test_a_migration_that_is_killed_half_way_loses_nothing(released, repo):
     card = released.create("local", "touch new")
     released.run("serve", "--until-idle")
     before, kills = dump(released.home / "kanban.db"), 0
-    while subprocess.run([sys.executable, "-c", DYING, str(3**kills), "--home", released.home, "stats"]).returncode:
+    while (
+        subprocess.run([sys.executable, "-c", DYING, str(3**kills), "--home", released.home, "stats"]).returncode == -9
+    ):
         assert dump(released.home / "kanban.db") == before
         kills += 1
 
