@@ -50,6 +50,12 @@ def check_result(board: Board, tree: str | None, check_key: str) -> CheckResult 
     return CheckResult(bool(rows[0][0]), rows[0][1]) if rows else None
 
 
+def failure_of(board: Board, tree: str) -> str | None:
+    """The output of any check that a tree has failed."""
+    output: str | None = board.value("SELECT output FROM kd_checks WHERE tree = ? AND NOT passed", tree)
+    return output
+
+
 def store_check_result(board: Board, tree: str, check_key: str, result: CheckResult) -> None:
     output = "" if result.passed else result.output
     board.execute("INSERT OR REPLACE INTO kd_checks VALUES (?, ?, ?, ?)", tree, check_key, result.passed, output)

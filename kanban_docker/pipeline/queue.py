@@ -180,12 +180,11 @@ def _verdict(board: Board, tree: str, spec: RunSpec) -> bool | None:
 
 
 def _result(board: Board, cards_so_far: list[_Applied]) -> bool | None:
-    """Whether the tree after these cards has passed the check of each of their lanes."""
-    specs = {each.submission.lane: each.spec for each in cards_so_far}
-    verdicts = {_verdict(board, cards_so_far[-1].tree, spec) for spec in specs.values()}
-    if False in verdicts:
+    """Whether the tree after these cards has passed the check of each of their lanes, and failed no other."""
+    tree, specs = cards_so_far[-1].tree, {each.submission.lane: each.spec for each in cards_so_far}
+    if steps.failure_of(board, tree) is not None:
         return False
-    return None if None in verdicts else True
+    return True if all(_verdict(board, tree, spec) for spec in specs.values()) else None
 
 
 def _ask_for_check(board: Board, holder: Submission, wanted: _Applied, commit: str) -> bool:
@@ -201,11 +200,12 @@ def _ask_for_check(board: Board, holder: Submission, wanted: _Applied, commit: s
 def _blame(board: Board, config: Config, store: Store, target: Base, tip: str, batch: list[_Applied]) -> bool:
     """Send the first card back, unless the base fails the check without it."""
     first = batch[0]
-    base_passes = _verdict(board, changes.tree_of(store, tip), first.spec)
+    base_passes: bool | None = True  # If it failed the check of a card that has just landed, the base passed that.
+    if _verdict(board, first.tree, first.spec) is False:
+        base_passes = _verdict(board, changes.tree_of(store, tip), first.spec)
     if base_passes is None:
         return _ask_for_check(board, first.submission, first, tip)
-    failure = steps.check_result(board, first.tree, first.spec.check_key)
-    output = failure.output if failure else ""
+    output = steps.failure_of(board, first.tree)
     with board.write():
         if base_passes:
             reason = f"On today's {target.name}, its check failed: {output}"

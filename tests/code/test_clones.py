@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from kanban_docker.workspaces.git.store import Store
 from tests.support.operator import HOLD, SCRIPT
 from tests.support.repos import Repo, reviewer, steps, thread
 
@@ -72,7 +73,7 @@ def test_a_run_that_an_operator_stops_is_saved_too(kanban, repo):
     kanban.run("gc")
 
     assert "holding" in repo.files(f"kanban/{card}")
-    assert kanban.workspace(card).exists()
+    assert not kanban.workspace(card).exists()
 
 
 @pytest.mark.parametrize(
@@ -102,7 +103,8 @@ def test_side_branches_and_stashes_are_kept(kanban, repo):
     kanban.add(f"{side}; echo s >> app.txt; git stash -q", "coder")
     kanban.drain()
 
-    subjects = repo.git("log", "--glob=refs/kanban/*", "--format=%s")
+    subjects = Store(kanban.paths, repo.path).git("log", "--all", "--format=%s")
+    assert "idea" not in repo.git("log", "--all", "--format=%s")
     assert "idea" in subjects
     assert "WIP on" in subjects
 
@@ -290,7 +292,7 @@ def test_gc_takes_only_what_is_safe_and_says_how_much(kanban, repo):
     dirty = kanban.add("git init -q nested; git -C nested commit -q --allow-empty -m x", "coder")
     kanban.drain()
     kanban.run("land", landed)
-    kanban.run("archive", unlanded, dirty)
+    kanban.run("archive", dirty)
 
     listed = {item["name"]: item["bytes"] for item in kanban.json("gc", "--dry-run")}
     assert listed[str(kanban.workspace(landed))] > 20_000
@@ -399,7 +401,7 @@ def test_a_branch_that_is_in_the_way_of_a_cards_own_is_named(kanban, repo):
     kanban.configure(coder=repo.lane())
     card = kanban.add("echo two >> app.txt", "coder")
     kanban.drain()
-    assert "'refs/heads/kanban' exists" in kanban.json("why", card)["cause"]
+    assert "the branch 'kanban' is in its way" in kanban.json("why", card)["cause"]
 
     repo.git("branch", "-m", "kanban", "other")
     kanban.run("unblock", card)

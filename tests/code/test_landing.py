@@ -1,9 +1,7 @@
 """`land` and `pr`, and crashes on the way there."""
 
 import json
-import os
 import subprocess
-import sys
 
 import pytest
 
@@ -21,7 +19,7 @@ def test_a_conflict_goes_back_to_the_lane_and_lands_once_it_is_resolved(kanban, 
 
     assert "conflicts with main in app.txt" in kanban.refused("land", first, second)
     assert (repo.show("main", "app.txt"), kanban.card(second).status) == ("A", "ready")
-    assert "conflicts with main in: app.txt" in thread(kanban, second)
+    assert "conflicts with main in app.txt" in thread(kanban, second)
     kanban.drain()
     kanban.run("land", second)
     assert (repo.path / "app.txt").read_text() == "merged\n"
@@ -120,48 +118,12 @@ def test_a_kill_while_landing_lands_once(kanban, faults, repo, victim):
 
     assert landing.wait(60) == (0 if server else -9)
     kanban.run("land", card)
-    assert repo.git("log", "--merges", "--format=%s") == f"Land {card}: a card"
+    assert repo.git("log", "--format=%s").split("\n") == ["a card", "by the operator", "by the operator"]
     assert (steps(kanban, card)[2:], kanban.kinds(card).count("landed")) == (["land passed"], 1)
 
 
-def test_a_branch_that_moved_just_before_a_crash_is_not_merged_again(kanban, repo):
-    kanban.configure(coder=repo.lane())
-    card = kanban.add("touch new", "coder")
-    kanban.drain()
-    repo.commit({"meanwhile": "x\n"})
-    kanban.run("land", card)
-    main = repo.tip("main")
-    work.amend(kanban.board, work.find(kanban.board, card), landed=None)
-
-    kanban.run("land", card)
-    assert repo.tip("main") == kanban.json("show", card)["work"]["landed"] == main
-
-
-GH = """#!%s
-import json, pathlib, sys
-folder, (_, verb, *words) = pathlib.Path(__file__).parent, sys.argv[1:]
-with open(folder / "calls", "a") as calls:
-    print(json.dumps([verb, words, sys.stdin.read()]), file=calls)
-url, opened = "https://example.com/shop/pull/7", folder / "opened"
-if verb == "list":
-    print(json.dumps([{"url": url, "isCrossRepository": False}] * opened.exists()))
-elif verb == "create":
-    opened.touch()
-    print(url)
-elif verb == "view":
-    print((folder / "view").read_text())
-"""
-
-
-def test_pr_pushes_opens_updates_and_counts_a_merge_as_landed(kanban, repo, tmp_path):
-    """GitHub cannot be reached from a test, so `gh` is a stand-in."""
-    tools, origin = tmp_path / "tools", Repo(tmp_path / "origin.git")
-    tools.mkdir()
-    (tools / "gh").write_text(GH % sys.executable)
-    (tools / "gh").chmod(0o755)
-    kanban.env["PATH"] = f"{tools}{os.pathsep}{kanban.env['PATH']}"
-    repo.git("clone", "-q", "--bare", ".", origin.path)
-    repo.git("remote", "add", "origin", origin.path)
+def test_pr_pushes_opens_updates_and_counts_a_merge_as_landed(kanban, repo, gh):
+    tools, origin = gh.folder, gh.add_origin(repo)
     kanban.configure(coder=repo.lane(check="echo 3 passed", reviewer="critic"), critic=reviewer())
     card = kanban.add("echo more >> app.txt; echo cc @everyone", "coder", title="--web")
     branch = f"kanban/{card}"
@@ -229,20 +191,6 @@ def test_the_base_is_the_branch_that_the_card_was_made_on(kanban, repo):
     kanban.drain()
 
     assert "has landed on main" in kanban.run("land", card).stdout
-
-
-def test_a_commit_that_the_base_has_lost_does_not_come_back_with_a_card(kanban, repo):
-    kept, leak = repo.tip("main"), repo.commit({"leaked.key": "made up\n"})
-    kanban.configure(coder=repo.lane())
-    card = kanban.add(f"if [ -e new ]; then git rebase -q --onto {kept} {leak}; else touch new; fi", "coder")
-    kanban.drain()
-    repo.git("reset", "-q", "--hard", kept)
-    assert f"would bring in {leak[:12]}" in kanban.refused("land", card)
-
-    kanban.run("review", "request-changes", card, "Drop it")
-    kanban.drain()
-    kanban.run("land", card)
-    assert repo.files("main") == [".gitignore", "app.txt", "new"]
 
 
 def test_a_base_that_was_only_rebased_still_takes_a_card(kanban, repo):

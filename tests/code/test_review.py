@@ -22,7 +22,7 @@ def test_a_worker_that_claims_passing_tests_is_sent_back_with_the_failing_output
     child = kanban.add("cat $KANBAN_CONTEXT", "coder", parents=[card], max_retries=1)
     kanban.drain()
 
-    assert steps(kanban, card) == ["work completed", "check failed", "work completed", "check passed"]
+    assert steps(kanban, card) == ["work completed", "check failed", "base failed", "work completed", "check passed"]
     assert "secret= token=\n" in kanban.log(card)
     assert kanban.kinds(card).count("completed") == 1
     facts = json.loads(kanban.whole(card).comments[-1].body)
@@ -35,7 +35,7 @@ def test_failed_checks_are_bounded(kanban, repo):
     card = kanban.add(ANOTHER_LINE, "coder")
     kanban.drain()
 
-    assert steps(kanban, card) == ["work completed", "check failed"] * 2
+    assert steps(kanban, card) == ["work completed", "check failed", "base failed", "work completed", "check failed"]
     assert "gave up after 2 tries: The check `sh -c exit 1` failed" in kanban.json("why", card)["cause"]
 
 
@@ -50,7 +50,7 @@ def test_three_rounds_of_review_then_a_person_then_done(kanban, repo):
         "review approved",
     ]
     assert (kanban.card(card).assignee, kanban.json("review", "list")[0]["state"]) == ("coder", "awaiting_review")
-    assert "it is blocked" in kanban.refused("land", card)
+    assert "it is awaiting review" in kanban.refused("land", card)
 
     kanban.run("review", "approve", card, "ship it", "--author", "maintainer")
     assert kanban.card(card).status == "done"
@@ -308,7 +308,7 @@ def test_a_workers_secret_is_masked_in_what_its_check_and_reviewer_print(kanban,
     kanban.env["KEY"] = "hunter2-made-up"
     lane = repo.lane(secrets=["KEY"], check="cat settings", reviewer="critic")
     kanban.configure(coder=lane, critic=reviewer(f"cat settings; {APPROVE}"))
-    card = kanban.add("echo token=$KEY > settings", "coder")
+    card = kanban.add("echo token=$KEY > settings", "coder", workspace_kind="scratch")
     kanban.drain()
 
     assert kanban.log(card).count("token=***") == 2

@@ -16,6 +16,7 @@ from kanban_docker.errors import Conflict, NotFound
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.model import Config
 from kanban_docker.operations.claiming import claim_by_hand
+from kanban_docker.pipeline import flow
 
 LANES = st.sampled_from([None, "a", "b"])
 ENDINGS = [
@@ -61,6 +62,9 @@ class BoardMachine(RuleBasedStateMachine):
             cards.get(self.board, parent).status not in ("done", "archived")
             for parent in links.parents(self.board, card)
         )
+
+    def asks_review(self, card):
+        return (lifecycle.block_reason(self.board, card) or "").startswith("review-required:")
 
     def is_superseded(self, claim):
         card = cards.find(self.board, claim.task_id)
@@ -127,10 +131,11 @@ class BoardMachine(RuleBasedStateMachine):
 
     @invariant()
     def blocked_cards_are_in_the_right_column(self):
+        flow.catch_up(self.board)
         columns = overview.columns(self.board, overview.Filter(), 1000)
         blocked = [card for card in self.everything() if card.status == "blocked"]
         for name, asks in (("blocked", False), ("review", True)):
-            wanted = {card.id for card in blocked if lifecycle.awaits_review(self.board, card) == asks}
+            wanted = {card.id for card in blocked if self.asks_review(card) == asks}
             assert (columns[name].total, {tile.id for tile in columns[name].tiles}) == (len(wanted), wanted)
 
 

@@ -4,7 +4,7 @@ import re
 import subprocess
 import sys
 
-from kanban_docker.board import deliveries, graph, lifecycle, overview, work
+from kanban_docker.board import graph, lifecycle, overview, submissions
 from kanban_docker.board.overview import Filter
 from kanban_docker.board.store import Board
 from kanban_docker.server.dashboard import layout, patches
@@ -62,8 +62,9 @@ def test_columns_cost_little_more_when_many_cards_wait_for_a_person(operator, bo
         with board.write():
             for reason in ["stuck", "review-required: look", None] * count:
                 card = operator.add()
-                work.begin(board, work.Work(card, "repo", "main", "branch", "a", "a", "b"))
-                deliveries.store(board, deliveries.Delivery(card, "sh", "{}", "b", accepted=not reason))
+                stage = {"stuck": "superseded", None: "accepted"}.get(reason, "awaiting_review")
+                content = submissions.Content("b", has_change=True)
+                submissions.store(board, submissions.Submission(card, stage=stage, content=content))
                 if reason:
                     lifecycle.block(board, card, reason)
                 else:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kanban_docker.board import cards, deliveries
+from kanban_docker.board import cards, submissions
 from kanban_docker.board.store import FORMAT_VERSION
 from tests.support.operator import SCRIPT, Operator
 from tests.support.stored_board import COMMAND, FOLDER, restore
@@ -42,7 +42,7 @@ def test_a_stored_board_opens_whole(stored):
     assert [(run["outcome"], run["exit_code"]) for run in shown["gave up"]["runs"]] == [("crashed", 3)] * 2
     assert "gave_up" in stored.kinds(stored.ids["gave up"])
     assert delivered["awaiting_review"]
-    revision = deliveries.find(stored.board, delivered["task"]["id"]).revision
+    revision = submissions.latest(stored.board, delivered["task"]["id"]).content.revision
     assert [(found["gate"], found["revision"]) for found in delivered["reviews"]] == [("check", revision)]
     assert [token["lane"] for token in stored.json("token", "list")] == ["remote"]
 
@@ -57,8 +57,17 @@ def test_work_goes_on_from_a_stored_board(stored):
 
 
 def schema_of(query):
-    rows = query("SELECT name, sql FROM sqlite_schema WHERE sql IS NOT NULL")
-    return {name: " ".join(re.sub(r"--.*", "", sql).split()) for name, sql in rows}
+    """Tables by their columns, since ALTER TABLE words them its own way; indexes and triggers by their text."""
+    schema = {}
+    for kind, name, sql in list(query("SELECT type, name, sql FROM sqlite_schema WHERE sql IS NOT NULL")):
+        columns = [tuple(column) for column in query(f"PRAGMA table_info({name})")]
+        schema[name] = columns if kind == "table" else " ".join(re.sub(r"--.*", "", sql).split())
+    return schema
+
+
+def test_a_migrated_board_has_the_schema_of_a_new_one(stored, tmp_path):
+    with Operator(tmp_path / "new") as new:
+        assert schema_of(stored.board.rows) == schema_of(new.board.rows)
 
 
 def test_the_schema_changes_only_with_the_format_version(board):

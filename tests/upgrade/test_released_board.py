@@ -155,7 +155,7 @@ main()
 
 def dump(database):
     with closing(sqlite3.connect(database)) as connection:
-        return list(connection.iterdump())
+        return sorted(connection.iterdump())
 
 
 def test_a_migration_that_is_killed_half_way_loses_nothing(released, repo):
