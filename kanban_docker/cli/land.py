@@ -107,7 +107,7 @@ def _follow(board: Board, config: "Config", task_ids: list[str]) -> list[str]:
         for step in landing.checks_under_way(board) if waiting else ():
             if (step.revision, step.lane) not in announced:
                 announced.add((step.revision, step.lane))
-                output.note(f"Running the check of lane '{step.lane}'; its output: kanban-docker tail {step.task_id}")
+                output.note(f"Running the check of lane '{step.lane}'; its output: kanban-docker log {step.task_id}")
         return bool(waiting)
 
     if not wakeup.is_served(board.paths):

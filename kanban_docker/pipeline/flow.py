@@ -108,13 +108,24 @@ def _store(board: Board, old: Submission, new: Submission) -> Submission:
         links.release_stacked(board, new.task_id)
     elif not new.is_accepted:
         links.restore_stacked(board, new.task_id)
-    if new.stage == "landed" and old.stage != "landed":
-        branch = branches.find(board, new.task_id)
-        events.add(board, new.task_id, "landed", {"commit": new.landed, "base": branch and branch.base})
-    elif old.stage == "landed" and new.id == old.id and new.stage != "landed":
-        events.add(board, new.task_id, "landing_undone", {"commit": old.landed})
+    if (new.id, new.stage) != (old.id, old.stage):
+        _add_landing_event(board, old if new.id == old.id else None, new)
     branches.note_news(board, new.task_id)
     return new
+
+
+def _add_landing_event(board: Board, old: Submission | None, new: Submission) -> None:
+    """Put a step of a landing in the audit trail. None of them changes the card's status, which would."""
+    was = old.stage if old else None
+    if new.stage == "landed":
+        branch = branches.find(board, new.task_id)
+        events.add(board, new.task_id, "landed", {"commit": new.landed, "base": branch and branch.base})
+    elif old and was == "landed":
+        events.add(board, new.task_id, "landing_undone", {"commit": old.landed})
+    elif new.stage == "queued" and was != "landing":
+        events.add(board, new.task_id, "landing_queued", {"revision": new.content.revision})
+    elif new.stage == "accepted" and was in ("queued", "landing"):
+        events.add(board, new.task_id, "landing_stopped", {"reason": headline(new.reason or "")})
 
 
 def _set_step(board: Board, submission: Submission) -> None:
