@@ -24,6 +24,7 @@ _PANELS = {
         "move": "assign reassign complete block unblock promote reclaim archive claim heartbeat",
     },
     "Looking": {
+        "report": "report",
         "list": "list stats assignees",
         "show": "show why runs context attachments",
         "logs": "log tail watch",

@@ -196,7 +196,7 @@ def test_no_page_is_wider_than_a_phone_and_an_attached_page_is_only_downloaded(p
     page.set_viewport_size({"width": 360, "height": 700})
     sign_in(page, operator)
 
-    for path in ("/", "/new", "/graph", "/diagnostics", f"/cards/{card}/review", f"/cards/{card}"):
+    for path in ("/", "/new", "/report", "/graph", "/diagnostics", f"/cards/{card}/review", f"/cards/{card}"):
         page.goto(url + path)
         assert page.locator("main[data-version]").count() == 1, path
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path

@@ -53,7 +53,7 @@ def card(served):
 def test_nothing_of_the_board_is_served_without_signing_in(served, nobody, card):
     file = attachments.add(served.board, card, "notes.txt", b"private", "worker")
     own = [f"/cards/{card}{rest}" for rest in ("", "/review", "/log", "/log/news", f"/attachments/{file.id}")]
-    for path in ["/", "/graph", "/diagnostics", "/new", "/metrics", "/nowhere", *own]:
+    for path in ["/", "/report", "/graph", "/diagnostics", "/new", "/metrics", "/nowhere", *own]:
         reply = nobody.get(path, headers={"Accept": "text/html"})
         assert (reply.status_code, "private" in reply.text) == (401, False), path
     assert nobody.post(f"/cards/{card}/archive", json={}).status_code == 401
@@ -222,6 +222,9 @@ def test_a_log_can_be_downloaded_while_it_grows(served, client, card):
         ("/cards/t_nothing/comment", '{"text": "x"}', "no card"),
         ("/cards/{card}/allow", '{"host": "not a host"}', "not a host"),
         ("/cards/{card}/land", "{}", "has no commits"),
+        ("/cards/land", "{}", "ready to land"),
+        ("/cards/{card}/recheck", "{}", "no finished run"),
+        ("/cards/t_nothing/rerun", "{}", "no card"),
         ("/cards/{card}/unblock", "{}", "ready already"),
         ("/sign-in", '{"secret": "' + "x" * 2000 + '"}', "over the limit"),
     ],
@@ -231,6 +234,11 @@ def test_bad_input_is_explained(client, card, path, body, words):
     reply = client.post(path.format(card=card), content=body, headers={"Content-Type": "application/json"})
     assert reply.is_client_error
     assert words in reply.json()["error"]
+
+
+def test_a_report_since_no_time_names_the_cure(client):
+    reply = client.get("/report", params={"since": "soon"})
+    assert (reply.status_code, "18:00" in reply.json()["error"]) == (400, True)
 
 
 def test_a_form_sent_twice_makes_one_card(client):

@@ -6,7 +6,9 @@ from fastapi import APIRouter, Body
 from pydantic import BaseModel, ConfigDict
 
 from kanban_docker.board.cards import Card
+from kanban_docker.errors import Conflict
 from kanban_docker.operations import cards, landing, moves, review
+from kanban_docker.operations.explain import explain
 from kanban_docker.operations.hosts import allow_host
 from kanban_docker.server.dashboard.rendering import card_url
 from kanban_docker.server.dashboard.site import Operator, OurSite
@@ -121,4 +123,34 @@ def land(site: OurSite, operator: Operator, task_id: str, commit: Field = "") ->
     _, refused = landing.request(site.board, site.config, operator, [task_id], commit=commit)
     if refused:
         raise refused[task_id]
+    [submission] = landing.progress(site.board, [task_id])
+    if submission.landed:
+        return {"say": f"{task_id} has landed."}
+    if submission.stage == "accepted" and not submission.content.has_change:
+        return {"say": f"{task_id} changed nothing, so there is nothing to land."}
     return {"say": f"{task_id} is queued to land."}
+
+
+@router.post("/land")
+def land_all(site: OurSite, operator: Operator) -> Reply:
+    """Queue every approved card, as `land --all --no-wait` does."""
+    wanted, undone = landing.ready(site.board)
+    taken, refused = landing.request(site.board, site.config, operator, wanted)
+    left_out = [*map(str, refused.values()), *(f"{each} is left out, as its landing was undone." for each in undone)]
+    if not taken:
+        raise Conflict("\n".join(left_out[:10]) or "nothing is ready to land. Approve a card first.")
+    queued = f"{len(taken)} {'card is' if len(taken) == 1 else 'cards are'} queued to land."
+    return {"say": "\n".join([queued, *left_out[:10]])}
+
+
+@router.post("/{task_id}/recheck")
+def recheck(site: OurSite, operator: Operator, task_id: str) -> Reply:
+    submission = review.check_again(site.board, site.config, operator, task_id)
+    if submission.stage == "checking":
+        return {"say": f"{task_id} is being checked again."}
+    return {"say": f"{task_id}: {explain(site.board, task_id).cause}"}
+
+
+@router.post("/{task_id}/rerun")
+def rerun(site: OurSite, operator: Operator, task_id: str) -> Reply:
+    return _moved(review.rerun(site.board, operator, task_id))

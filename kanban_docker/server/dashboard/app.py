@@ -15,6 +15,7 @@ from kanban_docker.server.dashboard import (
     downloads,
     metrics,
     rendering,
+    report_page,
 )
 from kanban_docker.server.dashboard.site import Site
 from kanban_docker.web import status_of
@@ -33,7 +34,7 @@ def _explain(request: Request, error: Exception) -> Response:
 def make_app(site: Site, api: ASGIApp) -> ASGIApp:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.site = site
-    for module in (board_pages, card_pages, actions, downloads, auth, metrics):
+    for module in (board_pages, card_pages, report_page, actions, downloads, auth, metrics):
         app.include_router(module.router)
     for kind in (KanbanError, OSError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)

@@ -37,10 +37,11 @@ function applyFilters(form) {
 }
 
 document.addEventListener("submit", (event) => {
-  event.preventDefault();
   const form = event.target;
   if (form.method === "post") send(form, event.submitter?.getAttribute("formaction") ?? form.action);
-  else applyFilters(form);
+  else if (form.id === "filters") applyFilters(form);
+  else return; // Any other form leads to a page.
+  event.preventDefault();
 });
 
 let typingTimer;
