@@ -76,7 +76,7 @@ def _print_needs(found: Report) -> None:
 
 def _print_news(found: Report) -> None:
     _section("Landed", found.landed, _in_one_line)
-    _section("Finished with no change to land", found.finished, _in_one_line)
+    _section("Finished with no change to land", found.finished, _in_short)
     _section("Failed and tried again", found.retried, _in_full)
     _section("In progress", found.in_progress, _in_full)
     if found.backlog:
@@ -140,6 +140,11 @@ def _in_one_line(entry: Entry) -> None:
         facts.append(f"{format_duration(time.time() - entry.at)} ago")
     details = f"  ({'; '.join(facts)})" if facts else ""
     output.say(output.line(f"{entry.task_id}  {output.line(entry.title)[:100]}{details}"), indent="  ")
+
+
+def _in_short(entry: Entry) -> None:
+    _in_one_line(entry)
+    _quote((entry.text or "").strip().partition("\n")[0])
 
 
 def _in_full(entry: Entry) -> None:

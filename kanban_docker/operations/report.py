@@ -31,7 +31,7 @@ _FAILED_OUTCOMES = {
     "crashed": "crashed",
     "timed_out": "timed out",
     "spawn_failed": "could not start",
-    "failed": "was a check",
+    "failed": "ended in a failed check",
     "gave_up": "was given up",
 }
 
@@ -374,7 +374,7 @@ def _problems(board: Board) -> tuple[list[Problem], list[Backlog]]:
         why = explain_stored(board, first)
         if (lane, "lane_problem") in found:
             add(lane, why._replace(code="lane_problem"), count)
-        elif why.code in _STUCK or (why.code == "unassigned" and not hermes.installation(board.paths.home)):
+        elif _is_stuck(board, known, lane, why):
             add(lane, why, count)
         else:
             backlog.append(Backlog(lane, count, why.cause))
@@ -382,6 +382,15 @@ def _problems(board: Board) -> tuple[list[Problem], list[Backlog]]:
         if (why := explain_stored(board, task_id)).code in _STUCK:
             add(lane, why, 1)
     return list(found.values()), backlog
+
+
+def _is_stuck(board: Board, known: status.Status, lane: str, why: Explanation) -> bool:
+    """Whether a ready card will not start until a person acts."""
+    if why.code == "unassigned":  # Hermes can be set to give an assignee to cards that have none.
+        return not hermes.installation(board.paths.home)
+    if why.code in ("lane_full", "board_full"):
+        return 0 in (known.max_running, known.lanes[lane].max_running)
+    return why.code in _STUCK
 
 
 def _under_way(board: Board) -> Iterator[tuple[str, str]]:
@@ -413,7 +422,7 @@ def _retried(board: Board, ran: list[RunCost]) -> list[Entry]:
     counts, found = Counter(run.task_id for run in failed), []
     for task_id, run in {run.task_id: run for run in failed}.items():
         if card := cards.find(board, task_id):
-            which = "One run failed. It" if counts[task_id] == 1 else f"{counts[task_id]} runs failed. The last"
+            which = "A run" if counts[task_id] == 1 else f"{counts[task_id]} runs failed. The last"
             cause = f"{which} {_FAILED_OUTCOMES[run.outcome or '']}."
             found.append(_entry(card, at=run.ended_at, cause=cause, text=run.error))
     return found

@@ -252,7 +252,8 @@ def test_metrics_follow_the_board(served, client):
         return {(each.name, *each.labels.values()): each.value for family in families for each in family.samples}
 
     before, odd = scrape(), 'a "lane"'
-    lifecycle.block(served.board, served.add(lane=odd), "review-required: look")
+    lifecycle.block(served.board, asking := served.add(lane=odd), "review-required: look")
+    wait_for(lambda: served.whole(asking).awaiting_review)  # The dispatcher's next pass stores its stage.
     lifecycle.complete(served.board, served.add(lane=odd), summary="done")
     after = scrape()
 

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 import time
 from datetime import datetime
 
@@ -107,6 +108,23 @@ def test_what_cannot_start_is_grouped(operator):
 
     found = {(each["code"], each["lane"]): each["cards"] for each in operator.json("report")["problems"]}
     assert found == {("no_dispatcher", None): 3, ("no_such_lane", "shh"): 2, ("unassigned", None): 1}
+
+
+def test_work_on_an_unapproved_card_is_stuck_and_git_is_not_asked_for_each_card(operator, repo, monkeypatch):
+    operator.configure(coder=repo.lane(runtime="process", reviewer="human"))
+    parent, *_ = [operator.add(f"echo x > {name}", "coder") for name in "abcd"]
+    words = ["--assignee", "coder", "--body", "echo y > e", "--parent", parent, "--stack"]
+    child = operator.json("create", "stacked", *words)["id"]
+    operator.drain()
+    operator.run("review", "approve", child)
+    started, popen = [], subprocess.Popen
+    with monkeypatch.context() as patch:
+        patch.setattr(subprocess, "Popen", lambda *given, **options: started.append(given) or popen(*given, **options))
+        report = build(operator.board)
+
+    assert [each.size for each in report.awaiting_review] == [(1, 1, 0)] * 4
+    assert [(each.task_id, parent in each.cause) for each in report.stuck_landing] == [(child, True)]
+    assert 0 < len(started) <= 3
 
 
 def test_a_workers_text_cannot_pass_for_a_command_and_ours_work(operator):
