@@ -43,7 +43,7 @@ class Tile(NamedTuple):
     priority: int | None
     tenant: str | None
     failures: int
-    reason: str | None  # Why it is blocked, or what there is to review
+    reason: str | None  # Why it is blocked or has not landed, or what there is to review
     stage: Stage | None
     has_change: bool
 
@@ -65,7 +65,8 @@ def tiles(board: Board, clause: str, *bindings: Any) -> list[Tile]:
     sql = f"""
         SELECT tasks.id, substr(title, 1, 300), assignee, status, priority, tenant, consecutive_failures,
                iif(stage = 'awaiting_review', substr(coalesce(reason, summary), 1, 500),
-                   iif(status = 'blocked', {_BLOCK_REASON}, NULL)),
+                   iif(status = 'blocked', {_BLOCK_REASON},
+                       iif(stage IN ('accepted', 'queued'), substr(reason, 1, 500), NULL))),
                stage, has_change
         FROM (SELECT * FROM tasks {clause}) AS tasks LEFT JOIN kd_submissions ON task_id = tasks.id AND is_latest
     """
@@ -73,7 +74,8 @@ def tiles(board: Board, clause: str, *bindings: Any) -> list[Tile]:
 
 
 def named(board: Board, ids: list[str]) -> list[Tile]:
-    return tiles(board, "WHERE id IN (SELECT value FROM json_each(?)) ORDER BY rowid", json.dumps(ids))
+    # With no LIMIT, SQLite drops the order of a subquery that is joined.
+    return tiles(board, "WHERE id IN (SELECT value FROM json_each(?)) ORDER BY rowid LIMIT -1", json.dumps(ids))
 
 
 def count_unlanded(board: Board) -> int:
