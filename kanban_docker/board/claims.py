@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple
 
-from kanban_docker.board import cards, events, lifecycle, limits, runs, steps, transitions
+from kanban_docker.board import cards, comments, events, lifecycle, limits, runs, steps, transitions
 from kanban_docker.board.cards import Card
 from kanban_docker.board.steps import StepKind
 from kanban_docker.board.store import Board
@@ -14,6 +14,7 @@ from kanban_docker.errors import Conflict, NotFound
 StopReason = Literal["timed_out", "superseded", "lingering", "no_model", "over_budget", "disk_full"]
 # Hermes requeues a running card whose claim has no expiry, or has expired. We renew ours, but `serve` may be down.
 _HERMES_LEASE = 24 * 3600
+_RENEW_EVERY = 60
 
 
 class NewRun(NamedTuple):
@@ -139,6 +140,8 @@ def hold_for_steps(board: Board, card: Card) -> Card:
 def between_steps(board: Board, task_id: str) -> None:
     """Keep the card `running` although its run has ended."""
     board.update("tasks", {"id": task_id}, current_run_id=None, consecutive_failures=0, last_failure_error=None)
+    # The run may have been claimed by hand, with a short lease.
+    board.update("tasks", {"id": task_id, "status": "running"}, claim_expires=_expiry_for_hermes(board, None))
     board.update("kd_cards", {"task_id": task_id}, deferrals=0)
 
 
@@ -156,7 +159,10 @@ def _open_run(board: Board, task_id: str, new: NewRun) -> Claim:
         last_heartbeat_at=board.now(),
     )
     expires = board.clock() + new.lease
-    board.insert("kd_runs", run_id=run_id, task_id=task_id, lock=lock, lease_expires=expires, **new._asdict())
+    seen = comments.last_id(board)  # The worker finds these in its context.
+    board.insert(
+        "kd_runs", run_id=run_id, task_id=task_id, lock=lock, lease_expires=expires, seen_comment=seen, **new._asdict()
+    )
     return get(board, run_id)
 
 
@@ -228,6 +234,26 @@ def show_alive(board: Board, task_ids: Iterable[str]) -> None:
             board.update("tasks", {"id": task_id, "status": "running"}, last_heartbeat_at=board.now(), **renewed)
             run_id = board.value("SELECT current_run_id FROM tasks WHERE id = ?", task_id)
             board.update("task_runs", {"id": run_id}, last_heartbeat_at=board.now())
+
+
+_DUE_FOR_RENEWAL = """
+    SELECT id FROM (
+        SELECT task_id, run_id FROM kd_runs WHERE active AND runtime != 'manual'
+        UNION ALL SELECT task_id, NULL FROM kd_steps WHERE kind != 'land'
+    ) CROSS JOIN tasks ON id = task_id
+    WHERE status = 'running' AND (run_id IS NULL OR run_id = current_run_id)
+      AND (claim_expires IS NULL OR abs(?1 - coalesce(last_heartbeat_at, 0)) >= ?2)
+"""
+
+
+def renew_for_hermes(board: Board) -> None:
+    """Keep Hermes from taking back the cards that the dispatcher is responsible for.
+
+    That includes those with no live worker: in setup, between steps, or on an engine that does not answer.
+    """
+    if board.column(_DUE_FOR_RENEWAL, board.now(), _RENEW_EVERY):
+        with board.write():
+            show_alive(board, board.column(_DUE_FOR_RENEWAL, board.now(), _RENEW_EVERY))
 
 
 def release(board: Board, run_id: int, exit_code: int | None) -> None:

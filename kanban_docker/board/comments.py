@@ -1,5 +1,7 @@
 """A card's thread."""
 
+import json
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from kanban_docker.board import cards, events, limits
@@ -24,3 +26,36 @@ def add(board: Board, task_id: str, author: str, body: str, run_id: int | None =
 def of_card(board: Board, task_id: str) -> list[Comment]:
     sql = "SELECT author, body, created_at FROM task_comments WHERE task_id = ? ORDER BY id"
     return list(map(Comment._make, board.rows(sql, task_id)))
+
+
+def add_once(board: Board, task_id: str, author: str, body: str) -> None:
+    """Add a comment, unless its author has said the same on this card before."""
+    sql = "SELECT 1 FROM task_comments WHERE task_id = ? AND author = ? AND body = ?"
+    if not board.value(sql, task_id, author, body):
+        add(board, task_id, author, body)
+
+
+def last_id(board: Board) -> int:
+    return int(board.value("SELECT max(id) FROM task_comments") or 0)
+
+
+def by_id(board: Board, ids: Sequence[int]) -> dict[int, Comment]:
+    sql = """
+        SELECT id, author, body, created_at FROM task_comments
+        WHERE id IN (SELECT value FROM json_each(?)) ORDER BY id
+    """
+    return {row[0]: Comment._make(row[1:]) for row in board.rows(sql, json.dumps(ids))}
+
+
+def unseen(board: Board, run_id: int, except_author: str, limit: int) -> list[int]:
+    """The ids of the oldest comments that a run's worker has not been given. Its own lane's are left out."""
+    sql = """
+        SELECT id FROM kd_runs CROSS JOIN task_comments USING (task_id)
+        WHERE run_id = ? AND +id > seen_comment AND author NOT IN (lane, ?) ORDER BY +id LIMIT ?
+    """
+    return board.column(sql, run_id, except_author, limit)
+
+
+def mark_seen(board: Board, task_id: str, run_id: int, ids: Sequence[int]) -> None:
+    board.update("kd_runs", {"run_id": run_id}, seen_comment=max(ids))
+    events.add(board, task_id, "comments_delivered", {"comments": list(ids)}, run_id)

@@ -6,8 +6,6 @@ Under `serve`, a pass never waits for a runtime: it starts threads, and a later 
 
 import itertools
 import logging
-import math
-import time
 from collections.abc import Collection, Hashable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -36,7 +34,6 @@ from kanban_docker.runtimes.registry import Runtimes
 
 log = logging.getLogger(__name__)
 BUSY_TICK, IDLE_TICK = 1.0, 30.0
-_HEARTBEAT_EVERY = 60.0
 _PATIENCE_WITH_LOOKUPS = 0.5
 
 
@@ -68,7 +65,6 @@ class Dispatcher:
         self._strays: dict[str, set[int]] = {}  # Live workers of runs that have ended, by runtime
         self._seen_event: int | None = None
         self._seen_lanes: set[str] = set()
-        self._heartbeat_at: dict[str, float] = {}
 
     def wake(self) -> None:
         wakeup.ring(self.board.paths)
@@ -124,6 +120,7 @@ class Dispatcher:
     def supervise_runs(self) -> list[Claim]:
         """Start a job for each run that needs one, and return the active runs."""
         clock.absorb_jump(self.board)
+        claims.renew_for_hermes(self.board)
         if not self.serving:
             self._start_surveys(claims.active(self.board), self.jobs.busy())
             self.lookups.wait()
@@ -205,10 +202,6 @@ class Dispatcher:
             self.jobs.start(run_id, partial(self.supervisor.discard, name, run_id))
         self._strays[name] = ended & alive
         self.supervisor.unwatched -= alive
-        if time.monotonic() - self._heartbeat_at.get(name, -math.inf) >= _HEARTBEAT_EVERY:
-            self._heartbeat_at[name] = time.monotonic()
-            living = [claim.task_id for claim in own if claim.run_id in alive and claim.current]
-            claims.show_alive(self.board, living + [step.task_id for step in steps.due(self.board)])
         gone = survey.started - alive
         return {
             claim.run_id for claim in own if claim.handle and (claim.run_id in gone or self.supervisor.is_behind(claim))

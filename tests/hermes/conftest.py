@@ -2,7 +2,7 @@ import pytest
 
 from kanban_docker.board.store import Board
 from kanban_docker.home import BoardPaths
-from tests.support.hermes import Hermes, QuickCli
+from tests.support.hermes import Hermes, LaterHermes, QuickCli
 from tests.support.operator import Operator
 
 
@@ -26,6 +26,13 @@ def hermes(tmp_path, maker):
 def operator(hermes):
     with Operator(hermes.home) as operator:
         yield operator
+
+
+@pytest.fixture
+def later(operator):
+    """The stand-in for a later Hermes, sweeping the board every second."""
+    with LaterHermes(operator.paths.database) as later:
+        yield later
 
 
 @pytest.fixture

@@ -28,7 +28,9 @@ def test_hermes_finds_no_process_to_check_and_no_claim_to_expire(kanban, hermes)
     taken = hermes.ask("dispatch", seconds_later=HOUR // 2)
 
     assert (taken["reclaimed"], taken["crashed"], taken["timed_out"]) == (0, [], [])
-    assert hermes.ask("sql", "SELECT status, worker_pid, claim_expires FROM tasks") == [["running", None, None]]
+    [[status, pid, expires]] = hermes.ask("sql", "SELECT status, worker_pid, claim_expires FROM tasks")
+    assert (status, pid) == ("running", None)
+    assert expires > time.time() + 23 * HOUR
     kanban.release(card)
     kanban.wait_status(card, "done")
     assert kanban.outcomes(card) == ["completed"]

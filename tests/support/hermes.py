@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.support.waiting import wait_for
+
 _ROOT = Path(__file__).parents[2]
 _BIN = _ROOT / ".tools" / "hermes" / "bin"
 _PROGRAMS = _ROOT / "tests" / "hermes" / "programs"
@@ -63,6 +65,18 @@ class QuickCli(_Remote):
 
     def __init__(self, home):
         super().__init__(sys.executable, "forking_cli.py", os.environ, home)
+
+
+class LaterHermes(_Remote):
+    """A stand-in for releases after 0.19.0. `ask` takes the actions of programs/later_hermes.py."""
+
+    def __init__(self, database):
+        super().__init__(sys.executable, "later_hermes.py", os.environ, database)
+        self.ask("sweeps")  # It answers once it has added its columns.
+
+    def wait_for_sweeps(self, count=2):
+        enough = self.ask("sweeps") + count
+        wait_for(lambda: self.ask("sweeps") >= enough, timeout=2 * count + 60)
 
 
 class Hermes(_Remote):
