@@ -17,7 +17,7 @@ from kanban_docker.dispatch import logs
 from kanban_docker.errors import Conflict, Forbidden, Invalid
 from kanban_docker.lanes.model import Config
 from kanban_docker.lanes.spec import RunSpec
-from kanban_docker.pipeline import flow, parents, stages
+from kanban_docker.pipeline import card_spec, flow, parents, stages
 from kanban_docker.runtimes.protocol import RunFolder
 from kanban_docker.workspaces import folders, policy
 from kanban_docker.workspaces.folders import Place
@@ -108,7 +108,8 @@ def admit(board: Board, config: Config, card: Card, *, served: bool, sockets: li
             return None
         if place.repo and parents.hold_if_work_is_gone(board, card.id):
             return None
-        return take(board, card, lane.spec, place, config.dispatcher.claim_ttl, served=served)
+        spec = card_spec.for_card(board, card.id, lane.spec)
+        return take(board, card, spec, place, config.dispatcher.claim_ttl, served=served)
 
 
 def take(
@@ -117,7 +118,8 @@ def take(
     new = _new_run(board, card, spec, place.folder, lease, served)
     if card.workspace_kind == "dir":
         claims.note_lent(board, str(place.folder))
-    new = new._replace(runtime="manual") if by_hand else new
+    if by_hand:
+        new = new._replace(runtime="manual")
     return claims.take(board, card.id, new, **_workspace_columns(card, place))
 
 

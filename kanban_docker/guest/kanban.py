@@ -87,12 +87,21 @@ def comment(options: argparse.Namespace) -> str:
     return "Comment added."
 
 
+def comments(options: argparse.Namespace) -> str:
+    found = call("comments")["comments"]
+    return json.dumps(found) if options.json else format_comments(found)
+
+
+def format_comments(found: list[dict[str, Any]]) -> str:
+    return "".join(f"{each['author']}: {each['body']}\n" for each in found)
+
+
 def heartbeat(options: argparse.Namespace) -> str:
     try:
-        call("heartbeat", {"note": text(options.note)}, patience=0)
+        reply = call("heartbeat", {"note": text(options.note)}, patience=0)
     except BoardDown:
         return "The board is away. That is harmless: a live worker keeps its claim."
-    return "Heartbeat recorded."
+    return "Heartbeat recorded.\n" + format_comments(reply["comments"])
 
 
 def attach(options: argparse.Namespace) -> str:
@@ -132,7 +141,7 @@ def leave_verdict(verdict: str) -> None:
 
 
 def create(options: argparse.Namespace) -> str:
-    fields = ("assignee", "parents", "priority", "max_runtime_seconds", "idempotency_key", "workspace")
+    fields = ("assignee", "parents", "stack", "priority", "max_runtime_seconds", "idempotency_key", "workspace")
     card = {name: getattr(options, name) for name in fields}
     reply = call("cards", {**card, "title": text(options.title) or "", "body": text(options.body)})
     return json.dumps(reply) if options.json else str(reply["id"])
@@ -157,7 +166,7 @@ def make_parser() -> argparse.ArgumentParser:
     def verb(name: str, action: Callable[[argparse.Namespace], str], purpose: str) -> argparse.ArgumentParser:
         subparser = verbs.add_parser(name, help=purpose, description=purpose)
         subparser.set_defaults(action=action)
-        if action in (show, create, lanes):
+        if action in (show, comments, create, lanes):
             subparser.add_argument("--json", action="store_true")
         if action is end:
             subparser.set_defaults(kind=None, summary=None, words=[])
@@ -167,7 +176,8 @@ def make_parser() -> argparse.ArgumentParser:
 
     verb("show", show, "Print the card, its parents' handoffs, comments and earlier attempts.")
     verb("comment", comment, "Add to the card's thread.").add_argument("text", nargs="+")
-    verb("heartbeat", heartbeat, "Say that you are still working.").add_argument("--note")
+    verb("comments", comments, "Print the comments that others have added since you last looked.")
+    verb("heartbeat", heartbeat, "Say that you are still working, and print any new comments.").add_argument("--note")
     attaching = verb("attach", attach, "Keep a file on the card.")
     attaching.add_argument("path")
     attaching.add_argument("--name")
@@ -184,6 +194,7 @@ def make_parser() -> argparse.ArgumentParser:
     creating.add_argument("--assignee", required=True)
     creating.add_argument("--body")
     creating.add_argument("--parent", action="append", default=[], dest="parents")
+    creating.add_argument("--stack", action="store_true", help="start once the parents await only a person's review")
     creating.add_argument("--priority", type=int, default=0)
     creating.add_argument("--max-runtime", type=int, dest="max_runtime_seconds", metavar="SECONDS")
     creating.add_argument("--idempotency-key")
@@ -200,7 +211,8 @@ def main() -> None:
     if "KANBAN_TOKEN" not in os.environ:
         sys.exit("kanban: $KANBAN_TOKEN is not set. This command works only inside a worker, with its variables.")
     try:
-        sys.stdout.buffer.write(options.action(options).rstrip("\n").encode() + b"\n")
+        if output := options.action(options).rstrip("\n"):
+            sys.stdout.buffer.write(output.encode() + b"\n")
     except (Refused, OSError) as error:
         sys.exit(f"kanban: {error}")
 

@@ -8,6 +8,8 @@ from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Forbidden, did_you_mean
 from kanban_docker.lanes.model import Config, Lane
+from kanban_docker.operations import cards as card_operations
+from kanban_docker.operations.actors import Actor
 
 
 class CardRequest(BaseModel):
@@ -17,6 +19,7 @@ class CardRequest(BaseModel):
     assignee: str
     body: str | None = None
     parents: list[str] = Field(default=[], max_length=limits.PARENTS)
+    stack: bool = Field(default=False, description="Start once the parents await only a person's review.")
     priority: int = Field(default=0, ge=-(2**31), lt=2**31)
     max_runtime_seconds: int | None = Field(default=None, gt=0, lt=2**31)
     idempotency_key: str | None = None
@@ -48,10 +51,18 @@ def create(board: Board, config: Config, claim: Claim, request: CardRequest) -> 
     limit = request.max_runtime_seconds
     if limit and (lane_limit := config.lanes[name].spec.time_limit):  # A card's limit wins over its lane's.
         limit = min(limit, max(1, int(lane_limit)))
-    new = creation.NewCard(
-        request.title, request.body, name, request.parents, request.priority, maker.tenant, key, limit
+    new = card_operations.CardRequest(
+        title=request.title,
+        body=request.body,
+        assignee=name,
+        parents=request.parents,
+        stack=request.stack,
+        priority=request.priority,
+        tenant=maker.tenant,
+        idempotency_key=key,
+        max_runtime=limit,
     )
-    card = creation.create(board, new._replace(created_by=claim.lane))
+    card = card_operations.create(board, Actor(claim.lane, may_name_paths=False), new)
     cards.set_extras(board, card.id, made_by_task=maker.id, made_by_run=claim.run_id, depth=depth)
     return card
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from kanban_docker.board import attachments, calls, cards, claims, comments, context, details, limits, tokens
+from kanban_docker.board import attachments, calls, cards, claims, comments, context, details, limits, run_state, tokens
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import verdicts
@@ -17,12 +17,12 @@ from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.model import Config
 from kanban_docker.lanes.runtime_kinds import kind_of
 from kanban_docker.masking import Masker
-from kanban_docker.operations import claiming, delegation
+from kanban_docker.operations import claiming, delegation, inbox
 from kanban_docker.operations.delegation import CardRequest
 
 Reply = dict[str, Any]
 _ATTACHMENTS_PER_CARD = 200
-_EVERY_ROLE = ("show", "comment", "heartbeat", "attach", "list")
+_EVERY_ROLE = ("show", "comment", "comments", "heartbeat", "attach", "list")
 _DELEGATION = ("create", "link")
 _OUTCOMES = ("complete", "request_review", "approve", "request_changes", "block")
 # Allowed, but left out of an agent's tools because its role has no use for them.
@@ -129,7 +129,18 @@ class WorkerOperations:
         with self._board.write():
             claim = claims.require_current(self._board, self._claim.run_id)
             claims.heartbeat(self._board, claim.task_id, note and self._masker.text(note), claim.run_id)
-            return {"claim_expires": claims.get(self._board, claim.run_id).lease_expires}
+            return {"claim_expires": claims.get(self._board, claim.run_id).lease_expires, **self.new_comments()}
+
+    def new_comments(self) -> Reply:
+        """The comments by others that the worker has not been given yet. A retry gets the same ones again."""
+        board, run_id = self._board, self._claim.run_id
+        with board.write():
+            claims.require_current(board, run_id)
+            retry_name = f"comments:{self._retry_key}"
+            ids = run_state.get(board, run_id, retry_name) or inbox.take(board, self._claim)
+            if ids and self._retry_key:
+                run_state.put(board, run_id, retry_name, ids)
+            return {"comments": [comment._asdict() for comment in comments.by_id(board, ids).values()]}
 
     def attach(self, name: str, content: bytes) -> Reply:
         claim, name, content = self._claim, self._masker.text(name), self._masker.data(content)

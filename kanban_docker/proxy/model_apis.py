@@ -14,11 +14,12 @@ from starlette.responses import JSONResponse
 from kanban_docker.agents.preset import Api
 
 COUNT_TOKENS = "/v1/messages/count_tokens"
+COMPACT = "/v1/responses/compact"
 PATHS: dict[str, Api] = {
     "/v1/messages": "messages",
     COUNT_TOKENS: "messages",
     "/v1/responses": "responses",
-    "/v1/responses/compact": "responses",
+    COMPACT: "responses",
     "/v1/chat/completions": "chat",
 }
 _REQUEST_HEADERS = re.compile(

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Awaitable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import Any, Protocol
 
@@ -53,10 +53,12 @@ class ModelPolicy(Protocol):
 
 
 class ModelProxy:
-    """An ASGI app."""
+    """An ASGI app. `add_comments` takes a turn's token, API and filtered body, and returns the body to send."""
 
-    def __init__(self, policy: ModelPolicy, upstream: Upstream) -> None:
-        self._policy, self._providers = policy, Providers(upstream)
+    def __init__(
+        self, policy: ModelPolicy, upstream: Upstream, add_comments: Callable[[str, Api, bytes], bytes] | None = None
+    ) -> None:
+        self._policy, self._providers, self._add_comments = policy, Providers(upstream), add_comments
         self._reports = Reports()
         self._tasks: set[asyncio.Task[Any] | None] = set()
         self._open: Counter[str] = Counter()
@@ -95,7 +97,10 @@ class ModelProxy:
             route = await asyncio.to_thread(self._policy.route, token)
             if route.api != api:
                 raise Forbidden(f"this lane's provider is reached through the {route.api} API only.")
-            return await self._forward(token, route, request, await _filtered_body(request, route), send)
+            body = await _filtered_body(request, route)
+            if self._add_comments and request.scope["path"] not in (model_apis.COUNT_TOKENS, model_apis.COMPACT):
+                body = await asyncio.to_thread(self._add_comments, token, api, body)
+            return await self._forward(token, route, request, body, send)
         except (Invalid, Forbidden, Unavailable) as error:
             return error_reply(api, status_of(error), str(error))
         except ClientDisconnect:

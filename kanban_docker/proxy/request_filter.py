@@ -4,6 +4,7 @@ import json
 import re
 from typing import Any
 
+from kanban_docker.agents import models
 from kanban_docker.agents.preset import Api
 from kanban_docker.errors import Forbidden, Invalid
 
@@ -17,7 +18,6 @@ _CLIENT_TOOLS: dict[Api, re.Pattern[str]] = {
 _WEB_FIELDS = re.compile(
     r"(?!disable).*search.*|mcp_servers|container|plugins|prompt|preset|extra_(body|headers)|api_base"
 )
-_WEB_MODELS = re.compile(r":online|@preset|[-/]search|deep-?research|\bsonar\b|\bcompound\b", re.IGNORECASE)
 # The agent's own data, in which a field called "url" is only data.
 _OPAQUE = {"annotations", "arguments", "citations", "input_examples", "metadata", "parameters", "schema"}
 _OPAQUE |= {"input_schema", "json_schema", "output_schema"}
@@ -75,7 +75,7 @@ def _filter_value(api: Api, name: str, value: Any) -> None:
         for item in value:
             _filter_value(api, name, item)
     elif isinstance(value, str):
-        if name in ("model", "models") and _WEB_MODELS.search(value):
+        if name in ("model", "models") and models.searches_web(value):
             raise Forbidden(f"this lane may not use a model that searches the web. {_CURE}")
         is_link = name.endswith(("url", "uri")) or (name == "file_data" and ":" in value)
         if is_link and value and not value.startswith("data:"):

@@ -72,9 +72,15 @@ def comment(worker: OwnRun, comment: Comment) -> Reply:
     return worker.comment(comment.body)
 
 
+@router.get("/comments")
+def new_comments(worker: OwnRun) -> Reply:
+    """The comments that others have added during this run. Each is given once, here or by a heartbeat."""
+    return worker.new_comments()
+
+
 @router.post("/heartbeat")
 def heartbeat(worker: OwnRun, heartbeat: Heartbeat | None = None) -> Reply:
-    """Renew the claim. A 409 means that the run is over: stop working."""
+    """Renew the claim, and get any new comments. A 409 means that the run is over: stop working."""
     return worker.heartbeat(heartbeat.note if heartbeat else None)
 
 

@@ -12,6 +12,7 @@ from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.errors import Invalid
 from kanban_docker.operations.worker import Workers
 from kanban_docker.proxy import egress
+from kanban_docker.proxy.live_comments import LiveComments
 from kanban_docker.proxy.model_proxy import ModelProxy
 from kanban_docker.proxy.policies import HostPolicy, ProviderPolicy
 from kanban_docker.proxy.upstream import Upstream
@@ -67,7 +68,7 @@ def run(
                 listeners.model.close()
             else:
                 egress_proxy = await egress.serve(listeners.egress, host_policy, upstream)
-                model_proxy = ModelProxy(provider_policy, upstream)
+                model_proxy = ModelProxy(provider_policy, upstream, LiveComments(board, credentials).add_to)
                 proxies.push_async_callback(egress_proxy.aclose)
                 proxies.push_async_callback(model_proxy.aclose)
                 servers.append(HttpServer(model_proxy, listeners.model))

@@ -119,6 +119,15 @@ class Comment(_OnOwnCard):
         return worker.comment(self.body)
 
 
+class Comments(_OnOwnCard):
+    """Get the new comments on your card that you have not been shown yet."""
+
+    name = "kanban_comments"
+
+    def run(self, worker: WorkerOperations) -> Reply:
+        return worker.new_comments()
+
+
 class Heartbeat(_OnOwnCard):
     """Tell the board how long work is going."""
 
@@ -153,6 +162,7 @@ class Create(_Tool):
     assignee: str = Field(description="The name of a lane.")
     body: str | None = Field(None, description="All that the worker must know, and how to tell that it is done.")
     parents: list[str] = Field([], description="Cards that must be done first: yours, or ones that you made.")
+    stack: bool = Field(False, description="Start on the parents' work while it still awaits a person's review.")
     priority: int = Field(0, description="Higher starts sooner.")
     max_runtime_seconds: int | None = None
     idempotency_key: str | None = Field(None, description="The same key again gives the same card, not a second.")
@@ -188,7 +198,8 @@ class List(_Tool):
         return worker.cards(**self.model_dump())
 
 
-_TOOLS = (Show, Complete, RequestReview, Approve, RequestChanges, Block, Comment, Heartbeat, Attach, Create, Link, List)
+_VERDICTS = (Complete, RequestReview, Approve, RequestChanges, Block)
+_TOOLS = (Show, *_VERDICTS, Comment, Comments, Heartbeat, Attach, Create, Link, List)
 
 
 def _tools_of(worker: WorkerOperations) -> dict[str, type[_Tool]]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from types import SimpleNamespace
 from unittest.mock import Mock
 
 import httpx
@@ -17,7 +18,7 @@ from kanban_docker.server import mcp
 from tests.support import lanes
 from tests.support.lanes import listen
 
-EVERYONE = {"show", "comment", "heartbeat", "block"}
+EVERYONE = {"show", "comment", "comments", "heartbeat", "block"}
 ROLES = {
     "worker": EVERYONE | {"complete", "attach", "request_review", "create", "link"},
     "orchestrator": EVERYONE | {"complete", "create", "link", "list"},
@@ -27,7 +28,7 @@ ROLES = {
 
 def claim_of(role):
     spec = Lane(runtime="pull", role="orchestrator" if role == "orchestrator" else "worker").spec
-    return Mock(task_id="t_own", step="review" if role == "reviewer" else None, terms=spec.to_json())
+    return SimpleNamespace(task_id="t_own", step="review" if role == "reviewer" else None, spec=spec.to_json())
 
 
 @pytest.fixture
@@ -39,7 +40,7 @@ def worker():
 def worker_as(role):
     worker = WorkerOperations(None, None, claim_of(role), None, None)
     worker.calls = Mock()
-    for name in ("show", "comment", "heartbeat", "attach", "end", "create", "link", "cards"):
+    for name in ("show", "comment", "new_comments", "heartbeat", "attach", "end", "create", "link", "cards"):
         setattr(worker, name, getattr(worker.calls, name))
         getattr(worker, name).return_value = {"id": "t_new"}
     return worker
@@ -79,6 +80,13 @@ def test_a_role_lists_and_calls_only_its_own_tools(role):
     [
         ("show", {"task_id": "t_own"}, "show", ()),
         ("comment", {"body": "hi"}, "comment", ("hi",)),
+        ("comments", {}, "new_comments", ()),
+        (
+            "create",
+            {"title": "t", "assignee": "a", "parents": ["p"], "stack": True},
+            "create",
+            (CardRequest(title="t", assignee="a", parents=["p"], stack=True),),
+        ),
         ("heartbeat", {}, "heartbeat", (None,)),
         ("attach", {"filename": "a", "content_base64": "aG\nk="}, "attach", ("a", b"hi")),
         ("link", {"parent_id": "p", "child_id": "c"}, "link", ("p", "c")),
