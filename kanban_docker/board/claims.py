@@ -155,7 +155,7 @@ def _open_run(board: Board, task_id: str, new: NewRun) -> Claim:
         new.lane or None,
         step_key=new.step,
         claim_lock=lock,
-        max_runtime_seconds=new.time_limit and math.ceil(new.time_limit),
+        max_runtime_seconds=math.ceil(new.time_limit) if new.time_limit else None,
         last_heartbeat_at=board.now(),
     )
     expires = board.clock() + new.lease

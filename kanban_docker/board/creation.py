@@ -68,14 +68,15 @@ def _checked_columns(new: NewCard) -> dict[str, object]:
     if new.max_retries is not None and new.max_retries < 1:
         raise Invalid("max-retries must be 1 or more; 1 blocks the card at its first failure.")
     skills = [skill for skill in dict.fromkeys(limits.name("skill", name) for name in new.skills) if skill]
+    key = new.idempotency_key
     return {
         "title": limits.required("title", new.title, limits.TITLE),
-        "body": new.body and limits.text("body", new.body, limits.BODY),
+        "body": limits.text("body", new.body, limits.BODY) if new.body else new.body,
         "assignee": limits.name("assignee", cards.assignee_name(new.assignee)),
         "priority": new.priority,
         "tenant": limits.name("tenant", new.tenant),
-        "idempotency_key": new.idempotency_key and limits.text("idempotency key", new.idempotency_key, limits.TITLE),
-        "max_runtime_seconds": new.max_runtime and math.ceil(new.max_runtime),
+        "idempotency_key": limits.text("idempotency key", key, limits.TITLE) if key else key,
+        "max_runtime_seconds": math.ceil(new.max_runtime) if new.max_runtime else None,
         "max_retries": new.max_retries,
         "skills": json.dumps(skills) if skills else None,
         "workspace_kind": new.workspace_kind or "scratch",

@@ -128,7 +128,7 @@ class WorkerOperations:
     def heartbeat(self, note: str | None) -> Reply:
         with self._board.write():
             claim = claims.require_current(self._board, self._claim.run_id)
-            claims.heartbeat(self._board, claim.task_id, note and self._masker.text(note), claim.run_id)
+            claims.heartbeat(self._board, claim.task_id, self._masker.text(note) if note else None, claim.run_id)
             return {"claim_expires": claims.get(self._board, claim.run_id).lease_expires, **self.new_comments()}
 
     def new_comments(self) -> Reply:
