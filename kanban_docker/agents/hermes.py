@@ -12,7 +12,7 @@ from kanban_docker.agents.preset import OPENROUTER, RETRIES, AgentJob, Invocatio
 
 _DEFAULT_MODEL = "anthropic/claude-sonnet-5"
 _PLUGIN = "kanban-docker"
-_PLUGIN_SOURCE = Path(__file__).parents[2] / "guest" / "hermes_plugin.py"
+_PLUGIN_SOURCE = Path(__file__).parents[1] / "guest" / "hermes_plugin.py"
 # Hermes takes a prompt only as an argument, so the file is put there from inside its own process.
 _START = (
     "import sys; from pathlib import Path; "

@@ -32,7 +32,15 @@ BOARD = "kanban-docker"  # The author of the board's own comments
 
 def current(board: Board, task_id: str) -> Submission:
     """The card's latest submission, or a blank one if it has handed in nothing."""
-    return submissions.latest(board, task_id) or Submission(task_id, lane=cards.get(board, task_id).assignee or "")
+    return submissions.latest(board, task_id) or Submission(task_id, lane=_lane_of(board, task_id))
+
+
+def _lane_of(board: Board, task_id: str) -> str:
+    """The lane whose work the card holds. In Hermes's status `review`, the assignee may be a reviewer."""
+    card = cards.get(board, task_id)
+    if card.status == "review" and (run_id := runs.last_of_worker(board, task_id)):
+        return claims.get(board, run_id).lane
+    return card.assignee or ""
 
 
 def content_of(branch: Branch | None) -> Content:
@@ -185,6 +193,8 @@ def _complete(board: Board, card: Card, submission: Submission) -> None:
 def _send_back(board: Board, card: Card, submission: Submission) -> None:
     """The full reason must be in the thread already: that is where the next run reads it."""
     reason = submission.reason or ""
+    if card.status == "review" and submission.lane:  # Or a reviewer's profile would do the work, on the host.
+        lifecycle.assign(board, card.id, submission.lane)
     if card.status not in ("ready", "todo"):
         card = transitions.move(board, card, "sent_back", {"cause": headline(reason)}, completed_at=None)
         card = transitions.wait_for_parents(board, card)

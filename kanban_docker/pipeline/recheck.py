@@ -9,7 +9,7 @@ from kanban_docker.board.submissions import Submission
 from kanban_docker.errors import Conflict, Invalid
 from kanban_docker.lanes.model import Config
 from kanban_docker.masking import Masker
-from kanban_docker.pipeline import code, flow, results, stages
+from kanban_docker.pipeline import card_spec, code, flow, results, stages
 from kanban_docker.workspaces.git import changes
 from kanban_docker.workspaces.git.repository import MergeConflict
 
@@ -28,7 +28,8 @@ def recheck(board: Board, config: Config, task_id: str, *, must_check: bool = Fa
         except MergeConflict as conflict:
             problems.append(f"The work conflicts with {branch.base}, or with its parents' work, in {conflict}.")
     evidence = results.examine(board, task_id, Masker([]), problems)
-    spec = config.spec_of(last.lane)
+    if spec := config.spec_of(last.lane):
+        spec = card_spec.for_card(board, task_id, spec)
     draft = Submission(task_id, lane=last.lane, spec=spec.to_json() if spec else last.spec, run_id=last.run_id)
     draft = draft._replace(
         summary=last.summary, metadata=last.metadata, asks_review=last.asks_review and not last.is_edited

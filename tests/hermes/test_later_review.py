@@ -128,3 +128,30 @@ def test_options_that_a_lane_cannot_follow_are_named_on_the_card_once(kanban, la
 
     assert kanban.outcomes(card) == ["crashed", "completed"]
     assert [thread(kanban, card).count(name) for name in options] == [1, 1, 1]
+
+
+def test_our_verb_returns_a_card_to_its_lane_from_a_reviewers_profile(kanban, move_to_review):
+    card = move_to_review(reviewer=PROFILE)
+    kanban.run("review", "request-changes", card, "make it second")
+
+    assert kanban.card(card).assignee == "coder"
+    kanban.wait_status(card, "done")
+
+
+def test_a_card_with_a_reviewers_profile_must_pass_its_lanes_check_to_land(kanban, repo, move_to_review):
+    card = move_to_review(reviewer=PROFILE)
+    kanban.configure(coder=repo.lane(check="false"))
+    kanban.run("review", "approve", card)
+
+    kanban.refused("land", card)
+    assert "new" not in repo.files("main")
+
+
+def test_a_recheck_does_not_finish_a_card_with_a_contract(kanban, later, repo):
+    kanban.configure(coder=repo.lane(check="true"))
+    card = kanban.add("touch new", "coder")
+    later.ask("set", card, completion_contract="acme/shop")
+    kanban.drain()
+    kanban.run("recheck", card)
+
+    assert (kanban.card(card).status, awaiting_review(kanban)) == ("blocked", [card])
