@@ -1,15 +1,11 @@
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from kanban_docker.board import cards, catalog, removal
-from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson
 from kanban_docker.cli.list import describe_counts
-from kanban_docker.home import BoardPaths, board_slug
-from kanban_docker.workspaces.policy import real
-from kanban_docker.workspaces.untrusted import remove_tree
+from kanban_docker.operations import boards as board_operations
 
 boards = typer.Typer()
 Slug = Annotated[str, typer.Argument(help="The board's short name.")]
@@ -22,15 +18,6 @@ def overview(ctx: typer.Context) -> None:
         list_(ctx)
 
 
-def _describe(paths: BoardPaths, current: BoardPaths) -> dict[str, Any]:
-    counts: dict[str, int] = {}
-    if paths.database.exists():
-        with Board(paths) as board:
-            counts = cards.totals(board)
-    facts = {"db_path": str(paths.database), "is_current": paths == current}
-    return {**catalog.record(paths), **facts, "counts": counts, "total": sum(counts.values())}
-
-
 @boards.command("list")
 @boards.command("ls", hidden=True)
 def list_(
@@ -39,13 +26,12 @@ def list_(
     every: Annotated[bool, typer.Option("--all", help="Boards marked as archived too.")] = False,
 ) -> None:
     """List boards."""
-    current = common.paths_of(ctx)
-    described = (_describe(paths, current) for paths in catalog.every_board(current.home))
-    found = [board for board in described if every or not board["archived"]]
+    found = board_operations.describe_all(common.paths_of(ctx), archived=every)
     if as_json:
         return output.as_json(found)
     rows = (
-        ("*" * board["is_current"], board["slug"], board["name"], describe_counts(board["counts"])) for board in found
+        ("*" if board["is_current"] else "", board["slug"], board["name"], describe_counts(board["counts"]))
+        for board in found
     )
     return output.table((" ", "BOARD", "NAME", "CARDS"), rows)
 
@@ -63,13 +49,17 @@ def create(
     default_workdir: Annotated[str | None, typer.Option(help="The folder that `--workspace dir` means.")] = None,
 ) -> None:
     """Make a board, or change the details of one."""
-    paths = BoardPaths(common.home_of(ctx), board_slug(slug))
-    Board(paths).close()
-    given = {"name": name, "description": description, "icon": icon, "color": color}
-    given["default_workdir"] = default_workdir and str(real(default_workdir))
-    catalog.amend(paths, **{key: value for key, value in given.items() if value is not None})
+    paths = board_operations.create(
+        common.home_of(ctx),
+        slug,
+        name=name,
+        description=description,
+        icon=icon,
+        color=color,
+        default_workdir=default_workdir,
+    )
     if switch:
-        catalog.switch(paths)
+        board_operations.switch(paths.home, slug)
     output.say(f"Board '{paths.slug}': {paths.database}")
 
 
@@ -81,10 +71,11 @@ def rm(
     delete: Annotated[bool, typer.Option("--delete", help="Delete it for good.")] = False,
 ) -> None:
     """Move a board's folder to boards/_archived."""
-    place = removal.set_aside(catalog.choose(common.home_of(ctx), slug))
     if delete:
-        remove_tree(place)
-    output.say(f"Board '{slug}' is deleted" if delete else f"Board '{slug}' is now at {place}")
+        board_operations.delete(common.home_of(ctx), slug)
+        output.say(f"Board '{slug}' is deleted")
+    else:
+        output.say(f"Board '{slug}' is now at {board_operations.set_aside(common.home_of(ctx), slug)}")
 
 
 @boards.command("delete", hidden=True)
@@ -99,7 +90,7 @@ def delete_(
 @boards.command("use", hidden=True)
 def switch(ctx: typer.Context, slug: Slug) -> None:
     """Make a board the current one, for Hermes too."""
-    catalog.switch(paths := catalog.choose(common.home_of(ctx), slug))
+    paths = board_operations.switch(common.home_of(ctx), slug)
     output.say(f"The current board is '{paths.slug}'")
 
 
@@ -107,7 +98,8 @@ def switch(ctx: typer.Context, slug: Slug) -> None:
 @boards.command("current", hidden=True)
 def show(ctx: typer.Context) -> None:
     """Describe the current board."""
-    board = _describe(paths := common.paths_of(ctx), paths)
+    paths = common.paths_of(ctx)
+    board = board_operations.describe(paths, paths)
     lines = [f"{paths.slug}: {board['name']}", board["description"], board["db_path"], describe_counts(board["counts"])]
     output.say("\n".join(str(text) for text in lines if text))
 
@@ -115,7 +107,7 @@ def show(ctx: typer.Context) -> None:
 @boards.command()
 def rename(ctx: typer.Context, slug: Slug, name: Annotated[str, typer.Argument(help="A name for people.")]) -> None:
     """Change a board's display name. Its short name stays."""
-    catalog.amend(catalog.choose(common.home_of(ctx), slug), name=name)
+    board_operations.rename(common.home_of(ctx), slug, name)
     output.say(f"Board '{slug}' is named {name}")
 
 
@@ -124,6 +116,5 @@ def set_default_workdir(
     ctx: typer.Context, slug: Slug, path: Annotated[str | None, typer.Argument(help="Leave out to clear it.")] = None
 ) -> None:
     """Set the folder that `--workspace dir` means on a board."""
-    folder = str(real(path)) if path else None
-    catalog.amend(catalog.choose(common.home_of(ctx), slug), default_workdir=folder)
+    folder = board_operations.set_default_workdir(common.home_of(ctx), slug, path)
     output.say(f"The default folder of '{slug}' is {folder or 'not set'}")

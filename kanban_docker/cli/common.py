@@ -3,8 +3,9 @@
 import json
 import os
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,13 +17,20 @@ from kanban_docker.home import BoardPaths, find_home
 from kanban_docker.operations.actors import Actor
 from kanban_docker.units import format_size
 
+if TYPE_CHECKING:
+    from kanban_docker.dispatch.reconcile import Dispatcher
+
 
 def home_of(ctx: typer.Context) -> Path:
     return find_home(ctx.find_root().params.get("home"))
 
 
+def board_name(ctx: typer.Context) -> str | None:
+    return ctx.find_root().params.get("board")
+
+
 def paths_of(ctx: typer.Context) -> BoardPaths:
-    return catalog.choose(home_of(ctx), ctx.find_root().params.get("board"))
+    return catalog.choose(home_of(ctx), board_name(ctx))
 
 
 def open_board(ctx: typer.Context, *, make_home: bool = False) -> Board:
@@ -48,6 +56,13 @@ def for_each(board: Board, typed_ids: Iterable[str], action: Callable[[str], obj
             failed = True
     if failed:
         raise typer.Exit(1)
+
+
+def listen(dispatcher: "Dispatcher") -> AbstractContextManager[object]:
+    """Serve the workers' sockets, for a verb that has to run cards itself."""
+    from kanban_docker.server.listening import listening
+
+    return listening(dispatcher)
 
 
 def author(given: str | None = None) -> str:

@@ -85,7 +85,7 @@ def create(
 def warn_of_unknown_lane(board: Board, card: Card) -> bool:
     problem = assignee_problem(board, card) if card.assignee else None
     if problem and problem.code != "hermes_profile":
-        output.warn(f"{problem.cause} The card waits until that is mended: {problem.cure}")
+        output.warn(f"{problem.cause} The card waits until that is fixed: {problem.cure}")
     return problem is not None
 
 

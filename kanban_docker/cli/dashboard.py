@@ -8,10 +8,12 @@ from typing import Annotated
 
 import typer
 
-from kanban_docker.board import sessions, wakeup
+from kanban_docker.board import wakeup
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson
-from kanban_docker.errors import Forbidden, Unavailable
+from kanban_docker.errors import Unavailable
+from kanban_docker.operations import access
+from kanban_docker.operations.actors import Actor
 from kanban_docker.server import addresses
 from kanban_docker.units import format_duration
 
@@ -27,18 +29,18 @@ def link(
     open_it: Annotated[bool, typer.Option("--open/--no-open", help="Open it too, if this is a desktop.")] = True,
 ) -> None:
     """Print and open a link that signs one browser in to the dashboard."""
-    if os.environ.get("HERMES_KANBAN_RUN_ID"):
-        raise Forbidden("a worker cannot act as an operator. Run this in a terminal of your own.")
     if ctx.invoked_subcommand:
         return
+    actor = Actor.from_environment()
+    actor.require_operator()  # Or a worker would be told to start a dashboard.
     board = common.open_board(ctx)
     if not (wakeup.is_served(board.paths) and (url := addresses.announced(board))):
         raise Unavailable("no dashboard is being served. Start one: `kanban-docker serve --listen 127.0.0.1:8080`.")
     name = _login_name() if name is None else name
     # After the #, the secret stays out of proxies' logs, and a chat's link preview cannot spend it.
-    address = f"{url}/sign-in#{sessions.issue(board, 'link', name)}"
+    address = f"{url}/sign-in#{access.create_link(board, actor, name)}"
     output.say(address)
-    output.hint(f"It signs one browser in as '{name}', and is good for {format_duration(sessions.LIFETIMES['link'])}.")
+    output.hint(f"It signs one browser in as '{name}', and is good for {format_duration(access.LINK_LIFETIME)}.")
     if open_it and sys.stdout.isatty() and _has_desktop():
         webbrowser.open(address)
 
@@ -58,7 +60,7 @@ def _has_desktop() -> bool:
 @dashboard.command("list")
 def list_(ctx: typer.Context, as_json: AsJson = False) -> None:
     """List signed-in browsers, unused links and metrics tokens."""
-    found = sessions.every(common.open_board(ctx))
+    found = access.list_sessions(common.open_board(ctx), Actor.from_environment())
     if as_json:
         return output.as_json([item._asdict() for item in found])
     rows = (
@@ -71,12 +73,12 @@ def list_(ctx: typer.Context, as_json: AsJson = False) -> None:
 @dashboard.command()
 def revoke(ctx: typer.Context, who: Annotated[str, typer.Argument(help="An id or a name, from `list`.")]) -> None:
     """Withdraw one sign-in, or all that have a name."""
-    for item in sessions.revoke(common.open_board(ctx), who):
+    for item in access.revoke_sessions(common.open_board(ctx), Actor.from_environment(), who):
         output.say(f"Revoked {item.id} ({item.kind} of {item.name})")
 
 
 @dashboard.command()
 def metrics_token(ctx: typer.Context, name: Annotated[str, typer.Argument(help="What it is for.")] = "metrics") -> None:
     """Make a token that can read /metrics and nothing else, and print it, once."""
-    output.say(sessions.issue(common.open_board(ctx), "metrics", name))
+    output.say(access.create_metrics_token(common.open_board(ctx), Actor.from_environment(), name))
     output.hint("Send it as `Authorization: Bearer TOKEN`. It cannot be shown again.")

@@ -1,23 +1,18 @@
 """Verbs that show how the work is going."""
 
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from typing import Annotated, Any
 
 import typer
 
-from kanban_docker.board import cards, claims
-from kanban_docker.board.claims import Claim
+from kanban_docker.board import cards
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson
 from kanban_docker.cli.show import aimed
 from kanban_docker.lanes import loader
 from kanban_docker.lanes.file import LanesError
 from kanban_docker.lanes.model import Config
-from kanban_docker.lanes.runtime_kinds import kind_of
 from kanban_docker.operations.diagnostics import Severity, find
-from kanban_docker.runtimes.protocol import Unreachable, Usage
-from kanban_docker.runtimes.registry import Runtimes
+from kanban_docker.operations.ps import measure
 from kanban_docker.units import format_duration, format_size
 
 
@@ -34,66 +29,44 @@ def diagnostics(
     except LanesError as error:
         output.warn(str(error))
         config = Config()
-    findings = find(board, config.dispatcher.stranded_threshold, task and cards.resolve(board, task), severity)
+    found = find(board, config.dispatcher.stranded_threshold, cards.resolve(board, task) if task else None, severity)
     if as_json:
         by_card: dict[str, dict[str, Any]] = {}
-        for finding in findings:
-            card = finding.card
+        for diagnostic in found:
+            card = diagnostic.card
             facts = {"task_id": card.id, "title": card.title, "status": card.status, "assignee": card.assignee}
             entry = by_card.setdefault(card.id, {**facts, "diagnostics": []})
-            entry["diagnostics"].append(finding._replace(why=aimed(finding.why)).to_json())
+            entry["diagnostics"].append(diagnostic._replace(why=aimed(diagnostic.why)).to_json())
         return output.as_json(list(by_card.values()))
-    for finding in findings:
-        print(output.status(finding.severity), output.line(f" {finding.card.id}  {finding.kind}  {finding.card.title}"))
-        advice = f"{finding.title}. {finding.why.cause}\n{finding.why.cure or ''}"
+    for diagnostic in found:
+        print(
+            output.status(diagnostic.severity),
+            output.line(f" {diagnostic.card.id}  {diagnostic.kind}  {diagnostic.card.title}"),
+        )
+        advice = f"{diagnostic.title}. {diagnostic.why.cause}\n{diagnostic.why.cure or ''}"
         output.say(output.aimed(advice.strip()), indent="    ")
-    return None if findings else output.hint("Nothing needs attention.")
+    if not found:
+        output.hint("Nothing needs attention.")
+    return None
 
 
 def ps(ctx: typer.Context, as_json: AsJson = False) -> None:
     """List the workers that are running, with their CPU and memory."""
-    board = common.open_board(ctx)
-    runtimes = ctx.with_resource(closing(Runtimes(board)))
-
-    outages: set[str] = set()
-
-    def measure(claim: Claim) -> Usage | None:
-        try:
-            return runtimes[claim.runtime].usage(claim.run_id)
-        except Unreachable as error:
-            outages.add(str(error))
-            return None
-
-    def describe(claim: Claim) -> dict[str, Any]:
-        usage, card = measure(claim), cards.find(board, claim.task_id)
-        return {
-            "task_id": claim.task_id,
-            "run_id": claim.run_id,
-            "lane": claim.lane,
-            "runtime": claim.runtime,
-            "container_id": claim.handle if kind_of(claim.runtime).in_local_container else None,
-            "seconds": round(board.clock() - (claim.started_at or board.clock())),
-            "cpu_percent": usage and round(usage.cpu_percent, 1),
-            "memory_bytes": usage and usage.memory,
-            "title": card and card.title,
-        }
-
-    with ThreadPoolExecutor(64) as pool:  # The engine takes a second or two over each measurement.
-        workers = list(pool.map(describe, claims.active(board)))
+    workers, outages = measure(common.open_board(ctx))
     for outage in outages:
         output.warn(outage)
     if as_json:
-        return output.as_json(workers)
+        return output.as_json([worker._asdict() for worker in workers])
     rows = (
         (
-            worker["task_id"],
-            worker["run_id"],
-            worker["lane"],
-            (worker["container_id"] or worker["runtime"])[:12],
-            format_duration(worker["seconds"]),
-            "-" if worker["cpu_percent"] is None else f"{worker['cpu_percent']:.0f}%",
-            "-" if worker["memory_bytes"] is None else format_size(worker["memory_bytes"]),
-            worker["title"],
+            worker.task_id,
+            worker.run_id,
+            worker.lane,
+            (worker.container_id or worker.runtime)[:12],
+            format_duration(worker.seconds),
+            "-" if worker.cpu_percent is None else f"{worker.cpu_percent:.0f}%",
+            "-" if worker.memory_bytes is None else format_size(worker.memory_bytes),
+            worker.title,
         )
         for worker in workers
     )

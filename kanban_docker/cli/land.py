@@ -74,11 +74,15 @@ def land(
     taken, refused = landing.request(board, config, Actor.from_environment(), wanted, message=message)
     for error in refused.values():
         output.error(str(error))
-    failed = _follow(board, config, taken) if wait else _say_queued(board, taken)
+    failed: list[str] = []
+    if wait:
+        failed = _follow(board, config, taken)
+    else:
+        _say_queued(board, taken)
     raise typer.Exit(bool(refused or failed))
 
 
-def _say_queued(board: Board, task_ids: list[str]) -> list[str]:
+def _say_queued(board: Board, task_ids: list[str]) -> None:
     from kanban_docker.operations import landing
 
     for submission in landing.progress(board, task_ids):
@@ -88,13 +92,12 @@ def _say_queued(board: Board, task_ids: list[str]) -> list[str]:
             _report(board, submission)
     if task_ids and not wakeup.is_served(board.paths):
         output.warn("nothing lands until a dispatcher runs: kanban-docker serve")
-    return []
 
 
 def _follow(board: Board, config: "Config", task_ids: list[str]) -> list[str]:
     """Report each card as its request ends, and return those that did not land."""
-    from kanban_docker.cli.wait import wait_while
     from kanban_docker.operations import landing
+    from kanban_docker.operations.waiting import wait_while
 
     waiting, failed, announced = list(task_ids), [], set()
 
@@ -112,7 +115,7 @@ def _follow(board: Board, config: "Config", task_ids: list[str]) -> list[str]:
 
     if not wakeup.is_served(board.paths):
         landing.advance(board, config, task_ids)
-    wait_while(board, is_under_way, waiting)
+    wait_while(board, is_under_way, waiting, common.listen)
     return failed
 
 
@@ -126,13 +129,13 @@ def _report(board: Board, submission: Submission) -> bool:
         output.say(f"{task_id} changed no file, so {base} is as it was")
     else:
         output.error(
-            f"{task_id} did not land: {submission.reason or 'it was moved meanwhile'}\n{_fate(submission)}".strip()
+            f"{task_id} did not land: {submission.reason or 'it was moved meanwhile'}\n{_what_follows(submission)}".strip()
         )
         return False
     return True
 
 
-def _fate(submission: Submission) -> str:
+def _what_follows(submission: Submission) -> str:
     if submission.stage == "queued":
         return "It stays in the queue, which `kanban-docker serve` moves on."
     if submission.stage == "rejected" and not submission.hold:

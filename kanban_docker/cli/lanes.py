@@ -1,19 +1,14 @@
-import os
 from typing import Annotated, Any, Literal
 
 import typer
 
-from kanban_docker.board import cards
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson
 from kanban_docker.cli.list import describe_counts
-from kanban_docker.dispatch import status
 from kanban_docker.errors import Invalid
 from kanban_docker.home import lanes_file
-from kanban_docker.lanes import editing, loader
 from kanban_docker.lanes.model import Lane
-from kanban_docker.lanes.runtime_kinds import kind_of
-from kanban_docker.workspaces import folders
+from kanban_docker.operations.lanes import add_lane, list_lanes
 
 lanes = typer.Typer()
 
@@ -23,38 +18,22 @@ def overview(ctx: typer.Context, as_json: AsJson = False) -> None:
     """List the lanes in lanes.toml, or add one."""
     if ctx.invoked_subcommand:
         return None
-    board = common.open_board(ctx)
-    counts, known = cards.stats(board)["by_assignee"], status.read(board).lanes
-    config = loader.load(board.paths.home)
-    configured = config.lanes
-    # Whether a lane is paused is read from lanes.toml, since no dispatcher may have seen it yet.
-    problems = {name: lane.problem for name, lane in known.items() if not lane.is_paused}
-    for name in configured:
-        if counts.get(name, {}).get("ready") and not problems.get(name):
-            problems[name] = status.pause_of(config, name)
+    listed = list_lanes(common.open_board(ctx))
     if as_json:
-        return output.as_json(
-            [
-                {
-                    "name": name,
-                    **lane.model_dump(mode="json"),
-                    "counts": counts.get(name, {}),
-                    "problem": problems.get(name),
-                }
-                for name, lane in configured.items()
-            ]
-        )
+        return output.as_json([each.to_json() for each in listed])
     rows = (
-        (name, lane.runtime, lane.role, _source(lane), problems.get(name) or describe_counts(counts.get(name, {})))
-        for name, lane in configured.items()
+        (name, lane.runtime, lane.role, _image(lane), problem or describe_counts(counts))
+        for name, lane, counts, problem in listed
     )
     empty = "No lanes. To add one: kanban-docker lanes add NAME --image IMAGE"
     return output.table(("LANE", "RUNTIME", "ROLE", "IMAGE", "CARDS"), rows, empty=empty, cut=False)
 
 
-def _source(lane: Lane) -> object:
+def _image(lane: Lane) -> str:
+    if not lane.in_container:
+        return "-"
     parts = [str(part) for part in (lane.agent, lane.image or lane.build) if part]
-    return (" on ".join(parts) or "(built in)") if lane.in_container else "-"
+    return " on ".join(parts) or "(built in)"
 
 
 @lanes.command()
@@ -89,17 +68,17 @@ def add(
     """Add a lane to lanes.toml, keeping the file's comments."""
     if words and command:
         raise Invalid("the command is given twice, with --command and after --. Keep one.")
-    home = (paths := common.open_board(ctx, make_home=True).paths).home
+    board = common.open_board(ctx, make_home=True)
     keys: dict[str, Any] = {
         "runtime": runtime,
         "image": image,
-        "build": build and os.path.abspath(os.path.expanduser(build)),
+        "build": build,
         "command": words or command,
         "agent": agent,
         "model": model,
         "model_url": model_url,
         "model_key": model_key,
-        "repo": repo and folders.parse_choice(f"worktree:{repo}", paths)[1],
+        "repo": repo,
         "setup": setup,
         "setup_hosts": setup_host or None,
         "check": check,
@@ -113,13 +92,13 @@ def add(
         "max_runtime": max_runtime,
         "memory": memory,
     }
-    editing.add_lane(home, name, {key: value for key, value in keys.items() if value is not None})
-    output.say(f"Added lane '{name.lower()}' to {lanes_file(home)}")
-    if on_success is None and not kind_of(runtime or "docker").is_pull and not agent:
+    added = add_lane(board, name, keys)
+    output.say(f"Added lane '{name.lower()}' to {lanes_file(board.paths.home)}")
+    if on_success is None and not added.kind.is_pull and not agent:
         output.hint(
             'Its workers must give a verdict. If exit status 0 should be enough, add on_success = "complete".\n'
             f'If it is a reviewer, add reviewer = "{name.lower()}" to the lane that it judges instead.'
         )
     elif agent:
-        keys_wanted = " or ".join(loader.load(home).lanes[name.strip().lower()].spec.key_names)
+        keys_wanted = " or ".join(added.spec.key_names)
         output.hint(f"It needs {keys_wanted} in the environment of `kanban-docker serve`.")

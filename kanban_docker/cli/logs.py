@@ -11,13 +11,13 @@ from typing import Annotated, BinaryIO
 
 import typer
 
-from kanban_docker.board import cards, claims, events, log_files, runs
-from kanban_docker.board.log_files import CardLog, Piece
-from kanban_docker.board.store import Board
+from kanban_docker.board import cards, events, log_files
+from kanban_docker.board.log_files import CardLog
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import Assignee, CardId, Tenant
 from kanban_docker.cli.show import print_event
 from kanban_docker.errors import NotFound
+from kanban_docker.operations import queries
 
 
 def _a_number(value: float) -> float:
@@ -88,21 +88,12 @@ def log(
 ) -> None:
     """Print what a card's workers wrote to stdout and stderr."""
     board, task_id = common.open_card(ctx, task_id)
-    pieces = CardLog(board.paths.log(task_id)).whole() if run is None else _output_of_run(board, task_id, run)
+    pieces = CardLog(board.paths.log(task_id)).whole() if run is None else queries.output_of_run(board, task_id, run)
     if not pieces:
         raise NotFound(f"{task_id} has no log yet. See `kanban-docker why {task_id}`.")
     printer = _Printer()
     printer.print(log_files.read(pieces if tail is None else log_files.last_bytes(pieces, tail)))
     printer.end_line()
-
-
-def _output_of_run(board: Board, task_id: str, run_id: int) -> list[Piece]:
-    if run_id not in [run.id for run in runs.of_card(board, task_id)]:
-        raise NotFound(f"{task_id} has no run {run_id}. See `kanban-docker runs {task_id}`.")
-    with suppress(NotFound):  # A run that Hermes started has no claim of ours.
-        if pieces := CardLog(board.paths.log(task_id)).of_run(claims.get(board, run_id).lock):
-            return pieces
-    raise NotFound(f"no output is on record for run {run_id}. `kanban-docker log {task_id}` shows all that is kept.")
 
 
 def tail(ctx: typer.Context, task_id: CardId, interval: Interval = 0.2) -> None:

@@ -5,14 +5,15 @@ from typing import Annotated
 
 import typer
 
-from kanban_docker.board import cards, claims, lifecycle, transitions, wakeup
+from kanban_docker.board import cards, wakeup
 from kanban_docker.board.cards import Card
+from kanban_docker.board.lifecycle import BlockKind
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, CardId, CardIds, DryRun
 from kanban_docker.cli.create import warn_of_unknown_lane
 from kanban_docker.errors import Invalid, KanbanError
-from kanban_docker.operations import moves
+from kanban_docker.operations import moves, queries
 from kanban_docker.operations.actors import Actor
 
 LaneName = Annotated[str, typer.Argument(help="A lane's name, or none.", autocompletion=common.complete_lane)]
@@ -28,8 +29,7 @@ def _move_each(board: Board, typed_ids: list[str], move: Callable[[Actor, str], 
 
 def _report(board: Board, actor: Actor, card: Card) -> None:
     output.say(f"{card.id} moves when its worker exits" if card.status == "running" else f"{card.id} is {card.status}")
-    claim = claims.active_on(board, card.id)
-    if claim and claim.handle and not actor.run_on(card.id) and not wakeup.is_served(board.paths):
+    if queries.has_worker(board, card.id) and not actor.run_on(card.id) and not wakeup.is_served(board.paths):
         output.warn("its worker runs on until a dispatcher stops it: kanban-docker dispatch")
 
 
@@ -77,7 +77,7 @@ def block(
     reason: ReasonWords = None,
     ids: MoreIds = None,
     kind: Annotated[
-        lifecycle.BlockKind | None, typer.Option(help="With dependency it waits for its parents, not for a person.")
+        BlockKind | None, typer.Option(help="With dependency it waits for its parents, not for a person.")
     ] = None,
 ) -> None:
     """Hold a card until `unblock`. A running worker is stopped."""
@@ -124,7 +124,7 @@ def promote(
             moves.promote(board, Actor.from_environment(), found, text, force=force, dry_run=dry_run)
             if not as_json:
                 output.say(f"{found} {'would be' if dry_run else 'is'} ready")
-            if parents := transitions.open_parents(board, found):
+            if parents := queries.open_parents(board, found):
                 output.warn(
                     f"it still cannot start before {', '.join(parents[:5])}. To let it: kanban-docker unlink "
                     f"{parents[0]} {found}. To have a card start on work that awaits review, make it with --stack."
@@ -162,16 +162,16 @@ def archive(
     def archive_one(task_id: str) -> None:
         if task_id in gone:
             return
-        archived, released, held = moves.archive(board, actor, task_id, cascade=cascade)
+        archived, released, blocked = moves.archive(board, actor, task_id, cascade=cascade)
         gone.update(archived)
         for each in archived:
             _report(board, actor, cards.get(board, each))
         for child in released:
             output.say(f"{child} no longer waits for it, and is ready")
-        for child in held:
+        for child in blocked:
             output.say(f"{child} was to build on its work, and is blocked")
-        if held:
-            output.hint(f"To run it without that work: kanban-docker unblock {held[0]}")
+        if blocked:
+            output.hint(f"To run it without that work: kanban-docker unblock {blocked[0]}")
 
     gone: set[str] = set()
     common.for_each(board, task_ids, delete if rm else archive_one)

@@ -93,7 +93,10 @@ def as_json_list(items: Iterable[object]) -> None:
     for page in _pages(items):
         print(opening, json.dumps(page, indent=2 if sys.stdout.isatty() else None)[1:-1].rstrip(), sep="", end="")
         opening = "," if sys.stdout.isatty() else ", "
-    print("[]" if opening == "[" else "\n]" if sys.stdout.isatty() else "]")
+    if opening == "[":
+        print("[]")
+    else:
+        print("\n]" if sys.stdout.isatty() else "]")
 
 
 def when(moment: float | None) -> str:

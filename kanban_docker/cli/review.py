@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kanban_docker.board import cards, runs, steps
+from kanban_docker.board import cards, runs
 from kanban_docker.board.overview import label
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
@@ -13,7 +13,7 @@ from kanban_docker.cli.common import AsJson, Author, CardId, CardIds
 from kanban_docker.cli.show import print_reason
 from kanban_docker.errors import Invalid, KanbanError
 from kanban_docker.lanes import loader
-from kanban_docker.operations import landing, queries
+from kanban_docker.operations import landing, queries, waiting
 from kanban_docker.operations import review as reviews
 from kanban_docker.operations.actors import Actor
 from kanban_docker.operations.explain import explain
@@ -143,10 +143,7 @@ def rerun(
 
 def _wait_for_steps(board: Board, task_id: str, earlier: int) -> list[runs.Run]:
     """Wait for a card's checks and reviews, print them and where the card then is, and return their runs."""
-    from kanban_docker.cli.wait import wait_while
-
-    wait_while(board, lambda: (step := steps.find(board, task_id)) is not None and step.kind != "land", [task_id])
-    ended = [run for run in runs.of_card(board, task_id)[earlier:] if run.step_key]
+    ended = waiting.wait_for_steps(board, task_id, earlier, common.listen)
     for each in ended:
         output.say(f"{each.profile if each.step_key == 'review' else each.step_key}: {each.outcome}")
         if said := each.summary or each.error:

@@ -15,7 +15,7 @@ from kanban_docker.board import cards, submissions
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, DryRun
-from kanban_docker.dispatch.loop import serving
+from kanban_docker.dispatch.loop import open_loop
 from kanban_docker.dispatch.single_pass import dispatch_once
 from kanban_docker.errors import Invalid, NotFound
 from kanban_docker.operations.explain import explain
@@ -67,19 +67,19 @@ def serve(
     if webhook_url := os.environ.get("KANBAN_WEBHOOK_URL", "").strip():
         from kanban_docker.server.webhook import notifying  # Before the servers' thread loads the same packages
     board = common.open_board(ctx, make_home=not until_idle)
-    with serving(board) as server, ExitStack() as stack:
-        url = stack.enter_context(listening(server.dispatcher, address, public_url))
+    with open_loop(board) as loop, ExitStack() as stack:
+        url = stack.enter_context(listening(loop.dispatcher, address, public_url))
         addresses.announce(board, (public_url or url) if url else None)
         if webhook_url:
-            stack.enter_context(notifying(board, server.dispatcher.lanes, webhook_url, addresses.announced(board)))
+            stack.enter_context(notifying(board, loop.dispatcher.lanes, webhook_url, addresses.announced(board)))
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: server.stop())
-        lanes = ", ".join(server.dispatcher.lanes.current.lanes) or "none yet (`kanban-docker init` writes one)"
+            signal.signal(number, lambda *_: loop.stop())
+        lanes = ", ".join(loop.dispatcher.lanes.current.lanes) or "none yet (`kanban-docker init` writes one)"
         log.info("serving board '%s' of %s; lanes: %s", board.paths.slug, board.paths.home, lanes)
         if url:
             log.info("listening on %s; the API is described at %s/docs", url, url)
             log.info("to open the dashboard: kanban-docker dashboard")
-        server.run(until_idle=until_idle, wait_for_pullers=bool(url))
+        loop.run(until_idle=until_idle, wait_for_pullers=bool(url))
         if until_idle:
             _say_what_waits(board)
 

@@ -20,6 +20,7 @@ from kanban_docker.operations.explain import Explanation, explain
 from kanban_docker.units import format_duration, format_size
 
 _EVENTS_SHOWN = 20
+_TOKENS = "{total:,} ({input:,} in, {output:,} out, {cached:,} cached)"
 StateType = Annotated[Literal["status", "outcome"] | None, typer.Option(help="With --state-name: filter runs by this.")]
 StateName = Annotated[str | None, typer.Option(help="The value to keep, such as crashed.")]
 
@@ -71,19 +72,19 @@ def _section(title: str) -> None:
 
 
 def _print_facts(whole: CardDetails, reason: Explanation) -> None:
-    card = whole.card
+    card, branch = whole.card, whole.branch
     output.heading(f"{card.id}  {card.title}")
     print(f"  status     {output.status(whole.label)}")
     facts = {
-        "why": reason.cure is not None and reason.cause,
+        "why": None if reason.cure is None else reason.cause,
         "next": aimed(reason).cure,
         "lane": card.assignee,
         "tenant": card.tenant,
         "priority": card.priority,
         "workspace": f"{card.workspace_kind} {card.workspace_path or ''}".strip(),
-        "commit": whole.branch and f"{whole.branch.head[:12]} on {whole.branch.name}, for {whole.branch.base}",
+        "commit": f"{branch.head[:12]} on {branch.name}, for {branch.base}" if branch else None,
         "landed": (whole.landed or "")[:12],
-        "pr": whole.branch and whole.branch.pr_url,
+        "pr": branch.pr_url if branch else None,
         "created": f"{output.when(card.created_at)} by {card.created_by or 'someone'}",
         "completed": output.when(card.completed_at),
         "parents": " ".join(whole.parents),
@@ -100,7 +101,8 @@ def _print_run(run: Run, now: int) -> None:
     if run.exit_code is not None:
         details.append(f"exit {run.exit_code}")
     print(f"  {run.id}  {output.status(run.outcome or run.status)}  {output.line(', '.join(details))}")
-    for text in (run.summary, run.error, run.metadata and json.dumps(run.metadata, ensure_ascii=False), _receipt(run)):
+    metadata = json.dumps(run.metadata, ensure_ascii=False) if run.metadata else None
+    for text in (run.summary, run.error, metadata, _receipt(run)):
         if text:
             output.say(text, indent="    ")
 
@@ -115,7 +117,7 @@ def _receipt(run: Run) -> str:
         "image": (run.image_id or "").removeprefix("sha256:")[:12],
         "limits": ", ".join(limits),
         "commit": (run.commit or "")[:12],
-        "tokens": run.tokens and "{total:,} ({input:,} in, {output:,} out, {cached:,} cached)".format(**run.tokens),
+        "tokens": _TOKENS.format(**run.tokens) if run.tokens else None,
         "reached": ", ".join(run.hosts_reached),
         "refused": ", ".join(run.hosts_refused),
     }
@@ -144,7 +146,7 @@ def why(ctx: typer.Context, task_id: CardId, as_json: AsJson = False) -> None:
 
 
 def aimed(reason: Explanation) -> Explanation:
-    return reason._replace(cure=reason.cure and output.aimed(reason.cure))
+    return reason._replace(cure=output.aimed(reason.cure)) if reason.cure else reason
 
 
 def print_reason(reason: Explanation) -> None:

@@ -2,11 +2,10 @@ from typing import Annotated
 
 import typer
 
-from kanban_docker.board import tokens
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson
-from kanban_docker.errors import Invalid, did_you_mean
-from kanban_docker.lanes import loader
+from kanban_docker.operations import access
+from kanban_docker.operations.actors import Actor
 
 token = typer.Typer(no_args_is_help=True, help="Manage the tokens with which outside services claim cards.")
 
@@ -20,11 +19,7 @@ def create(
 ) -> None:
     """Make a token and print it, once."""
     board, lane = common.open_board(ctx), lane.lower()
-    pull_lanes = [name for name, found in loader.load(board.paths.home).lanes.items() if found.kind.is_pull]
-    if lane not in pull_lanes:
-        hint = did_you_mean(lane, pull_lanes) or " To add one: `kanban-docker lanes add NAME --runtime pull`."
-        raise Invalid(f"'{lane}' is not a pull lane.{hint}")
-    token_id, secret = tokens.create(board, lane, note)
+    token_id, secret = access.create_token(board, Actor.from_environment(), lane, note)
     if as_json:
         return output.as_json({"id": token_id, "lane": lane, "token": secret})
     output.say(secret)
@@ -34,7 +29,7 @@ def create(
 @token.command("list")
 def list_(ctx: typer.Context, as_json: AsJson = False) -> None:
     """List tokens, without their secrets."""
-    found = tokens.every(common.open_board(ctx))
+    found = access.list_tokens(common.open_board(ctx))
     if as_json:
         return output.as_json([item._asdict() for item in found])
     rows = (
@@ -48,5 +43,5 @@ def list_(ctx: typer.Context, as_json: AsJson = False) -> None:
 @token.command()
 def revoke(ctx: typer.Context, token_id: Annotated[str, typer.Argument(help="From `token list`.")]) -> None:
     """Withdraw a token, and reclaim the cards that were claimed with it."""
-    reclaimed = tokens.revoke(common.open_board(ctx), token_id)
+    reclaimed = access.revoke_token(common.open_board(ctx), Actor.from_environment(), token_id)
     output.say("\n".join([f"Token {token_id} is revoked", *(f"{task_id} is ready" for task_id in reclaimed)]))

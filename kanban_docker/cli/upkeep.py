@@ -1,6 +1,5 @@
 """Verbs for looking after a board."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +12,6 @@ from kanban_docker.dispatch.cleanup import Retention
 from kanban_docker.lanes import loader
 from kanban_docker.operations import backup as backups
 from kanban_docker.operations.gc import collect
-from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.units import format_size
 
 
@@ -26,8 +24,7 @@ def shell(
     from kanban_docker.operations.shell import open_shell
 
     board, task_id = common.open_card(ctx, task_id)
-    runtimes = ctx.with_resource(closing(Runtimes(board)))
-    raise typer.Exit(open_shell(board, loader.load(board.paths.home), runtimes, task_id, command or [], output.note))
+    raise typer.Exit(open_shell(board, loader.load(board.paths.home), task_id, command or [], output.note))
 
 
 def backup(

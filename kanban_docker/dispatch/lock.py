@@ -2,7 +2,7 @@
 
 dispatch.lock    held by whoever is dispatching
 serve.lock       held by `serve` from before it asks for dispatch.lock, which tells the others to make way
-temporary.lock   shared by the commands that dispatch for a while: single passes and temporary servers
+temporary.lock   shared by the commands that dispatch for a while: single passes and temporary loops
 
 The kernel frees each lock if its holder is killed.
 """
@@ -43,7 +43,7 @@ def serve_lock(paths: BoardPaths) -> Iterator[None]:
 
 @contextmanager
 def temporary_lock(paths: BoardPaths) -> Iterator[None]:
-    """Take the board for a while. Waits for a single pass to end, and raises AlreadyServed for any server."""
+    """Take the board for a while. Waits for a single pass to end, and raises AlreadyServed for any loop."""
     paths.make_state()
     with _open(paths, "temporary") as temporary, _open(paths, "dispatch") as dispatch:
         fcntl.flock(temporary, fcntl.LOCK_SH)

@@ -24,11 +24,13 @@ log = logging.getLogger(__name__)
 _POLL = 0.1  # Hermes and text editors send no wakeup.
 _PULL_REQUESTS_EVERY = 300.0
 _UNANSWERED_CALLS = 3
-_PATIENCE_AT_EXIT = 3.0
+_EXIT_TIMEOUT = 3.0
 _TIME_TO_CALL_BACK = 60.0
 
 
-class Server:
+class Loop:
+    """Runs the dispatcher's passes, and sleeps between them until something changes."""
+
     def __init__(self, dispatcher: Dispatcher, wakeups: wakeup.Listener) -> None:
         self.dispatcher = dispatcher
         self._board, self._wakeups = dispatcher.board, wakeups
@@ -45,7 +47,7 @@ class Server:
 
     def run(self, *, until_idle: bool = False, wait_for_pullers: bool = False) -> None:
         self._extend_pull_leases()
-        sweeper = Sweeper(self.dispatcher)
+        sweeper = Sweeper(self._board, self.dispatcher.is_done_with)
         sweeper.start()
         try:
             while not self._stopping:
@@ -54,15 +56,15 @@ class Server:
                     return
                 self._sleep(pause)
         finally:
-            sweeper.stop(_PATIENCE_AT_EXIT)
+            sweeper.stop(_EXIT_TIMEOUT)
 
     def run_while(
         self, condition: Callable[[], bool], task_ids: Collection[str]
     ) -> Literal["done", "stuck", "handed_over"]:
-        """As a temporary server, run these cards' checks and reviews, and no worker, while the condition holds.
+        """Run these cards' checks and reviews, and no worker, while the condition holds.
 
         Returns `stuck` if it still holds with nothing left to wait for, and `handed_over` if `serve` wants the board,
-        which it gets when `serving` is left. Raises Unavailable if the engine stays out of reach.
+        which it gets when `open_loop` is left. Raises Unavailable if the engine stays out of reach.
         """
         self._extend_pull_leases()
         while condition():
@@ -165,15 +167,15 @@ class Server:
 
 
 @contextmanager
-def serving(board: Board, *, temporary: bool = False) -> Iterator[Server]:
+def open_loop(board: Board, *, temporary: bool = False) -> Iterator[Loop]:
     """Be the board's dispatcher, or raise AlreadyServed. A temporary one, for `run_while`, makes way for `serve`."""
     lanes = LiveConfig(board.paths.home)
     lock = temporary_lock if temporary else serve_lock
     with lock(board.paths), closing(wakeup.Listener(board.paths)) as wakeups:
-        server = Server(Dispatcher(board, lanes, serving=True), wakeups)
+        loop = Loop(Dispatcher(board, lanes, serving=True), wakeups)
         try:
-            yield server
+            yield loop
         finally:
-            server.stop()
-            server.dispatcher.close(_PATIENCE_AT_EXIT)
+            loop.stop()
+            loop.dispatcher.close(_EXIT_TIMEOUT)
             board.checkpoint()

@@ -59,7 +59,7 @@ def dispatch_once(
             try:
                 return _one_pass(dispatcher, dry_run)
             finally:
-                dispatcher.close(patience=1)
+                dispatcher.close(1)
     except AlreadyServed:
         if spawn_fn:
             raise

@@ -6,11 +6,12 @@ It follows the board's events, so its cost does not depend on how many cards the
 import logging
 import os
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 from kanban_docker.board import branches, cards, claims, events, submissions
+from kanban_docker.board.store import Board
 from kanban_docker.dispatch import cleanup
-from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.errors import Unavailable
 from kanban_docker.workspaces import folders
 from kanban_docker.workspaces.untrusted import remove_tree
@@ -21,8 +22,10 @@ _EVENTS_BETWEEN_SAVES = 1000
 
 
 class Sweeper:
-    def __init__(self, dispatcher: Dispatcher) -> None:
-        self._dispatcher, self._board = dispatcher, dispatcher.board
+    """Sweeps on a thread. `is_done_with` says whether an ended run's worker is gone, so that its folder may go too."""
+
+    def __init__(self, board: Board, is_done_with: Callable[[int], bool]) -> None:
+        self._board, self._is_done_with = board, is_done_with
         self._saved = self._board.meta("swept")
         self._after: int | None = self._saved["after"] if self._saved else None
         self._waiting: set[str] = set(self._saved["waiting"]) if self._saved else set()  # Archived, with a run active
@@ -33,10 +36,10 @@ class Sweeper:
     def start(self) -> None:
         self._thread.start()
 
-    def stop(self, patience: float) -> None:
+    def stop(self, timeout: float) -> None:
         """Sweep once more, for at most that long. The next `serve` finishes whatever is cut short."""
         self._stopping.set()
-        self._thread.join(patience)
+        self._thread.join(timeout)
 
     def _run(self) -> None:
         is_last = False
@@ -97,7 +100,7 @@ class Sweeper:
 
     def _sweep_run_folders(self) -> None:
         for folder in cleanup.ended_run_folders(self._board):
-            if folder.name not in self._failed_runs and self._dispatcher.is_done_with(int(folder.name)):
+            if folder.name not in self._failed_runs and self._is_done_with(int(folder.name)):
                 try:
                     remove_tree(folder)
                 except OSError as error:

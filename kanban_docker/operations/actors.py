@@ -24,6 +24,10 @@ class Actor(NamedTuple):
         """The actor's run, if the actor is this card's worker."""
         return self.run_id if self.task_id == task_id else None
 
+    def require_operator(self) -> None:
+        if self.run_id is not None:
+            raise Forbidden("a worker cannot act as an operator. Run this in a terminal of your own.")
+
     def require_not_worker_of(self, task_id: str, verb: str) -> None:
         if self.run_on(task_id):
             raise Forbidden(f"a worker cannot {verb} its own card. Someone else must do that for {task_id}.")

@@ -15,7 +15,7 @@ _LONG_BLOCK = 24 * 3600
 _EXPLAINED_PER_LANE = 50
 
 
-class Finding(NamedTuple):
+class Diagnostic(NamedTuple):
     card: Card
     kind: str
     severity: Severity
@@ -46,22 +46,21 @@ class Finding(NamedTuple):
         }
 
 
-def find(board: Board, threshold: float, task_id: str | None, at_least: Severity = "warning") -> list[Finding]:
-    """Every finding of at least that severity, the worst first."""
+def find(board: Board, threshold: float, task_id: str | None, at_least: Severity = "warning") -> list[Diagnostic]:
+    """Every diagnostic of at least that severity, the worst first."""
     order = get_args(Severity)
     with board.read():
         found = list(_stranded(board, threshold, task_id))
-        stranded = {finding.card.id for finding in found}  # Their findings give the same cause.
+        stranded = {each.card.id for each in found}  # Their diagnostics give the same cause.
         found += [*_without_lane(board, task_id, stranded), *_blocked(board, task_id), *_stuck(board, task_id)]
-    severe = (finding for finding in found if order.index(finding.severity) >= order.index(at_least))
-    return sorted(severe, key=lambda finding: -order.index(finding.severity))
+    severe = (each for each in found if order.index(each.severity) >= order.index(at_least))
+    return sorted(severe, key=lambda each: -order.index(each.severity))
 
 
-def _stranded(board: Board, threshold: float, task_id: str | None) -> Iterator[Finding]:
+def _stranded(board: Board, threshold: float, task_id: str | None) -> Iterator[Diagnostic]:
     now, explained = board.clock(), dict[str | None, int]()
     for card, since in queue.stranded(board, now - threshold, task_id):
         age = now - since
-        severity: Severity = "critical" if age >= 6 * threshold else "error" if age >= 2 * threshold else "warning"
         explained[card.assignee] = explained.get(card.assignee, 0) + 1
         if explained[card.assignee] <= _EXPLAINED_PER_LANE:
             why = explain_stored(board, card.id)
@@ -75,10 +74,20 @@ def _stranded(board: Board, threshold: float, task_id: str | None) -> Iterator[F
             "assignee": card.assignee,
             "threshold_seconds": threshold,
         }
-        yield Finding(card, "stranded_in_ready", severity, f"Ready for {format_duration(age)}", why, since, data)
+        yield Diagnostic(
+            card, "stranded_in_ready", _severity(age, threshold), f"Ready for {format_duration(age)}", why, since, data
+        )
 
 
-def _without_lane(board: Board, task_id: str | None, known: set[str]) -> Iterator[Finding]:
+def _severity(age: float, threshold: float) -> Severity:
+    if age >= 6 * threshold:
+        return "critical"
+    if age >= 2 * threshold:
+        return "error"
+    return "warning"
+
+
+def _without_lane(board: Board, task_id: str | None, known: set[str]) -> Iterator[Diagnostic]:
     """Ready cards that nothing will ever start, however new they are."""
     # Hermes can be set to give an assignee to cards that have none.
     hopeless = {"no_such_lane"} if hermes.installation(board.paths.home) else {"no_such_lane", "unassigned"}
@@ -94,10 +103,10 @@ def _without_lane(board: Board, task_id: str | None, known: set[str]) -> Iterato
             if not why or why.code not in hopeless:
                 break
             data = {"assignee": card.assignee}
-            yield Finding(card, "no_lane", "warning", "No lane will take it", why, card.created_at, data)
+            yield Diagnostic(card, "no_lane", "warning", "No lane will take it", why, card.created_at, data)
 
 
-def _blocked(board: Board, task_id: str | None) -> Iterator[Finding]:
+def _blocked(board: Board, task_id: str | None) -> Iterator[Diagnostic]:
     for card in [cards.get(board, task_id)] if task_id else cards.search(board, status="blocked"):
         if card.status != "blocked":
             continue
@@ -106,20 +115,21 @@ def _blocked(board: Board, task_id: str | None) -> Iterator[Finding]:
         last = events.latest(board, card.id, "gave_up", "unblocked")
         if why.code in ("gave_up", "host_refused") and last and last.kind == "gave_up":
             data = {"consecutive_failures": card.consecutive_failures, "last_error": card.last_failure_error}
-            yield Finding(card, "repeated_failures", "error", "Out of attempts", why, since, data)
+            yield Diagnostic(card, "repeated_failures", "error", "Out of attempts", why, since, data)
         elif (age := board.now() - since) >= _LONG_BLOCK:
             title = f"Blocked for {format_duration(age)}"
-            yield Finding(card, "stuck_in_blocked", "warning", title, why, since, {"blocked_at": since})
+            yield Diagnostic(card, "stuck_in_blocked", "warning", title, why, since, {"blocked_at": since})
 
 
-def _stuck(board: Board, task_id: str | None) -> Iterator[Finding]:
+def _stuck(board: Board, task_id: str | None) -> Iterator[Diagnostic]:
     for due in filter(None, [steps.find(board, task_id)] if task_id else steps.due(board)):
         if (why := explain_stored(board, due.task_id)).code in ("lane_problem", "paused"):
             card = cards.get(board, due.task_id)
-            yield Finding(card, "stranded_step", "warning", f"Its {due.kind} cannot run", why, card.started_at or 0, {})
+            yield Diagnostic(
+                card, "stranded_step", "warning", f"Its {due.kind} cannot run", why, card.started_at or 0, {}
+            )
     for claim in filter(None, [claims.active_on(board, task_id)] if task_id else claims.active(board)):
-        if (owner := cards.find(board, claim.task_id)) and (
-            why := explain_stored(board, owner.id)
-        ).code == "will_not_die":
+        owner = cards.find(board, claim.task_id)
+        if owner and (why := explain_stored(board, owner.id)).code == "will_not_die":
             since = int(claim.stop_at or 0)
-            yield Finding(owner, "worker_will_not_die", "error", "Its worker outlived a kill", why, since, {})
+            yield Diagnostic(owner, "worker_will_not_die", "error", "Its worker outlived a kill", why, since, {})

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
-from kanban_docker.board import branches, cards, details, submissions
+from kanban_docker.board import branches, cards, claims, details, log_files, receipts, runs, submissions, transitions
 from kanban_docker.board.cards import Card
 from kanban_docker.board.details import CardDetails
 from kanban_docker.board.overview import label
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Stage, Submission
+from kanban_docker.errors import NotFound
 from kanban_docker.pipeline import sync
 
 _REVIEW_STATES = {"reviewing": "in_review", "awaiting_review": "awaiting_review"}
@@ -67,7 +69,7 @@ def review_list(board: Board) -> list[dict[str, Any]]:
         if submission.stage != "checking":
             branch = changed[card.id].branch if card.id in changed else branches.find(board, card.id)
             state = _REVIEW_STATES.get(submission.stage, "ready_to_land")
-            facts = {"stage": submission.stage, "state": state, "work": branch and branch.to_json(None)}
+            facts = {"stage": submission.stage, "state": state, "work": branch.to_json(None) if branch else None}
             listed.append({**card.to_json(), **facts})
     return listed
 
@@ -82,3 +84,33 @@ def stats(board: Board) -> dict[str, Any]:
     )
     by_stage = Counter(submission.stage for _, submission in on_its_way)
     return {**cards.stats(board), "by_stage": dict(by_stage), "blocked_for_review": dict(awaiting)}
+
+
+def open_parents(board: Board, task_id: str) -> list[str]:
+    """The parents that a card still waits for."""
+    return transitions.open_parents(board, task_id)
+
+
+def has_worker(board: Board, task_id: str) -> bool:
+    """Whether a worker that we started for the card has yet to be cleared away."""
+    claim = claims.active_on(board, task_id)
+    return bool(claim and claim.handle)
+
+
+def workers_by_lane(board: Board) -> Counter[str]:
+    return Counter(claim.lane for claim in claims.active(board))
+
+
+def tokens_by_lane(board: Board) -> dict[str, int]:
+    """The model tokens that each lane has used in all."""
+    return {lane: used["total"] for lane, used in receipts.lane_tokens(board).items()}
+
+
+def output_of_run(board: Board, task_id: str, run_id: int) -> list[log_files.Piece]:
+    """The part of a card's log that one run wrote."""
+    if run_id not in [run.id for run in runs.of_card(board, task_id)]:
+        raise NotFound(f"{task_id} has no run {run_id}. See `kanban-docker runs {task_id}`.")
+    with suppress(NotFound):  # A run that Hermes started has no claim of ours.
+        if pieces := log_files.CardLog(board.paths.log(task_id)).of_run(claims.get(board, run_id).lock):
+            return pieces
+    raise NotFound(f"no output is on record for run {run_id}. `kanban-docker log {task_id}` shows all that is kept.")

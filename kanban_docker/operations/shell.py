@@ -3,6 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Callable
+from contextlib import closing
 
 from kanban_docker.board import branches, cards
 from kanban_docker.board.store import Board
@@ -15,10 +16,15 @@ from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.workspaces.untrusted import remove_tree
 
 
-def open_shell(
+def open_shell(board: Board, config: Config, task_id: str, command: list[str], tell: Callable[[str], None]) -> int:
+    """Run a command, or a shell, in the card's sandbox. Return its exit status."""
+    with closing(Runtimes(board)) as runtimes:
+        return _open_shell(board, config, runtimes, task_id, command, tell)
+
+
+def _open_shell(
     board: Board, config: Config, runtimes: Runtimes, task_id: str, command: list[str], tell: Callable[[str], None]
 ) -> int:
-    """Run a command, or a shell, in the card's sandbox. Return its exit status."""
     card, runtime = cards.get(board, task_id), runtimes.local_containers
     lane = config.spec_of(card.assignee)
     if lane is None or not lane.in_container:

@@ -1,4 +1,4 @@
-"""Tells a chat channel of cards that need a person. The board's events are the queue, so a restart loses none."""
+"""Tells a chat channel of cards that need a person."""
 
 import html
 import logging
@@ -10,33 +10,18 @@ from urllib.parse import quote
 
 import httpx
 
-from kanban_docker.board import cards, events
-from kanban_docker.board.events import Event
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Invalid, KanbanError
 from kanban_docker.lanes.loader import LiveConfig
-from kanban_docker.operations.explain import explain_stored
+from kanban_docker.operations.notices import Notice, Outbox
 from kanban_docker.plain_text import clean
 from kanban_docker.proxy.model_apis import retry_after
 from kanban_docker.proxy.upstream import Upstream
 from kanban_docker.server.addresses import is_loopback
 
 log = logging.getLogger(__name__)
-_POLL, _PATIENCE, _LONGEST_WAIT = 0.25, 10.0, 300
+_POLL, _TIMEOUT, _LONGEST_WAIT = 0.25, 10.0, 300
 _QUOTED = 600
-_REPLAYED = 1000  # The most quiet events that a restart goes over again
-# An event -> what `why` may say after it that calls for a person -> the headline.
-_NEEDS = {
-    "blocked": {
-        "awaiting_review": "Awaiting review",
-        "host_refused": "Refused a host",
-        "gave_up": "Out of attempts",
-        "blocked": "Blocked",
-    },
-    "completed": {"awaiting_landing": "Ready to land"},
-    "approved": {"awaiting_landing": "Ready to land"},  # A card that was marked done before its review
-    "skipped_nonspawnable": {"no_such_lane": "No such lane"},
-}
 
 
 def _inert(text: str) -> str:
@@ -44,15 +29,9 @@ def _inert(text: str) -> str:
     return html.escape(clean(text[:_QUOTED]), quote=False).replace("`", "'").replace("@", "@\u200b")
 
 
-def notice(board: Board, event: Event, dashboard: str | None) -> dict[str, Any] | None:
-    """None if the card needs nobody, or has moved on since."""
-    card = cards.find(board, event.task_id)
-    if not card or events.latest(board, card.id, *_NEEDS) != event:
-        return None
-    why = explain_stored(board, card.id)
-    if not (headline := _NEEDS[event.kind].get(why.code)):
-        return None
-    url = dashboard and f"{dashboard}/cards/{quote(card.id, safe='')}"
+def _message(board: Board, notice: Notice, dashboard: str | None) -> dict[str, Any]:
+    event, card, headline, why = notice
+    url = f"{dashboard}/cards/{quote(card.id, safe='')}" if dashboard else None
     name = f"<{url}|{_inert(card.id)}>" if url else _inert(card.id)
     quoted = "\n".join(map(_inert, filter(None, [card.title_line, why.cause, why.cure])))
     return {
@@ -70,49 +49,40 @@ class _Notifier(threading.Thread):
         self._board, self._lanes, self._url, self._dashboard = board, lanes, url, dashboard
         upstream = Upstream()
         proxy = upstream.httpx_proxy_for(httpx.URL(url))
-        self._client = httpx.Client(timeout=_PATIENCE, verify=upstream.tls, proxy=proxy, trust_env=False)
-        place = board.meta("webhook") or {"after": events.last_id(board), "tries": 0}
-        self._after: int = place["after"]
-        self._kept_after = self._after
-        self._tries: int = place["tries"]
-        board.set_meta("webhook", place)
+        self._client = httpx.Client(timeout=_TIMEOUT, verify=upstream.tls, proxy=proxy, trust_env=False)
+        self._outbox = Outbox(board)
 
     def run(self) -> None:
         pause = 0.0
         with self._client:
             while not self.closing.wait(pause):
                 pause = self._catch_up()
-            if not self._tries:
+            if not self._outbox.tries:
                 self._catch_up()  # `serve --until-idle` ends at the very moment that a card comes to need a person.
 
     def _catch_up(self) -> float:
         """Return how long to wait before the next look."""
         try:
-            newest = events.last_id(self._board)
-            while event := events.first_between(self._board, self._after, newest, *_NEEDS):
-                if (message := notice(self._board, event, self._dashboard)) and (pause := self._send(event, message)):
+            while notice := self._outbox.first():
+                if pause := self._send(notice):
                     return pause
-                self._after, self._tries = event.id, 0
-            self._after = max(self._after, newest)
-            if self._after - self._kept_after >= _REPLAYED:
-                self._keep_place(self._after, self._tries)
         except (KanbanError, OSError) as error:
             log.warning("the webhook must wait: %s", error)
-            return _PATIENCE
+            return _TIMEOUT
         return _POLL
 
-    def _send(self, event: Event, message: dict[str, Any]) -> float | None:
-        """Return the wait before another try, if there is to be one."""
-        policy, tries = self._lanes.current.dispatcher.retry_policy, self._tries + 1
-        failure, least_wait = self._post(message)
-        if failure and least_wait is not None and tries < policy.deferral_limit:
-            self._keep_place(event.id - 1, tries)
+    def _send(self, notice: Notice) -> float | None:
+        """Send a notice. Return the wait before another try, if there is to be one."""
+        policy, tries = self._lanes.current.dispatcher.retry_policy, self._outbox.tries + 1
+        failure, least_wait = self._post(_message(self._board, notice, self._dashboard))
+        if not failure:
+            self._outbox.mark_sent(notice)
+        elif least_wait is not None and tries < policy.deferral_limit:
+            self._outbox.keep_for_retry(notice)
             return max(policy.delay(tries), least_wait)
-        with self._board.write():
-            if failure:
-                log.warning("gave up on the notice of %s: %s. Check KANBAN_WEBHOOK_URL.", event.task_id, failure)
-                events.add(self._board, event.task_id, "notice_failed", {"error": failure, "tries": tries})
-            self._keep_place(event.id, 0)
+        else:
+            log.warning("gave up on the notice of %s: %s. Check KANBAN_WEBHOOK_URL.", notice.card.id, failure)
+            self._outbox.give_up(notice, failure)
         return None
 
     def _post(self, message: dict[str, Any]) -> tuple[str | None, float | None]:
@@ -127,12 +97,8 @@ class _Notifier(threading.Thread):
         wait = min(asked or 0, _LONGEST_WAIT)
         return f"the webhook answered {status}", wait if status in (408, 429) or status >= 500 else None
 
-    def _keep_place(self, after: int, tries: int) -> None:
-        self._after, self._kept_after, self._tries = after, after, tries
-        self._board.set_meta("webhook", {"after": after, "tries": tries})
 
-
-def _is_fit(url: str) -> bool:
+def _is_usable(url: str) -> bool:
     try:
         parsed = httpx.URL(url)
         is_private = parsed.scheme == "https" or (parsed.scheme == "http" and is_loopback(parsed.host))
@@ -143,7 +109,7 @@ def _is_fit(url: str) -> bool:
 
 @contextmanager
 def notifying(board: Board, lanes: LiveConfig, url: str, dashboard: str | None) -> Iterator[None]:
-    if not _is_fit(url):
+    if not _is_usable(url):
         raise Invalid("KANBAN_WEBHOOK_URL is not an https URL. Write it like https://chat.example.com/hooks/SECRET.")
     notifier = _Notifier(board, lanes, url, dashboard)
     notifier.start()
@@ -151,4 +117,4 @@ def notifying(board: Board, lanes: LiveConfig, url: str, dashboard: str | None) 
         yield
     finally:
         notifier.closing.set()
-        notifier.join(_PATIENCE)
+        notifier.join(_TIMEOUT)

@@ -8,7 +8,7 @@ from pathlib import Path
 from kanban_docker.board import attachments, cards, claims, wakeup
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import status
-from kanban_docker.dispatch.loop import serving
+from kanban_docker.dispatch.loop import open_loop
 from kanban_docker.home import BoardPaths
 from kanban_docker.workspaces.untrusted import disk_usage
 from tests.support.operator import HOLD, SCRIPT, SH, Operator
@@ -123,7 +123,7 @@ def test_doctor_and_why_notice_a_suspended_serve(kanban):
 
 def test_doctor_fails_on_a_refused_key(kanban):
     kanban.configure(local=LOCAL)
-    with Board(kanban.paths) as board, serving(board) as server:
+    with Board(kanban.paths) as board, open_loop(board) as server:
         server.dispatcher.readiness.pause("local", "its key was refused", None)
         server.dispatcher.publish()
         assert {"name": "lane local", "result": "failed", "detail": "its key was refused"} in kanban.json(

@@ -17,9 +17,10 @@ from starlette.datastructures import MutableHeaders
 from starlette.routing import BaseRoute, Match
 from starlette.types import Message, Receive, Scope, Send
 
-from kanban_docker.board import limits, sessions
+from kanban_docker.board import limits
 from kanban_docker.errors import Unavailable
 from kanban_docker.lanes.hosts import as_address
+from kanban_docker.operations import access
 from kanban_docker.server.dashboard import rendering
 from kanban_docker.server.dashboard.site import OurSite, SignedIn, Site
 from kanban_docker.web import Refusal, bearer_token, size_refusal
@@ -49,12 +50,12 @@ def sign_in_page(request: Request) -> Response:
 @router.post("/sign-in")
 def sign_in(site: OurSite, secret: Annotated[str, Body(embed=True)]) -> dict[str, str]:
     """Trade a one-use link's secret for a session's."""
-    return {"go": "/", "session": sessions.redeem(site.board, secret)}
+    return {"go": "/", "session": access.sign_in(site.board, secret)}
 
 
 @router.post("/sign-out")
 def sign_out(request: Request, site: OurSite) -> dict[str, str]:
-    sessions.withdraw(site.board, request.state.signed_in.session.id)
+    access.sign_out(site.board, request.state.signed_in.session)
     return {"go": "/sign-in", "session": ""}
 
 
@@ -129,13 +130,13 @@ class Auth:
         if path == "/sign-in" or path.startswith("/static/"):
             return None
         request.state.signed_in = None
-        if session := sessions.find(site.board, "browser", request.headers.get(SESSION_HEADER, "")):
+        if session := access.find_session(site.board, "browser", request.headers.get(SESSION_HEADER, "")):
             request.state.signed_in = SignedIn(session, site.version(), time.monotonic())
             return None
         if self._is_file(request) and site.tickets.admits(path, request.query_params.get("ticket", "")):
             return None
         if path != "/metrics":
             return 401, "you are not signed in. Get a link with `kanban-docker dashboard`."
-        if sessions.find(site.board, "metrics", bearer_token(request.headers)):
+        if access.find_session(site.board, "metrics", bearer_token(request.headers)):
             return None
         return 401, "send `Authorization: Bearer TOKEN`, with a token from `kanban-docker dashboard metrics-token`."

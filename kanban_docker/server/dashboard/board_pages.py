@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from kanban_docker.board import cards, graph, overview
 from kanban_docker.dispatch import status
 from kanban_docker.operations import diagnostics
-from kanban_docker.operations.diagnostics import Finding
+from kanban_docker.operations.diagnostics import Diagnostic
 from kanban_docker.server.dashboard import layout
 from kanban_docker.server.dashboard.rendering import page
 from kanban_docker.server.dashboard.site import OurSite, Site
@@ -48,7 +48,7 @@ def board(
         lanes=sorted({*site.config.lanes, *overview.assignees(site.board), lane} - {""}),
         tenants=sorted({*overview.tenants(site.board), tenant} - {""}),
         troubles=_troubles(site),
-        findings=_first_findings(site, columns),
+        findings=_first_diagnostics(site, columns),
     )
 
 
@@ -68,10 +68,10 @@ def _troubles(site: Site) -> list[str]:
     return [*filter(None, [known.config_error]), *outages, *lanes]
 
 
-def _first_findings(site: Site, columns: dict[str, overview.Column]) -> list[Finding]:
+def _first_diagnostics(site: Site, columns: dict[str, overview.Column]) -> list[Diagnostic]:
     """Looks only at likely cards, since a full diagnosis reads every one that is ready or blocked."""
     likely = [tile.id for name in ("blocked", "review", "running") for tile in columns[name].tiles[:_PER_COLUMN]]
-    found: list[Finding] = []
+    found: list[Diagnostic] = []
     for task_id in [*likely, *overview.oldest_ready(site.board, _FLAGGED)]:
         if len(found) < _FLAGGED:
             found += diagnostics.find(site.board, site.config.dispatcher.stranded_threshold, task_id)
@@ -95,7 +95,7 @@ def diagnosis(request: Request, site: OurSite) -> Response:
 @router.get("/graph")
 def dependencies(request: Request, site: OurSite, card: Words = "") -> Response:
     centre = cards.get(site.board, card) if card else None
-    found = graph.around(site.board, centre and centre.id, _GRAPHED)
+    found = graph.around(site.board, centre.id if centre else None, _GRAPHED)
     return page(request, "graph.html", centre=centre, is_cut=found.is_cut, drawing=layout.arrange(found))
 
 

@@ -43,10 +43,11 @@ def review(request: Request, site: OurSite, task_id: str, seen: str = "") -> Res
     if not (seen and "x-after" in request.headers):
         branch = changes.branch_now(site.board, task_id)
         seen = branch.head if branch else reviews.revision(site.board, task_id)
-        patch = branch and patches.read(site.board, branch)
+        patch = patches.read(site.board, branch) if branch else None
     shown = _card(site, task_id)
     whole: details.CardDetails = shown["whole"]
     checks = [each for each in whole.judgements if each.gate == "check" and each.revision == seen]
+    summary = whole.submission.summary if whole.submission else None
     return page(
         request,
         "review.html",
@@ -55,6 +56,6 @@ def review(request: Request, site: OurSite, task_id: str, seen: str = "") -> Res
         patch=patch,
         is_stale=bool(not patch and whole.branch and reviews.revision(site.board, task_id) != seen),
         check=checks[-1] if checks else None,
-        summary=(whole.submission and whole.submission.summary) or whole.latest_summary,
+        summary=summary or whole.latest_summary,
         verdicts=[each for each in whole.judgements if each.gate != "check"],
     )

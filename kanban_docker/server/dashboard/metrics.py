@@ -1,6 +1,5 @@
 """`/healthz` and `/metrics`."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from fastapi import APIRouter, Response
@@ -9,10 +8,11 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from kanban_docker.board import cards, claims, overview, receipts
+from kanban_docker.board import cards, overview
 from kanban_docker.dispatch import status
 from kanban_docker.dispatch.reconcile import IDLE_TICK
 from kanban_docker.errors import Unavailable
+from kanban_docker.operations import queries
 from kanban_docker.server.dashboard.site import OurSite, Site
 
 router = APIRouter()
@@ -54,7 +54,7 @@ class _BoardCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         board = self._site.board
         columns, known = overview.columns(board, overview.Filter(), 0), status.read(board)
-        runs, workers = overview.ended_runs(board), Counter(claim.lane for claim in claims.active(board))
+        runs, workers = overview.ended_runs(board), queries.workers_by_lane(board)
         people = {
             "review": columns["review"].total,
             "unblock": columns["blocked"].total,
@@ -62,7 +62,7 @@ class _BoardCollector(Collector):
         }
         busy = [(lane, workers[lane]) for lane in sorted({*known.lanes, *workers})]
         ready = [(name, lane.problem is None) for name, lane in known.lanes.items()]
-        tokens = [(lane, used["total"]) for lane, used in receipts.lane_tokens(board).items()]
+        tokens = queries.tokens_by_lane(board).items()
         age = cards.stats(board)["oldest_ready_age_seconds"] or 0
         seconds = [(lane, outcome, took) for lane, outcome, _, took in runs]
         yield _family("cards", "Cards on the board.", ["status", "lane"], overview.counts(board))

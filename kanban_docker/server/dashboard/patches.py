@@ -87,8 +87,10 @@ def colour(files: list[File]) -> None:
         for line in file.lines:
             if line.kind == "hunk":
                 passages += [(file.name, []), (file.name, [])]  # Before and after, each of which reads as code.
-            passages[-2][1].extend([line] * (line.old is not None))
-            passages[-1][1].extend([line] * (line.new is not None))
+            if line.old is not None:
+                passages[-2][1].append(line)
+            if line.new is not None:
+                passages[-1][1].append(line)
     request = json.dumps([(name, [line.text for line in lines]) for name, lines in passages])
     command = [sys.executable, "-P", str(Path(__file__).with_name("highlighter.py"))]
     try:

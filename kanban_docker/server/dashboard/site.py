@@ -10,13 +10,12 @@ from typing import Annotated, NamedTuple
 from fastapi import Depends, Request
 from fastapi.concurrency import run_in_threadpool
 
-from kanban_docker.board import identity
-from kanban_docker.board.sessions import Session
 from kanban_docker.board.store import Board
-from kanban_docker.board.tokens import hashed
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.model import Config
+from kanban_docker.operations import access
+from kanban_docker.operations.access import Session
 from kanban_docker.operations.actors import Actor
 from kanban_docker.server.dashboard.tickets import Tickets
 
@@ -51,7 +50,7 @@ class Site:
         self._life = os.urandom(4).hex()
         self.tickets = Tickets(self.board)
         # Boards may take turns on one port, so a browser stores a session for each.
-        self.storage_key = f"kanban-{hashed(identity.instance(self.board))[:12]}"
+        self.storage_key = f"kanban-{access.public_id(self.board)}"
         self._last_pass = reconcile_count(), time.monotonic()
 
     @property

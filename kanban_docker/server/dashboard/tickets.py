@@ -5,9 +5,9 @@ import os
 import re
 from urllib.parse import unquote
 
-from kanban_docker.board import sessions
-from kanban_docker.board.sessions import Session
 from kanban_docker.board.store import Board
+from kanban_docker.operations import access
+from kanban_docker.operations.access import Session
 
 LIFETIME = 60
 
@@ -29,7 +29,7 @@ class Tickets:
         session_id, expires_at = match.groups()
         if not hmac.compare_digest(ticket, self._sign(path, session_id, expires_at)):
             return False
-        return self._board.now() < int(expires_at) and sessions.is_live(self._board, session_id)
+        return self._board.now() < int(expires_at) and access.is_signed_in(self._board, session_id)
 
     def _sign(self, path: str, session_id: str, expires_at: str) -> str:
         proof = hmac.new(self._key, f"{session_id} {expires_at} {path}".encode(), "sha256").hexdigest()

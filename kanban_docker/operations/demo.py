@@ -1,0 +1,158 @@
+"""`demo`: a small real pipeline on a throwaway board."""
+
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from kanban_docker.board import creation, runs
+from kanban_docker.board.store import Board
+from kanban_docker.errors import KanbanError
+from kanban_docker.lanes import loader
+from kanban_docker.operations import landing
+from kanban_docker.operations.actors import Actor
+from kanban_docker.operations.throwaway import run_until_idle, throwaway_board
+from kanban_docker.operations.waiting import Listen
+from kanban_docker.runtimes.docker import images
+from kanban_docker.runtimes.docker.engine import Engine
+from kanban_docker.workspaces.git.repository import Repository
+
+
+class Planned(NamedTuple):
+    """A card, and how its runs should end."""
+
+    title: str
+    script: str  # For any POSIX sh, so that `--image` can be as small as busybox.
+    parents: tuple[int, ...] = ()
+    outcomes: tuple[str, ...] = ("completed",)
+    summary: str | None = None
+    max_runtime: float = 120
+    lane: str = "script"
+
+
+def _count_primes(part: int) -> str:
+    return f"""
+        size=$(sed -n 's/^parts of //p' "$KANBAN_CONTEXT"); n=$((size * {part} + 1)); found=0
+        while [ $n -le $((size * {part + 1})) ]; do
+            d=2; while [ $((d * d)) -le $n ] && [ $((n % d)) -ne 0 ]; do d=$((d + 1)); done
+            if [ $n -gt 1 ] && [ $((d * d)) -gt $n ]; then found=$((found + 1)); fi
+            n=$((n + 1))
+        done
+        echo "primes: $found"
+    """
+
+
+_CRASH_ONCE = "[ -e tried ] || { touch tried; echo 'tripped over a cable'; exit 1; }"
+_ADD_UP = """
+    total=0; for part in $(sed -n 's/^primes: //p' "$KANBAN_CONTEXT"); do total=$((total + part)); done
+    echo "$total primes up to 9000"
+"""
+_PIPELINE = (
+    Planned("Split the range", "echo 'parts of 3000'"),
+    Planned("Count primes, part 1", _count_primes(0), (0,)),
+    Planned("Count primes, part 2 (crashes once)", _CRASH_ONCE + _count_primes(1), (0,), ("crashed", "completed")),
+    Planned("Count primes, part 3", _count_primes(2), (0,)),
+    Planned("Add up the parts", _ADD_UP, (1, 2, 3), summary="1117 primes up to 9000"),
+    Planned("Run for ever (has 2s)", "sleep 1000", outcomes=("timed_out",), max_runtime=2),
+)
+_CODE = Planned(
+    "Write a greeting (sent back once)",
+    """
+    if [ -e notes.txt ]; then rm notes.txt; echo 'took the stray marker out'; exit; fi
+    echo 'echo Hello' > greet.sh; echo '<<<<<<< HEAD' > notes.txt; echo 'wrote the greeting'
+    """,
+    outcomes=("completed", "passed", "changes_requested", "completed", "passed", "approved"),
+    lane="coder",
+)
+_PLAIN_REVIEW = """
+    if grep -q '^+<<<<<<<' "$KANBAN_DIFF"; then outcome=request_changes; else outcome=approve; fi
+    echo "{\\"outcome\\": \\"$outcome\\", \\"reason\\": \\"looked for conflict markers\\"}" > "$KANBAN_RESULT"
+"""
+
+
+class Demo:
+    """The pipeline's cards on their board. Without a repository there is no code card."""
+
+    def __init__(self, board: Board, repository: Repository | None) -> None:
+        self.board, self._repository = board, repository
+        self._plan = (*_PIPELINE, _CODE) if repository else _PIPELINE
+        self.task_ids: list[str] = []
+        for planned in self._plan:
+            parents = [self.task_ids[index] for index in planned.parents]
+            new = creation.NewCard(
+                planned.title,
+                planned.script,
+                planned.lane,
+                parents,
+                max_runtime=planned.max_runtime,
+                max_retries=len(planned.outcomes),
+            )
+            if planned is _CODE and repository:
+                new = new._replace(workspace_kind="worktree", workspace_path=str(repository.root))
+            self.task_ids.append(creation.create(board, new).id)
+
+    def run(self, listen: Listen) -> None:
+        run_until_idle(self.board, listen)
+
+    def finish(self) -> list[str]:
+        """Check that each card ended as planned, and land the code card. Return the commits on main, if any."""
+        for planned, task_id in zip(self._plan, self.task_ids, strict=True):
+            _verify(planned, runs.of_card(self.board, task_id))
+        if not self._repository:
+            return []
+        _land(self.board, self.task_ids[-1])
+        return self._repository.git("log", "--format=%h %an: %s").splitlines()
+
+
+@contextmanager
+def prepare(image: str | None, tell: Callable[[str], None]) -> Iterator[Demo]:
+    """Fetch the images and make the cards. `image` takes the place of the built-in ones."""
+    sources = [images.named(image)] if image else map(images.shipped, images.SHIPPED)
+    with closing(Engine()) as engine:
+        for source in sources:
+            images.ensure(engine, source, tell)
+        # Whatever the lanes use, a code card's commits are packed in the built-in image.
+        has_code = bool(shutil.which("git") and images.find(engine, images.shipped("worker")))
+    with throwaway_board({"dispatcher": {"max_running": 4, "retry_delay": "1s"}, "lanes": _lanes(image)}) as board:
+        yield Demo(board, _sample_repository(board.paths.home / "shop") if has_code else None)
+
+
+def _land(board: Board, task_id: str) -> None:
+    """Land the code card. The base has not moved, so the check that it passed still stands."""
+    config = loader.load(board.paths.home)
+    landing.request(board, config, Actor(), [task_id])
+    landing.advance(board, config, [task_id])
+    if not (submission := landing.progress(board, [task_id])[0]).landed:
+        raise KanbanError(f"the code card did not land: {submission.reason}\nRun `kanban-docker doctor`.")
+
+
+def _lanes(image: str | None) -> dict[str, dict[str, object]]:
+    box: dict[str, object] = {"image": image, "entrypoint": []} if image else {}
+    script = {**box, "command": 'exec sh -e "$KANBAN_BODY"', "on_success": "complete"}
+    return {
+        "script": script,
+        "coder": {**script, "check": "sh greet.sh | grep Hello", "reviewer": "critic"},
+        "critic": {**box, "command": _PLAIN_REVIEW} if image else {"image": "kanban-docker-reviewer"},
+    }
+
+
+def _sample_repository(folder: Path) -> Repository:
+    folder.mkdir()
+    (folder / "greet.sh").write_text("echo TODO\n")
+    repository = Repository(folder)
+    repository.git("init", "--initial-branch=main")
+    for key, value in {"user.name": "you", "user.email": "you@example.com", "commit.gpgSign": "false"}.items():
+        repository.git("config", key, value)
+    repository.git("add", "greet.sh")
+    repository.git("commit", "-m", "Start")
+    subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
+    return repository
+
+
+def _verify(planned: Planned, attempts: list[runs.Run]) -> None:
+    outcomes = tuple(run.outcome for run in attempts)
+    if outcomes != planned.outcomes or planned.summary not in (None, attempts[-1].summary):
+        detail = (attempts[-1].error or attempts[-1].summary) if attempts else "it never ran"
+        raise KanbanError(f"'{planned.title}' did not end as planned: {detail}\nRun `kanban-docker doctor`.")

@@ -1,0 +1,81 @@
+"""Which cards have come to need a person, and how far the webhook has got in saying so.
+
+The board's events are the queue, so a restart loses no notice.
+"""
+
+from typing import NamedTuple
+
+from kanban_docker.board import cards, events
+from kanban_docker.board.cards import Card
+from kanban_docker.board.events import Event
+from kanban_docker.board.store import Board
+from kanban_docker.operations.explain import Explanation, explain_stored
+
+_REPLAYED = 1000  # The most quiet events that a restart goes over again
+# An event -> what `why` may say after it that calls for a person -> the headline.
+_NEEDS = {
+    "blocked": {
+        "awaiting_review": "Awaiting review",
+        "host_refused": "Refused a host",
+        "gave_up": "Out of attempts",
+        "blocked": "Blocked",
+    },
+    "completed": {"awaiting_landing": "Ready to land"},
+    "approved": {"awaiting_landing": "Ready to land"},  # A card that was marked done before its review
+    "skipped_nonspawnable": {"no_such_lane": "No such lane"},
+}
+
+
+class Notice(NamedTuple):
+    event: Event
+    card: Card
+    headline: str
+    why: Explanation
+
+
+def of_event(board: Board, event: Event) -> Notice | None:
+    """The notice that an event calls for. None if the card needs nobody, or has moved on since."""
+    card = cards.find(board, event.task_id)
+    if not card or events.latest(board, card.id, *_NEEDS) != event:
+        return None
+    why = explain_stored(board, card.id)
+    headline = _NEEDS[event.kind].get(why.code)
+    return Notice(event, card, headline, why) if headline else None
+
+
+class Outbox:
+    """The notices that have yet to be sent, oldest first. A board's first outbox starts empty."""
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        place = board.meta("webhook") or {"after": events.last_id(board), "tries": 0}
+        self._save(place["after"], place["tries"])
+
+    def first(self) -> Notice | None:
+        """The notice to send next. `tries` is how often sending it has failed."""
+        newest = events.last_id(self._board)
+        while event := events.first_between(self._board, self._after, newest, *_NEEDS):
+            if notice := of_event(self._board, event):
+                return notice
+            self._after, self.tries = event.id, 0
+        self._after = max(self._after, newest)
+        if self._after - self._saved_after >= _REPLAYED:
+            self._save(self._after, self.tries)
+        return None
+
+    def mark_sent(self, notice: Notice) -> None:
+        self._save(notice.event.id, 0)
+
+    def keep_for_retry(self, notice: Notice) -> None:
+        self._save(notice.event.id - 1, self.tries + 1)
+
+    def give_up(self, notice: Notice, error: str) -> None:
+        with self._board.write():
+            events.add(self._board, notice.card.id, "notice_failed", {"error": error, "tries": self.tries + 1})
+            self._save(notice.event.id, 0)
+
+    def _save(self, after: int, tries: int) -> None:
+        self._after: int = after
+        self.tries: int = tries
+        self._saved_after = after
+        self._board.set_meta("webhook", {"after": after, "tries": tries})
