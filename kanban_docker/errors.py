@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 
 class KanbanError(Exception):
-    """Shown to the user as it stands, without a traceback."""
+    """An error that is shown to the user as it stands, without a traceback."""
 
     exit_status = 1
 

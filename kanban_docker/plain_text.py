@@ -7,6 +7,7 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 
 
 def clean(text: str) -> str:
+    """Drop escape sequences, and replace other unsafe characters."""
     if text.isprintable():
         return text
     plain = _ESCAPE_SEQUENCE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
@@ -14,5 +15,5 @@ def clean(text: str) -> str:
 
 
 def spelt_out(text: str) -> str:
-    """A reviewer must see what is there, so control characters are spelt out, not dropped."""
+    """Write unsafe characters as escapes, for a reviewer who must see all that is there."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -16,7 +16,7 @@ def parse_duration(value: str | float) -> float:
     text = str(value).strip().lower()
     if re.fullmatch(_NUMBER, text):
         text += "s"
-    # Rounded, because a run's lane is stored in parsed form and must parse again.
+    # Rounded, so that the result, written out, parses again.
     seconds = round(sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(text)), 4)
     if _DURATION_PART.sub("", text) or not 0 < seconds <= _LONGEST:
         raise Invalid(f"'{value}' is not a duration above zero and up to ten years. Write it like 90s, 30m or 1h30m.")
@@ -36,7 +36,7 @@ def format_duration(seconds: float) -> str:
     """The two largest units, such as `1h30m`."""
     if seconds < 60:
         return f"{round(max(seconds, 0), 1 if seconds < 10 else 0):g}s"
-    large, small = ("d", "h") if seconds >= 86400 else ("h", "m") if seconds >= 3600 else ("m", "s")
+    large, small = next(pair for pair in (("d", "h"), ("h", "m"), ("m", "s")) if seconds >= _SECONDS[pair[0]])
     count, rest = divmod(seconds, _SECONDS[large])
     remainder = int(rest // _SECONDS[small])
     return f"{int(count)}{large}" + (f"{remainder}{small}" if remainder else "")

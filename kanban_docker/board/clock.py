@@ -12,12 +12,13 @@ _SMALLEST_JUMP = 2.0
 
 @cache
 def _boot() -> str:
-    """Names the span in which the monotonic clock means the same. Where the kernel does not, that is our own life."""
+    """An id of the span in which the monotonic clock keeps its meaning: this boot, or else this process."""
     boot_id = Path("/proc/sys/kernel/random/boot_id")
     return boot_id.read_text().strip() if boot_id.exists() else os.urandom(8).hex()
 
 
 def absorb_jump(board: Board) -> None:
+    """If the wall clock has jumped since the last call, shift the stored deadlines by as much."""
     offset, known = board.clock() - time.monotonic(), board.meta("clock") or {}
     jump = offset - known["offset"] if known.get("boot") == _boot() else None
     if jump is not None and abs(jump) < _SMALLEST_JUMP:

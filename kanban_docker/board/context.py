@@ -28,7 +28,7 @@ def _sections(details: CardDetails, handoffs: list[Handoff]) -> Iterator[str | N
     if branch := details.branch:
         facts["Repository"] = f"a private clone, on branch {branch.name}; the base branch is {branch.base}"
     yield "\n".join(f"- {name}: {value}" for name, value in facts.items() if value)
-    yield card.body and f"## Task\n\n{card.body}"
+    yield f"## Task\n\n{card.body}" if card.body else None
     yield _files(card.id, details.attachments)
 
     yield "## Handoffs from parent cards" if handoffs else None
@@ -57,7 +57,7 @@ def _sections(details: CardDetails, handoffs: list[Handoff]) -> Iterator[str | N
 
 
 def quoted(text: str | None) -> str | None:
-    """Fenced, so that one worker's words cannot pass for a heading or for someone else's comment."""
+    """Put text in a fence, so that a worker's words cannot pass for a heading or for someone else's comment."""
     if not text:
         return None
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])

@@ -16,7 +16,7 @@ class Event(NamedTuple):
 
 
 def decoded(stored: str | None) -> Any:
-    """A JSON column. Other programs write these too, so one that does not parse is kept as text."""
+    """Parse a JSON column. Other programs write these too, so one that does not parse is kept as text."""
     try:
         return json.loads(stored) if stored else None
     except ValueError:

@@ -31,7 +31,7 @@ def required(what: str, value: str, limit: int = TEXT) -> str:
 
 
 def name(what: str, value: str | None) -> str | None:
-    """A short label that may travel in an environment variable. Blank means none."""
+    """Check and trim a short label that may travel in an environment variable. Return None if it is blank."""
     label = (value or "").strip()
     if len(label) > NAME or not label.isprintable():
         raise Invalid(f"the {what} must be one line of at most {NAME} printable characters.")
@@ -39,11 +39,11 @@ def name(what: str, value: str | None) -> str | None:
 
 
 def metadata(value: dict[str, Any] | None) -> str | None:
-    """Metadata as it is stored."""
+    """Check metadata, and return the JSON to store."""
     level: list[Any] = [value]
     for _ in range(NESTING):
         containers = (item for item in level if isinstance(item, dict | list))
-        level = [item for held in containers for item in (held.values() if isinstance(held, dict) else held)]
+        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
     if any(isinstance(item, dict | list) for item in level):
         raise TooLarge(f"the metadata is nested more than {NESTING} deep. Flatten it.")
     try:

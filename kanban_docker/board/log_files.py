@@ -35,7 +35,7 @@ Piece = Span | bytes
 
 
 def note(text: str) -> bytes:
-    """A line of ours among a worker's."""
+    """Format a line of ours to go among a worker's output."""
     return f"[kanban-docker: {text}]\n".encode()
 
 
@@ -48,7 +48,7 @@ class CardLog:
         return _size(self.path)
 
     def entries(self) -> dict[str, Entry]:
-        """By claim lock, oldest run first."""
+        """The index, by claim lock, oldest run first."""
         found: dict[str, Entry] = {}
         with suppress(FileNotFoundError, NotADirectoryError):
             for line in self._index.read_bytes().splitlines():
@@ -102,7 +102,7 @@ class CardLog:
         return self.path.with_name(f"{self.path.name}.{part}")
 
     def _last_set_aside(self, first: int) -> int:
-        """Counts up from `first`, since a listing would cost more with every card on the board."""
+        """The highest number in use. It counts up from `first`, since a listing grows with the board."""
         while self._numbered(first).exists():
             first += 1
         return first - 1

@@ -50,6 +50,7 @@ def lane_tokens(board: Board) -> dict[str, dict[str, int]]:
 
 
 def note_host(board: Board, task_id: str, run_id: int, host: str, allowed: bool) -> None:
+    """Record that a run reached a host or was refused it: once each, and up to a limit."""
     known = board.rows("SELECT host, allowed FROM kd_hosts WHERE run_id = ?", run_id)
     if (host, allowed) in known or sum(was == allowed for _, was in known) >= _HOSTS_PER_RUN:
         return
@@ -59,7 +60,7 @@ def note_host(board: Board, task_id: str, run_id: int, host: str, allowed: bool)
 
 
 def hosts(board: Board, run_id: int) -> tuple[list[str], list[str]]:
-    """Those reached, and those refused."""
+    """The hosts that a run reached, and those that it was refused."""
     seen = board.rows("SELECT host, allowed FROM kd_hosts WHERE run_id = ? ORDER BY host", run_id)
     return [host for host, allowed in seen if allowed], [host for host, allowed in seen if not allowed]
 

@@ -22,7 +22,7 @@ def hashed(secret: str) -> str:
 
 
 def create(board: Board, lane: str, note: str | None = None) -> tuple[str, str]:
-    """Return the token's id and its secret, which cannot be shown again."""
+    """Make a token. Return its id and its secret, which cannot be shown again."""
     token_id = os.urandom(4).hex()
     secret = f"kdl_{token_id}_{os.urandom(24).hex()}"
     with board.write():
@@ -44,7 +44,7 @@ def every(board: Board) -> list[Token]:
 
 
 def revoke(board: Board, token_id: str) -> list[str]:
-    """Return the cards that were taken back from its holder."""
+    """Withdraw a token, and reclaim the cards that were claimed with it. Return those."""
     with board.write():
         sql = "UPDATE kd_tokens SET revoked_at = coalesce(revoked_at, ?) WHERE id = ?"
         if not board.execute(sql, board.now(), token_id):

@@ -66,7 +66,7 @@ class Listener:
         self._answering.start()
 
     def wait(self, timeout: float) -> bool:
-        """Return whether a wakeup came in time."""
+        """Wait for a wakeup. Return whether one came in time."""
         return _has_input(self._wakeups, max(timeout, 0)) and bool(os.read(self._wakeups, 65536))
 
     def close(self) -> None:
@@ -90,7 +90,7 @@ def _listen(pipe: Path) -> int:
 
 
 def _send(pipe: Path, message: bytes) -> bool:
-    """Return whether the pipe has a reader."""
+    """Write to a pipe without waiting. Return whether it has a reader."""
     try:
         descriptor = os.open(pipe, os.O_WRONLY | os.O_NONBLOCK)
     except OSError:

@@ -1,3 +1,5 @@
+"""`allow`."""
+
 from typing import Annotated
 
 import typer

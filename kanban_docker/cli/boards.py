@@ -1,3 +1,5 @@
+"""`boards`: keeping several boards in one home."""
+
 from typing import Annotated
 
 import typer

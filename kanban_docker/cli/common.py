@@ -34,7 +34,7 @@ def paths_of(ctx: typer.Context) -> BoardPaths:
 
 
 def open_board(ctx: typer.Context, *, make_home: bool = False) -> Board:
-    """The board stays open until the command ends."""
+    """Open the chosen board until the command ends."""
     if not make_home:
         catalog.require_home(home_of(ctx))
     return ctx.with_resource(Board(paths_of(ctx)))
@@ -46,7 +46,7 @@ def open_card(ctx: typer.Context, typed: str) -> tuple[Board, str]:
 
 
 def for_each(board: Board, typed_ids: Iterable[str], action: Callable[[str], object]) -> None:
-    """A card that is refused does not stop the rest, but does fail the command."""
+    """Act on each card. One that is refused does not stop the rest, but does fail the command."""
     failed = False
     for typed in dict.fromkeys(typed_ids):
         try:
@@ -77,7 +77,7 @@ def json_object(text: str | None) -> dict[str, Any] | None:
 
 
 def read_file(path: str, limit: int) -> bytes:
-    """`-` is standard input."""
+    """Read a file of at most `limit` bytes. `-` is standard input."""
     with open(0 if path == "-" else os.path.expanduser(path), "rb") as file:
         content = file.read(limit + 1)
     if len(content) > limit:

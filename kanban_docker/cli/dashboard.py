@@ -53,7 +53,7 @@ def _login_name() -> str:
 
 
 def _has_desktop() -> bool:
-    """Without one, a text browser would take over the terminal and could not sign in."""
+    """Whether a graphical browser can open. A text one would take over the terminal, and could not sign in."""
     return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
 
 

@@ -1,3 +1,5 @@
+"""`images`."""
+
 from typing import Annotated
 
 import typer

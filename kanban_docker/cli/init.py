@@ -1,3 +1,5 @@
+"""`init`."""
+
 import typer
 
 from kanban_docker.cli import output

@@ -128,9 +128,8 @@ def _report(board: Board, submission: Submission) -> bool:
     elif branch and not branch.has_change:
         output.say(f"{task_id} changed no file, so {base} is as it was")
     else:
-        output.error(
-            f"{task_id} did not land: {submission.reason or 'it was moved meanwhile'}\n{_what_follows(submission)}".strip()
-        )
+        reason = submission.reason or "it was moved meanwhile"
+        output.error(f"{task_id} did not land: {reason}\n{_what_follows(submission)}")
         return False
     return True
 

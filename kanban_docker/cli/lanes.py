@@ -1,3 +1,5 @@
+"""`lanes`: listing lanes, and adding one."""
+
 from typing import Annotated, Any, Literal
 
 import typer

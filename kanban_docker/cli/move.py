@@ -185,11 +185,10 @@ def claim(
     ] = 900,
 ) -> None:
     """Claim a ready card, to work on it yourself."""
-    from kanban_docker.lanes.loader import load
-    from kanban_docker.operations.claiming import claim_by_hand
+    from kanban_docker.operations import claiming
 
     board, task_id = common.open_card(ctx, task_id)
-    taken = claim_by_hand(board, load(board.paths.home), task_id, ttl)
+    taken = claiming.claim(board, Actor.from_environment(), task_id, ttl)
     output.say(f"Claimed {task_id}\nWorkspace: {taken.workspace}")
 
 

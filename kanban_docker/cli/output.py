@@ -35,11 +35,12 @@ def aim_at(options: Sequence[str]) -> None:
 
 
 def aimed(text: str) -> str:
-    """A suggested command needs the --home and --board that were typed, or it would act on another board."""
+    """Add the --home and --board that were typed to each suggested command, so that it acts on the same board."""
     return _SUGGESTED.sub(lambda _: shlex.join(_program), text)
 
 
 def line(text: object) -> str:
+    """Make any value one safe line of text."""
     plain = "" if text is None else str(text)
     return plain if plain.isprintable() else " ".join(clean(plain).split())
 
@@ -66,7 +67,7 @@ def entry(moment: float, word: str, text: str) -> None:
 
 
 def hint(text: str) -> None:
-    """For a person at a terminal; a pipe gets none."""
+    """Print advice for a person at a terminal. A pipe gets none."""
     if sys.stdout.isatty():
         print(_painted(clean(aimed(text)), _DIM))
 

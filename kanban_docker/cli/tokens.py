@@ -1,3 +1,5 @@
+"""`token`: the tokens of pull lanes."""
+
 from typing import Annotated
 
 import typer

@@ -13,7 +13,7 @@ _REST_AFTER_ERROR = 1.0
 
 
 class Background:
-    """At most one job per key. A job that fails is not repeated here: the next pass asks again."""
+    """Runs at most one job per key. A job that fails is not repeated here: the next pass asks again."""
 
     def __init__(self, finished: Callable[[], object]) -> None:
         self.errors: list[str] = []

@@ -35,7 +35,7 @@ class Garbage(NamedTuple):
 
 
 def files_lock(paths: BoardPaths, *, shared: bool) -> AbstractContextManager[None]:
-    """Exclusive for clearing away cards' files, and shared for a backup, which must find them all."""
+    """Lock the cards' files: exclusively to clear them away, or shared for a backup, which must find them all."""
     paths.make_state()
     (folder := paths.state / "files.lock").mkdir(exist_ok=True)
     return locks.folder(folder, shared=shared)
@@ -55,6 +55,7 @@ def ended_run_folders(board: Board) -> list[Path]:
 
 
 def on_disk(board: Board, keep: Retention) -> Iterator[Garbage]:
+    """The files, branches and events of finished cards and ended runs that are past keeping."""
     now, seen = board.clock(), set[tuple[int, int]]()
     for card in retention.finished_cards(board):
         branch, submission = branches.find(board, card.task_id), submissions.latest(board, card.task_id)
@@ -73,7 +74,7 @@ def on_disk(board: Board, keep: Retention) -> Iterator[Garbage]:
 
 
 def setups(board: Board, room: int) -> Iterator[Garbage]:
-    """Those used longest ago, beyond the room that the cache is given."""
+    """The cached setups that were used longest ago, beyond the room that the cache is given."""
     for entry in setup_cache.entries(board.paths):
         for found in _tree("setup", entry.folder, set()):
             if (room := room - (found.size or 0)) < 0:
@@ -81,6 +82,7 @@ def setups(board: Board, room: int) -> Iterator[Garbage]:
 
 
 def containers(board: Board, runtime: Runtime) -> Iterator[Garbage]:
+    """The containers of runs that are no longer active."""
     workers = runtime.list_workers()
     for run_id in sorted(set(workers) - {claim.run_id for claim in claims.active(board)}):
         yield Garbage("container", f"of run {run_id}", None, partial(runtime.remove, run_id))

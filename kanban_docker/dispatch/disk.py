@@ -105,7 +105,7 @@ class DiskGuard:
             self.jobs.start("disk", lambda: self._look(local, began))
 
     def watch_briefly(self, active: list[Claim]) -> None:
-        """For a single pass, which has no earlier sample: if the disk is low, see what is written in a second."""
+        """Watch for a second if the disk is low. This is for a single pass, which has no earlier sample."""
         self.check()
         if self.shortage and active:
             for pause in (1, 0):
@@ -155,7 +155,7 @@ class DiskGuard:
         self._baselines[device], self._sampled_at[device] = baseline, now.space
 
     def _stop(self, claim: Claim, sample: Sample) -> None:
-        """Kill at once, since a grace period is time enough to fill what is left."""
+        """Kill a run at once, since a grace period is time enough to fill what is left."""
         if not claim.active or claim.stop_reason == "disk_full":
             return
         cause = (

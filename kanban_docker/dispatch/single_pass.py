@@ -47,6 +47,7 @@ def dispatch_once(
     failure_limit: int | None = None,
     dry_run: bool = False,
 ) -> DispatchResult:
+    """Collect the workers that have ended and start ready cards, once."""
     lanes = LiveConfig(board.paths.home)
     taken = _taken_by_spawn_fn(lanes.current, assignees) if spawn_fn else {}
     given = {"max_running": max_running, "failure_limit": failure_limit}

@@ -52,6 +52,7 @@ def publish(
     halted: Collection[str],
     low_disk: str | None,
 ) -> None:
+    """Store the status on the board, if it has changed."""
     config, waiting, each = lanes.current, queue.ready_assignees(board), {}
     for name, lane in config.lanes.items():
         outage = outages.get(lane.runtime)

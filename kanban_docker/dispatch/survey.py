@@ -45,7 +45,7 @@ class Surveys:
             self._ended_at[runtime] = time.monotonic()
 
     def results(self) -> Iterator[Survey]:
-        """Those that have ended since the last call."""
+        """The surveys that have ended since the last call."""
         while not self._results.empty():
             survey = self._results.get()
             self.answered.add(survey.runtime)

@@ -21,8 +21,9 @@ def add_lane(home: Path, name: str, keys: dict[str, Any]) -> None:
         # A later `init` keeps the file as it is, so a new one starts with what `init` would have written.
         if not lanes_file(home).exists() and lane not in file.parse(home, file.starter())["lanes"]:
             text = file.starter()
-        gap = "" if not text else "\n" if text.endswith("\n") else "\n\n"
-        return text + gap + tomlkit.dumps({"lanes": {lane: keys}})
+        if text:
+            text += "\n" if text.endswith("\n") else "\n\n"
+        return text + tomlkit.dumps({"lanes": {lane: keys}})
 
     _edit(home, append)
 
@@ -46,7 +47,7 @@ def add_host(home: Path, name: str, rule: str) -> None:
 
 
 def _edit(home: Path, change: Callable[[str], str]) -> None:
-    """Unless the file would then be wrong. Its line endings and byte-order mark are kept."""
+    """Rewrite lanes.toml, unless it would then be wrong. Its line endings and byte-order mark are kept."""
     with locks.folder(home):  # Of two edits at once, one would otherwise be lost.
         loader.load(home)
         text = change(file.read_text(home))

@@ -15,7 +15,7 @@ class LanesError(Invalid):
 
 
 def read_text(home: Path) -> str:
-    """A home with no lanes.toml has no lanes."""
+    """The text of lanes.toml, which is empty if there is no such file."""
     try:
         if lanes_file(home).stat().st_size > LARGEST:
             raise LanesError(home, "the file is over 1 MiB. Move long scripts into an image.")
@@ -53,7 +53,7 @@ def starter() -> str:
 
 
 def write_starter(home: Path) -> bool:
-    """Return False if there is a lanes.toml already."""
+    """Write the starter lanes.toml. Return False if there is one already."""
     try:
         with open(lanes_file(home), "x") as target:
             target.write(starter())

@@ -30,7 +30,7 @@ class Target(NamedTuple):
 
 
 class HostRule(NamedTuple):
-    """A wildcard stands for the names below `host`, at any depth, but not for `host` itself."""
+    """An allowed host. A wildcard stands for the names below `host`, at any depth, but not for `host` itself."""
 
     host: str
     port: int | None = None

@@ -91,7 +91,7 @@ class LiveConfig:
         self.error: str | None = None
 
     def refresh(self) -> bool:
-        """Return whether the file has changed."""
+        """Read the file again if it has changed. Return whether it had."""
         if (stamp := self._read_stamp()) == self._stamp:
             return False
         self._stamp = stamp

@@ -74,7 +74,7 @@ def _lane_name(name: str) -> str:
 
 
 def _from_home(path: Path, info: ValidationInfo) -> Path:
-    """Resolved when the file is read, and never again: by then a worker may have put a link there."""
+    """Resolve a path from the home. This is done only once, since a worker may later put a link there."""
     if not info.context:
         return path
     return Path(os.path.realpath(os.path.join(info.context["home"], os.path.expanduser(path))))
@@ -102,7 +102,7 @@ def _url(text: str) -> str:
 
 
 def _constraint(text: str) -> str:
-    """Swarm takes a constraint on a fact that it does not know, and then never places the job."""
+    """Check a placement constraint. Swarm accepts one on an unknown fact, and then never places the job."""
     facts = r"node\.(id|hostname|ip|role|platform\.(os|arch))|(node|engine)\.labels\.[\w.-]+"
     if not re.fullmatch(rf"\s*({facts})\s*[=!]=\s*\S.*", text, re.IGNORECASE):
         raise ValueError('write each like "node.labels.disk == ssd" or "node.role != manager".')
@@ -110,7 +110,7 @@ def _constraint(text: str) -> str:
 
 
 def _mount(text: Any, info: ValidationInfo) -> tuple[Path, str]:
-    """`HOST:CONTAINER`, or the pair that this made of it earlier."""
+    """Parse `HOST:CONTAINER`, or the pair that this made of it earlier."""
     parts = text if isinstance(text, list | tuple) else str(text).removesuffix(":ro").rsplit(":", 1)
     if len(parts) != 2 or not (target := PurePosixPath(os.path.normpath(parts[1]))).is_absolute():
         raise ValueError('write each like "~/datasets:/data". Mounts are always read-only.')

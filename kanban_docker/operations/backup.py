@@ -48,7 +48,7 @@ def of_home(home: Path, target: Path) -> HomeBackup:
 
 
 def _copy_board(paths: BoardPaths, copy: BoardPaths, copier: TreeCopier) -> None:
-    """The board's file goes first, and nothing is cleared away meanwhile, so every file that it names is copied."""
+    """Copy one board: its file first, with nothing cleared away meanwhile, so every file that it names is there."""
     copy.root.mkdir(parents=True, exist_ok=True)
     with cleanup.files_lock(paths, shared=True):
         if paths.database.exists():

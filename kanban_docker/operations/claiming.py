@@ -5,8 +5,10 @@ from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch.admission import Turns, admit, place_of, take
 from kanban_docker.errors import KanbanError
+from kanban_docker.lanes import loader
 from kanban_docker.lanes.model import Config, Lane
 from kanban_docker.lanes.runtime_kinds import kind_of
+from kanban_docker.operations.actors import Actor
 from kanban_docker.pipeline import clones
 from kanban_docker.workspaces import folders
 
@@ -15,9 +17,14 @@ def pull_next(board: Board, config: Config, name: str) -> Claim | None:
     """Claim the next card of a pull lane for a service that asks."""
     with board.write():
         for card in Turns(board, config, claims.active(board)).waiting([name], lambda _: True):
-            if claim := admit(board, config, card, served=True, sockets=[]):
-                return claims.mark_started(board, claim, None, None, board.clock())
+            if taken := admit(board, config, card, served=True, sockets=[]):
+                return claims.mark_started(board, taken, None, None, board.clock())
     return None
+
+
+def claim(board: Board, actor: Actor, task_id: str, lease: float) -> Claim:
+    """Claim a ready card by hand, under the lanes that lanes.toml now has."""
+    return claim_by_hand(board, loader.load(board.paths.home), task_id, lease)
 
 
 def claim_by_hand(board: Board, config: Config, task_id: str, lease: float) -> Claim:
@@ -31,13 +38,13 @@ def claim_by_hand(board: Board, config: Config, task_id: str, lease: float) -> C
     transitions.require(card, "claimed")
     place, lane = place_of(board, config, card, []), config.lanes.get(card.assignee or "", Lane(runtime="pull"))
     with board.write():
-        claim = take(board, card, lane.spec, place, lease, served=False, by_hand=True)
-        claim = claims.mark_started(board, claim, None, None, board.clock())
+        taken = take(board, card, lane.spec, place, lease, served=False, by_hand=True)
+        taken = claims.mark_started(board, taken, None, None, board.clock())
     try:
         folders.make(board.paths, place.folder)
         if place.repo:
-            clones.make_for_worker(board, claim, lane.spec)
+            clones.make_for_worker(board, taken, lane.spec)
     except (KanbanError, OSError) as error:
         lifecycle.reclaim(board, task_id, str(error))
         raise
-    return claim
+    return taken

@@ -10,6 +10,7 @@ from kanban_docker.pipeline import flow
 
 
 def allow_host(board: Board, actor: Actor, task_id: str, host: str, *, for_lane: bool) -> tuple[Card, str]:
+    """Let a card or its lane reach a host, and unblock the card. Return the card, and the rule as it is stored."""
     rule = str(parse_rule(host))
     if for_lane:
         editing.add_host(board.paths.home, cards.get(board, task_id).assignee or "", rule)

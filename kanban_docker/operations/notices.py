@@ -49,7 +49,10 @@ class Outbox:
     def __init__(self, board: Board) -> None:
         self._board = board
         place = board.meta("webhook") or {"after": events.last_id(board), "tries": 0}
-        self._save(place["after"], place["tries"])
+        self._after: int = place["after"]
+        self._saved_after = self._after
+        self.tries: int = place["tries"]
+        board.set_meta("webhook", place)
 
     def first(self) -> Notice | None:
         """The notice to send next. `tries` is how often sending it has failed."""
@@ -75,7 +78,5 @@ class Outbox:
             self._save(notice.event.id, 0)
 
     def _save(self, after: int, tries: int) -> None:
-        self._after: int = after
-        self.tries: int = tries
-        self._saved_after = after
+        self._after, self._saved_after, self.tries = after, after, tries
         self._board.set_meta("webhook", {"after": after, "tries": tries})

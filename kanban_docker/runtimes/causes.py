@@ -66,7 +66,7 @@ def of_exit(status: int, output: str, spec: RunSpec) -> str:
 
 
 def of_agent_exit(status: int, steps: str, spec: RunSpec) -> str:
-    """The same for an agent. Only its last step counts: it has outlived the errors of its earlier tool calls."""
+    """Like `of_exit`, for an agent. Only its last step counts, since it got past its earlier errors."""
     last = _shortened(clean(steps).strip().rpartition("\n")[2].strip())
     exited = f"exited with status {status}" if status else "exited with status 0 but gave no verdict"
     if status - 128 in _SIGNALS:

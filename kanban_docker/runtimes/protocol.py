@@ -138,7 +138,7 @@ class Usage(NamedTuple):
 
 
 class Runtime(Protocol):
-    """Every call may be repeated, may come from any thread, and may raise Unreachable.
+    """A way of running workers. Every call may be repeated, may come from any thread, and may raise Unreachable.
 
     Workers outlive the dispatcher: all that is known about one must be found again from its run's id. Ids repeat
     after a restore, so `Worker.lock` says whose it is. The calls with a body here suit a runtime without containers.
@@ -177,13 +177,13 @@ class Runtime(Protocol):
         """Every worker of this board that has not been removed: whether each may be alive, by run."""
 
     def inspect(self, run_id: int) -> Worker | None:
-        """None if the worker has not started, or has been removed."""
+        """The state of a run's worker. None if it has not started, or has been removed."""
 
     def output(self, run_id: int, part: OutputPart) -> Output:
         """Stdout and stderr from the start, or their last lines. `follow` may end early."""
 
     def usage(self, run_id: int) -> Usage | None:
-        """Measured over a moment."""
+        """The worker's CPU and memory, measured over a moment. None if that cannot be done."""
 
     def stop(self, run_id: int, *, force: bool) -> None:
         """Send SIGTERM or SIGKILL, without waiting."""

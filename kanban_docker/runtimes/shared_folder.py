@@ -8,7 +8,7 @@ from kanban_docker.home import BoardPaths
 
 
 def make_readable_folder(path: Path) -> None:
-    """Whatever our umask, since the worker may be another user."""
+    """Make a folder that anyone can read, whatever our umask, since the worker may be another user."""
     path.mkdir(parents=True, exist_ok=True)
     path.chmod(0o755)
 
@@ -26,6 +26,7 @@ def publish_inside(folder: Path, relative: str | PurePosixPath, content: bytes) 
 
 
 def install(paths: BoardPaths) -> None:
+    """Put the `kanban` command, the relay and git's settings in the board's shared folder."""
     paths.make_state()
     make_readable_folder(paths.shared)
     make_readable_folder(paths.shared / "bin")

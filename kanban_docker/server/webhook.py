@@ -25,7 +25,7 @@ _QUOTED = 600
 
 
 def _inert(text: str) -> str:
-    """Fit for a code block: it cannot close that, make a link or mention anyone."""
+    """Escape text for a code block, so that it cannot close the block, make a link or mention anyone."""
     return html.escape(clean(text[:_QUOTED]), quote=False).replace("`", "'").replace("@", "@\u200b")
 
 
@@ -61,7 +61,7 @@ class _Notifier(threading.Thread):
                 self._catch_up()  # `serve --until-idle` ends at the very moment that a card comes to need a person.
 
     def _catch_up(self) -> float:
-        """Return how long to wait before the next look."""
+        """Send the notices that are due. Return how long to wait before the next look."""
         try:
             while notice := self._outbox.first():
                 if pause := self._send(notice):
@@ -86,7 +86,7 @@ class _Notifier(threading.Thread):
         return None
 
     def _post(self, message: dict[str, Any]) -> tuple[str | None, float | None]:
-        """What went wrong, without the URL, which is a secret; and the least wait, if another try could help."""
+        """Post a message. Return any failure, without the secret URL, and the least wait if a retry could help."""
         try:
             with self._client.stream("POST", self._url, json=message) as reply:
                 status, asked = reply.status_code, retry_after(reply.headers)

@@ -11,7 +11,7 @@ from kanban_docker.workspaces.untrusted import remove_tree, walk
 
 
 def fingerprint(folder: Path, not_work: Iterable[str], if_empty: object) -> str:
-    """Uses ctime, which a worker cannot set back."""
+    """A revision that changes when the folder's files do. It uses ctime, which a worker cannot set back."""
     facts = sorted((path, status.st_size, status.st_ctime_ns) for path, status in walk(folder))
     prefixes = tuple(f"{folder / path}/" for path in not_work)
     is_empty = all(f"{path}/".startswith(prefixes) for path, _, _ in facts)

@@ -46,13 +46,15 @@ def is_folder_name(task_id: str) -> bool:
 
 
 def locate(paths: BoardPaths, card: Card, lane_repo: Path | None, bounds: policy.Bounds) -> Place:
-    """Where a card works, if it may."""
+    """Work out a card's folder and repository. Raises if it may not have them."""
     if not is_folder_name(card.id):
         raise Invalid("the card's id cannot be a folder's name. Make the card again.")
     own_folder = paths.workspaces / card.id
     if card.workspace_kind == "scratch" and (card.workspace_path or not lane_repo):
         return Place(own_folder)
-    named = os.path.expanduser(card.workspace_path or (card.workspace_kind != "dir" and lane_repo) or "")
+    named = os.path.expanduser(card.workspace_path or "")
+    if not named and lane_repo and card.workspace_kind != "dir":
+        named = str(lane_repo)
     if card.workspace_kind not in ("scratch", "dir", "worktree") or not os.path.isabs(named) or "\0" in named:
         cure = "Give its lane a repo" if card.workspace_kind == "worktree" and not named else "Make the card again"
         raise Invalid(f"its workspace must be scratch, or a dir or worktree with an absolute path. {cure}.")
@@ -77,7 +79,7 @@ def _repository_root(paths: BoardPaths, folder: Path) -> Path:
 
 
 def user_of(board: Board, folder: Path, other_than: str) -> str | None:
-    """Cards whose folders overlap take turns, and a card's turn lasts through its check and reviews."""
+    """The other card that is using an overlapping folder, if any. Its turn lasts through its check and reviews."""
     in_use = {claim.task_id: claim.workspace for claim in claims.active(board)}
     in_use |= {
         due.task_id: cards.last_workspace(board, due.task_id) or "" for due in steps.due(board) if due.kind != "land"

@@ -22,7 +22,7 @@ def make_writable_folder(path: Path) -> None:
 
 
 def worker_can(access: str, folder: Path) -> bool:
-    """Ask the kernel, so that groups and ACLs count. `access` is a flag of test(1), such as -w."""
+    """Whether the worker may use a folder, groups and ACLs included. `access` is a flag of test(1), such as -w."""
     import subprocess
 
     uid, gid = worker_ids()

@@ -56,7 +56,7 @@ def refuse_exposure(folder: Path, home: Path, bounds: Bounds) -> None:
 
 
 def require_permission(folder: Path, bounds: Bounds) -> None:
-    """A path on a card may have come from a model. It needs the operator's word, one way or the other."""
+    """Refuse a path that the operator neither named nor listed in workspace_roots. A model may have chosen it."""
     if str(folder) != bounds.trusted_path and not any(folder.is_relative_to(root) for root in bounds.roots):
         raise Forbidden(
             f"cannot use {folder} as a workspace: it was not named with `kanban-docker create`, and is not "
@@ -65,7 +65,7 @@ def require_permission(folder: Path, bounds: Bounds) -> None:
 
 
 def require_own_repository(folder: Path, bounds: Bounds) -> None:
-    """The host runs git in a code card's repository, so a worker must not have been able to make it."""
+    """Refuse a repository that a worker could have made, since the host runs git in it."""
     require_permission(folder, bounds)
     if str(folder) != bounds.trusted_path and any(folder.is_relative_to(lent) for lent in bounds.lent):
         raise Forbidden(

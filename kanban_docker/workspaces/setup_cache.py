@@ -99,7 +99,7 @@ def ignore_patterns(paths: Iterable[str]) -> bytes:
 
 
 def entries(paths: BoardPaths) -> list[Entry]:
-    """The most recently used first."""
+    """The cache's entries, the most recently used first."""
     found = (Entry(paths, folder.name) for folder in paths.setups.glob("[0-9a-f]*") if folder.is_dir())
     return sorted(found, key=Entry.last_used, reverse=True)
 

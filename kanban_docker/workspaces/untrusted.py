@@ -23,6 +23,7 @@ _COPIED_LAST = {"packed-refs": 1, "pack": 2, "objects": 3}
 
 @contextmanager
 def open_file(root: Path, relative: PurePosixPath, limit: int) -> Iterator[io.BufferedReader]:
+    """Open a plain file below `root` that is behind no link and has at most `limit` bytes."""
     if relative.is_absolute() or ".." in relative.parts:
         raise Invalid(f"'{relative}' is outside the workspace. Copy it in first.")
     not_plain = Invalid(f"'{relative}' is not a plain file, or is behind a link. Put a real copy there.")
@@ -105,7 +106,7 @@ class TreeCopier:
         self._copy(None, source, target, depth=0)
 
     def _copy(self, parent: int | None, source: Path, target: Path, depth: int) -> bool:
-        """Return False if the source has gone. `parent` is the open folder that holds it."""
+        """Copy one entry, and return False if it has gone. `parent` is the open folder that holds it."""
         name = source if parent is None else source.name
         try:
             status = os.lstat(name, dir_fd=parent)

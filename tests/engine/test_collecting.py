@@ -16,7 +16,7 @@ from tests.support.operator import HOLD, SCRIPT, SH
 from tests.support.waiting import wait_for
 
 LOCAL = {**SCRIPT, "runtime": "process"}
-VERDICT = """echo '{"outcome": "complete", "summary": "all mended", "artifacts": ["app.txt"]}' > $KANBAN_RESULT"""
+VERDICT = """echo '{"outcome": "complete", "summary": "all fixed", "artifacts": ["app.txt"]}' > $KANBAN_RESULT"""
 
 
 def wait_for_exit(operator, card):
@@ -75,7 +75,7 @@ def test_a_log_that_cannot_be_written_blocks_the_card_and_loses_nothing(kanban, 
     whole = kanban.whole(card)
     assert (whole.card.status, kanban.containers()) == ("blocked", [])
     assert f"{kanban.paths.log(card)}: Is a directory" in kanban.json("why", card)["cause"]
-    assert "all mended" in whole.comments[-1].body
+    assert "all fixed" in whole.comments[-1].body
     assert "parting words" in whole.comments[-1].body
     assert [attachment.filename for attachment in whole.attachments] == ["app.txt"]
     assert repo.git("show", f"kanban/{card}:app.txt").strip() == "two"
@@ -98,7 +98,7 @@ def test_artifacts_that_cannot_be_stored_block_the_card_with_its_verdict(operato
     operator.drain()
 
     assert str(operator.paths.attachments) in operator.json("why", card)["cause"]
-    assert "all mended" in operator.whole(card).comments[-1].body
+    assert "all fixed" in operator.whole(card).comments[-1].body
 
 
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)), Unavailable("locked")])

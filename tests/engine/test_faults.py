@@ -159,12 +159,14 @@ def test_a_superseded_worker_is_refused_and_never_overlaps_the_next(kanban, move
         kanban.release(card)
         wait_for((kanban.workspace(card) / "tried").exists)
         assert len(kanban.runs(card)) == 1
+        refusals = (kanban.workspace(card) / "refusals").read_text()
 
         kanban.kill(server)
         kanban.configure({"stop_grace": "1s"})
         kanban.drain()
 
-    assert (kanban.workspace(card) / "refusals").read_text().count("no longer holds") == 4
+    assert refusals.count("no longer holds") == 4
+    assert kanban.workspace(card).exists() == (status != "archived")
     assert (peak, kanban.card(card).status, kanban.containers()) == ([1], status, [])
     assert "stale" not in str(kanban.whole(card)._replace(card=None))
 

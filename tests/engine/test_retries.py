@@ -88,7 +88,7 @@ def test_cards_that_cannot_start_each_give_their_reason_without_a_flood_of_event
         dispatcher = Dispatcher(kanban.board, LiveConfig(kanban.home), serving=False)
         for _ in range(10):
             dispatcher.reconcile()
-        dispatcher.close(patience=30)
+        dispatcher.close(30)
 
     assert "Did you mean 'builder'?" in kanban.run("why", waiting["no_such_lane"]).stdout
     assert kanban.kinds(waiting["no_such_lane"]) == ["created", "skipped_nonspawnable"]

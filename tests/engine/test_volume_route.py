@@ -51,7 +51,7 @@ def test_a_worker_reaches_the_api_and_an_allowed_host_and_nothing_is_left(kanban
 KNOCK = """
 import http.client
 for port, method, target in {ports}:
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout={patience})
+    connection = http.client.HTTPConnection("127.0.0.1", port, timeout={timeout})
     try:
         connection.request(method, target)
         print(connection.getresponse().status)
@@ -72,8 +72,8 @@ def test_all_three_sockets_go_through_the_locked_down_relay_and_want_a_token(kan
         kanban.serve()
         worker, relay = engine.containers.get(kanban.wait_holding(card).handle), engine.containers.get(kanban.relay)
 
-        def knock(patience):
-            return worker.exec_run(["python3", "-c", KNOCK.format(ports=ports, patience=patience)]).output.split()
+        def knock(timeout):
+            return worker.exec_run(["python3", "-c", KNOCK.format(ports=ports, timeout=timeout)]).output.split()
 
         assert (knock(30), index.paths) == ([b"401", b"403", b"407"], [])
         # The dispatcher still answers on the bind-mounted sockets, so silence shows that those are not used.

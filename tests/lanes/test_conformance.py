@@ -89,13 +89,16 @@ def test_a_superseded_run_is_refused_and_never_overlaps_the_next(lane, operator)
 
     for path, body in (("verdict", {"outcome": "complete"}), ("comments", {"body": "late"}), ("heartbeat", {})):
         assert call(lane.url, old, path, body).status_code == 409
-    wait_for(lambda: ticks.exists() and ticks.read_text().count("2") >= 5)
+    wait_for(lambda: ticks.exists() and ticks.read_text().split()[-20:] == ["2"] * 20)  # The old one has stopped.
     assert call(lane.url, new, "verdict", {"outcome": "complete", "summary": "mine"}).status_code == 200
     operator.wait_status(card, "done")
 
     assert [run.summary for run in operator.runs(card)] == [None, "mine"]
     assert operator.whole(card).comments == []
-    assert lane.kind == "pull" or "1" not in ticks.read_text().partition("2")[2]
+    order = ticks.read_text().split()
+    # A pull worker runs on until its service hears of the refusal.
+    alone = order[-20:] if lane.kind == "pull" else order[order.index("2") :]
+    assert set(alone) == {"2"}
 
 
 def test_a_lane_keeps_to_its_cap(lane, operator):
@@ -113,7 +116,8 @@ def test_a_lane_keeps_to_its_cap(lane, operator):
 
 def test_runs_outlive_a_killed_dispatcher(lane, operator):
     ends_meanwhile, adopted = cards = [
-        lane.add(f"echo before\n{HOLD}echo after\n{verdict()}echo yes > ended") for _ in range(2)
+        lane.add(f"echo before | tee -a said\n{HOLD}echo after | tee -a said\n{verdict()}echo yes > ended")
+        for _ in range(2)
     ]
     lane.serve()
     for card in cards:
@@ -129,7 +133,9 @@ def test_runs_outlive_a_killed_dispatcher(lane, operator):
     operator.wait_status(adopted, "done")
 
     assert [operator.outcomes(card) for card in cards] == [["completed"]] * 2
-    assert lane.kind == "pull" or [operator.log(card) for card in cards] == ["before\nafter\n"] * 2
+    assert [(operator.live_workspace(card) / "said").read_text() for card in cards] == ["before\nafter\n"] * 2
+    logged = "" if lane.kind == "pull" else "before\nafter\n"  # A pull worker's output stays with its service.
+    assert [operator.log(card) for card in cards] == [logged] * 2
 
 
 def test_a_worker_gets_its_variables_and_only_its_own_secret_which_is_masked(lane_that_we_start, operator):

@@ -91,8 +91,9 @@ def test_the_defaults_are_the_protocols_and_the_stranded_threshold_can_be_set(op
     for lane in ("local", "nobody"):
         operator.add(lane=lane)
     operator.configure(local=LOCAL)
-    assert operator.json("diagnostics") == []
+    found = [(card["assignee"], each["kind"]) for card in operator.json("diagnostics") for each in card["diagnostics"]]
+    assert found == [("nobody", "no_lane")]
 
     operator.configure({"stranded_threshold": "4m"}, local=LOCAL)
-    found = [finding for card in operator.json("diagnostics") for finding in card["diagnostics"]]
-    assert [(finding["kind"], finding["severity"]) for finding in found] == [("stranded_in_ready", "error")] * 2
+    found = [each for card in operator.json("diagnostics") for each in card["diagnostics"]]
+    assert [(each["kind"], each["severity"]) for each in found] == [("stranded_in_ready", "error")] * 2

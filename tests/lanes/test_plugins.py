@@ -135,8 +135,8 @@ def test_the_api_moves_cards_as_the_cli_does(operator, api):
 
 
 def test_spawn_fn_takes_a_lanes_workers_and_leaves_it_its_check_and_reviewer(operator, repo):
-    gates = {"repo": str(repo.path), "check": "test -e new", "reviewer": "human"}
-    operator.configure(local={"runtime": "process", "command": "false", **gates})
+    keys = {"repo": str(repo.path), "check": "test -e new", "reviewer": "human"}
+    operator.configure(local={"runtime": "process", "command": "false", **keys})
     card, spawned = operator.add(lane="local"), []
 
     def work(task, workspace, board):

@@ -150,11 +150,29 @@ def test_a_file_that_cannot_be_used_is_refused_untouched(operator, tmp_path, spo
     assert file.read_bytes() == before
 
 
+def test_only_a_board_of_an_older_hermes_is_told_to_upgrade_it(board, tmp_path):
+    (home := tmp_path / "older").mkdir()
+    with closing(apsw.Connection(str(home / "kanban.db"))) as database:
+        database.execute(store.SCHEMA_FILE.read_text().partition("-- Our tables.")[0]).fetchall()
+        database.execute("ALTER TABLE tasks DROP COLUMN max_retries")
+    before = (home / "kanban.db").read_bytes()
+
+    with pytest.raises(KanbanError, match=r"an older Hermes made it, without tasks\.max_retries\. Upgrade Hermes"):
+        Board(BoardPaths(home))
+    assert (home / "kanban.db").read_bytes() == before
+
+    for sql in ("SELECT missing FROM tasks", "SELECT 1 FROM missing", "SELEKT 1", "SELECT json('{')"):
+        with pytest.raises(KanbanError, match="cannot use the board") as raised:
+            board.rows(sql)
+        assert "hermes" not in str(raised.value).replace(str(board.paths.database), "").lower()
+
+
 @pytest.mark.parametrize(
     ("minutes", "severities"),
     [(29.9, []), (30, ["warning"]), (59.9, ["warning"]), (60, ["error"]), (179.9, ["error"]), (180, ["critical"])],
 )
-def test_a_stranded_card_grows_more_severe_from_when_it_became_ready(board, minutes, severities):
+def test_a_stranded_card_grows_more_severe_from_when_it_became_ready(operator, board, minutes, severities):
+    operator.configure(anyone={"runtime": "pull"})
     board.clock = lambda: 1_000_000
     card = add(board, assignee="anyone", blocked=True)
     board.clock = lambda: 2_000_000
@@ -162,9 +180,13 @@ def test_a_stranded_card_grows_more_severe_from_when_it_became_ready(board, minu
     board.clock = lambda: 2_000_000 + minutes * 60
 
     found = diagnostics.find(board, 30 * 60, None)
-    assert [(finding.kind, finding.severity) for finding in found] == [
-        ("stranded_in_ready", word) for word in severities
-    ]
+    assert [(each.kind, each.severity) for each in found] == [("stranded_in_ready", word) for word in severities]
+
+
+def test_a_card_with_no_lane_is_reported_at_once(board):
+    card = add(board, assignee="nobody")
+
+    assert [(each.card.id, each.kind) for each in diagnostics.find(board, 30 * 60, None)] == [(card, "no_lane")]
 
 
 def test_everyday_operations_do_not_grow_with_the_board(operator, board):
@@ -203,7 +225,7 @@ def test_everyday_operations_do_not_grow_with_the_board(operator, board):
     small = costs("small")
     grow(600)
     large = costs("large")
-    dispatcher.close(patience=5)
+    dispatcher.close(5)
 
     # A scan of even one kind of card would add thousands of steps.
     assert {name: (small[name], count) for name, count in large.items() if not 0 < count < small[name] + 600} == {}

@@ -1,4 +1,4 @@
-"""Single containers, by name. Each call is safe to repeat, and takes a missing container calmly."""
+"""Single containers, by name. Each call is safe to repeat, and a missing container is no error."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -16,6 +16,7 @@ _TAIL_LINES = 200
 
 @contextmanager
 def unknown_if_refused() -> Iterator[None]:
+    """Raise an error of the engine's as Unreachable, since it says nothing about the worker."""
     try:
         yield
     except Refused as error:
@@ -72,18 +73,18 @@ class Containers:
             return dict(self._engine.call(lambda api: api.inspect_container(name), SLOW))
         return None
 
-    def wait(self, name: str, patience: int) -> int | None:
-        """The exit status, or None if the container still runs."""
+    def wait(self, name: str, timeout: int) -> int | None:
+        """Wait for the container to exit. Return its status, or None if it still runs."""
         with unknown_if_refused(), self._engine.client(SLOW) as api:
             try:
-                return int(api.wait(name, timeout=patience)["StatusCode"])
+                return int(api.wait(name, timeout=timeout)["StatusCode"])
             except (requests.Timeout, requests.ConnectionError):  # A timeout after the headers is the latter.
                 pass
         state = (self.inspect(name) or {}).get("State", {})
         return None if state.get("Running") else int(state.get("ExitCode", -1))
 
     def execute(self, name: str, command: list[str]) -> str | None:
-        """Its output, or None if the container does not run."""
+        """Run a command in the container. Return its output, or None if the container does not run."""
         with unless_gone(), self._engine.client(SLOW) as api:
             return bytes(api.exec_start(api.exec_create(name, command, stderr=False)["Id"])).decode(errors="replace")
         return None

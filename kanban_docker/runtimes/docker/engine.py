@@ -133,7 +133,7 @@ class Engine:
             cause = error if isinstance(error, StoreError) else error.__cause__  # Only a pull wraps it.
             if isinstance(cause, StoreError):
                 raise CannotStart(
-                    f"cannot read your Docker logins: {cause}. Mend credsStore or credHelpers in Docker's config.json."
+                    f"cannot read your Docker logins: {cause}. Fix credsStore or credHelpers in Docker's config.json."
                 ) from error
             raise Unreachable(self._advice(error)) from error
 

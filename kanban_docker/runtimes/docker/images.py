@@ -67,7 +67,7 @@ def source_of(spec: RunSpec) -> Source:
 
 
 def needed_by(spec: RunSpec) -> list[Source]:
-    """Its relay or its Swarm's links run in the built-in image, and so does the saving of a code card."""
+    """The images that a lane needs: its own, its services', and the built-in one for relays and for saving commits."""
     helpers = [shipped("worker")] if spec.needs_proxy or spec.services or spec.repo or spec.kind.is_remote else []
     return list(
         dict.fromkeys([source_of(spec), *helpers, *(named(service.image) for service in spec.services.values())])
@@ -79,13 +79,13 @@ def _short_hash(text: str) -> str:
 
 
 def named(image: str) -> Source:
-    """`kanban-docker-worker` and `kanban-docker-reviewer`, with no tag, are this version's own."""
+    """The source of an image. With no tag, `kanban-docker-worker` and `kanban-docker-reviewer` are this version's."""
     name = image.removeprefix("kanban-docker-")
     return shipped(name) if name != image and name in SHIPPED else Source(image)
 
 
 def find(engine: Engine, source: Source) -> Image | None:
-    """None if the image is missing, or older than the folder that it was built from."""
+    """Look an image up. None if it is missing, or older than the folder that it was built from."""
     try:
         found = engine.call(lambda api: api.inspect_image(source.tag))
     except Refused as error:
@@ -138,7 +138,7 @@ def fetch(engine: Engine, source: Source, progress: Progress, options: BuildOpti
     except Refused as error:
         if source.folder:
             raise CannotStart(
-                f"cannot build {source.folder}: {error}. Mend the Dockerfile or, if no registry answers, run "
+                f"cannot build {source.folder}: {error}. Fix the Dockerfile or, if no registry answers, run "
                 "`kanban-docker images build --base-image LOCAL_IMAGE`."
             ) from error
         raise CannotStart(
@@ -147,7 +147,7 @@ def fetch(engine: Engine, source: Source, progress: Progress, options: BuildOpti
 
 
 def follow(stream: Iterable[Mapping[str, Any]], progress: Progress) -> None:
-    """Failures arrive inside a reply whose status is 200."""
+    """Report the progress of a pull, push or build. Raises Refused for a failure, which comes with status 200."""
     recent: deque[str] = deque(maxlen=3)
     for update in stream:
         if failure := update.get("error") or (update.get("errorDetail") or {}).get("message"):
@@ -161,8 +161,9 @@ def follow(stream: Iterable[Mapping[str, Any]], progress: Progress) -> None:
 
 
 def _stamp(engine: Engine, source: Source) -> str:
-    base = source.base and find(engine, source.base)
-    return f"{source.folder and _fingerprint(source.folder)} {base.id if base else ''}".strip()
+    base = find(engine, source.base) if source.base else None
+    fingerprint = _fingerprint(source.folder) if source.folder else None
+    return f"{fingerprint} {base.id if base else ''}".strip()
 
 
 def _fingerprint(folder: Path) -> str:

@@ -43,9 +43,9 @@ class Recording(NamedTuple):
                 return True
         return False
 
-    def is_whole(self, finished_at: float, patience: float) -> bool:
+    def is_whole(self, finished_at: float, timeout: float) -> bool:
         """Whether it lasted until its container finished. Waits for the recorder to write the last of it."""
-        give_up = time.monotonic() + patience
+        give_up = time.monotonic() + timeout
         while self.is_running() and time.monotonic() < give_up:
             time.sleep(0.01)
         return self.end_mark.exists() and self.end_mark.stat().st_mtime >= finished_at - _CLOCK_SLACK

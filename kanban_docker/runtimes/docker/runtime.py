@@ -58,7 +58,7 @@ class DockerRuntime(Runtime):
         self._has_volume = False  # Until the engine has said what it is
 
     def name(self, run_id: int) -> str:
-        """Fixed, so that a create whose reply was lost cannot make a second container."""
+        """The name of a run's container. It is fixed, so a create whose reply was lost cannot make a second one."""
         return sandbox.object_name(self._instance, run_id)
 
     def is_ready(self, spec: RunSpec) -> bool:
@@ -72,7 +72,7 @@ class DockerRuntime(Runtime):
             self._images.pop(source, None)
 
     def require_own_image(self, progress: Progress) -> None:
-        """The built-in one, in which relays and the saving of commits run."""
+        """Build the built-in image if it is missing. Relays and the saving of commits run in it."""
         if not self._images.get(source := images.shipped("worker")):
             images.ensure(self.engine, source, progress)
 
@@ -198,7 +198,7 @@ class DockerRuntime(Runtime):
         return list(dict.fromkeys([*images.needed_by(spec), *for_relay]))
 
     def _open_sockets(self) -> None:
-        """After a single pass there would be nothing at the other end."""
+        """Start the socket volume's relay if it is needed, but only under `serve`, which answers on the sockets."""
         if self._uses_volume() and wakeup.is_served(self._paths):
             self._volume.require_open()
 

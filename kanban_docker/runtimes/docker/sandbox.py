@@ -143,7 +143,7 @@ def socket_relay_config(paths: BoardPaths, host: Host, image: Image) -> dict[str
 def service_config(
     launch: Launch, service: ServiceSpec, paths: BoardPaths, host: Host, image: Image, relay_network: str
 ) -> dict[str, Any]:
-    """A stock image starts as root, takes its data folder, and drops to its own user. It gets no host folder."""
+    """A service's container. It may start as root and drop to its own user, and it gets no host folder."""
     config = _confined(launch, paths, host, image, _Limits(service.memory, service.cpus, 1024, 2**20), relay_network)
     config["HostConfig"] |= {
         "ReadonlyRootfs": False,
@@ -241,7 +241,7 @@ def _mounts(launch: Launch, paths: BoardPaths, read_only_paths: Sequence[PurePos
 
 
 def _socket_volume(paths: BoardPaths, host: Host, *, writable: bool = False) -> list[dict[str, Any]]:
-    """The engine makes it for the first container that asks. Only a tmpfs can be given an owner without root."""
+    """The socket volume's mount, if any. It is a tmpfs, since only that can be given an owner without root."""
     if not host.has_socket_volume:
         return []
     settings, labels = f"size=64k,mode=755,uid={host.uid},gid={host.gid}", board_labels(paths, host.instance)

@@ -18,7 +18,7 @@ from kanban_docker.runtimes.docker.containers import Containers
 from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, Observer
 from kanban_docker.units import format_duration
 
-_RELAY_PATIENCE = 30
+_RELAY_TIMEOUT = 30
 # Tries the ports in turn for half a second, and prints those that are left.
 _WAIT = """
 import socket, sys, time
@@ -39,7 +39,7 @@ def start(
     host: sandbox.Host,
     image_of: Callable[[images.Source], images.Image],
 ) -> None:
-    """Start them, and wait until they accept connections."""
+    """Start the relay and the services, and wait until they accept connections."""
     relay = containers.run(
         relay_name(name), sandbox.relay_config(launch, paths, host, image_of(images.shipped("worker")))
     )
@@ -66,7 +66,7 @@ def start(
         ]
         if failure := failed_service(containers, name, services, late):
             raise NotTheCardsFault(failure)
-        if str(EGRESS_PORT) in ports and waited > _RELAY_PATIENCE:
+        if str(EGRESS_PORT) in ports and waited > _RELAY_TIMEOUT:
             raise NotTheCardsFault(f"the relay did not start: {containers.last_output(relay)}")
         ports = _still_closed(containers, relay, ports)
 

@@ -51,7 +51,7 @@ class SocketVolume:
             raise kind(f"the socket relay did not start: {problem}")
 
     def close(self) -> None:
-        """Safe in any process: the engine keeps another's running relay, and a volume that is in use."""
+        """Remove the relay and the volume. The engine keeps another process's running relay, and a volume in use."""
         with self._lock:
             self._closing.set()
             if self._link:

@@ -63,7 +63,7 @@ def _wait(pid: int, identity: Identity | None) -> int | None:
 
 
 def _run(orders: dict[str, Any], records: Records, me: Identity) -> dict[str, Any] | None:
-    """Return how the worker ended, or None if there is no process to watch."""
+    """Start the worker and wait for it. Return how it ended, or None if there is no process to watch."""
     # A dropped Popen collects its child's exit status, which we need. So keep them all.
     subprocess.Popen.__del__ = lambda self: None  # type: ignore[method-assign]
     try:
@@ -71,7 +71,7 @@ def _run(orders: dict[str, Any], records: Records, me: Identity) -> dict[str, An
     except Exception as error:
         print(error if "command" in orders else traceback.format_exc(), file=sys.stderr)
         return {"code": _NOT_EXECUTABLE if isinstance(error, PermissionError) else _CANNOT_START}
-    records.write("worker", process=pid and Identity.of(pid), unseen=pid is None)
+    records.write("worker", process=Identity.of(pid) if pid else None, unseen=pid is None)
     if pid is None:
         return None
     code = _wait(pid, records.identity("worker"))

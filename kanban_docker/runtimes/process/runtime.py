@@ -43,7 +43,7 @@ _HERMES_PROMPT = (
 
 
 class ProcessRuntime(Runtime):
-    """`spawn_fns` start the workers of the lanes that they are keyed by, from this process."""
+    """Runs workers on the host. A lane that is a key of `spawn_fns` is started by that function, in this process."""
 
     def __init__(self, paths: BoardPaths, instance: str, spawn_fns: Mapping[str, SpawnFn]) -> None:
         self._paths = paths
@@ -99,7 +99,7 @@ class ProcessRuntime(Runtime):
         code = (records.read("exit") or {}).get("code")
         return Worker(
             state,
-            handle=identity and str(identity.pid),
+            handle=str(identity.pid) if identity else None,
             started_at=keeper.get("started_at"),
             exit_code=code,
             problem="the process ended" if state == "exited" and code is None else None,
@@ -112,7 +112,7 @@ class ProcessRuntime(Runtime):
         return output_file.read(path, part, lambda: path.exists() and not self._closed)
 
     def usage(self, run_id: int) -> Usage | None:
-        processes, cpu, memory = self._working(self._records(run_id)), 0.0, 0
+        processes, cpu, memory = self._worker_processes(self._records(run_id)), 0.0, 0
         for process in processes:
             with suppress(psutil.Error):
                 process.cpu_percent()
@@ -126,7 +126,7 @@ class ProcessRuntime(Runtime):
         records = self._records(run_id)
         # The keeper stays to record the status, unless it is itself stuck in a plugin's spawn_fn.
         is_stuck = force and not records.read("worker")
-        tree.signal_all(self._members(records) if is_stuck else self._working(records), force=force)
+        tree.signal_all(self._members(records) if is_stuck else self._worker_processes(records), force=force)
 
     def remove(self, run_id: int) -> None:
         records = self._records(run_id)
@@ -157,13 +157,13 @@ class ProcessRuntime(Runtime):
 
     def _state(self, records: Records) -> Literal["alive", "exited", "unseen"]:
         keeper = records.identity("keeper")
-        is_kept = keeper and keeper.find()
+        is_kept = bool(keeper and keeper.find())
         if records.read("exit") is not None or self._is_copied(records):
             return "exited"
         if (records.read("worker") or {}).get("unseen"):
             # With no PID, what is found here can still be held to its limits. Finding nothing proves nothing.
             is_spooling = is_kept and records.read("spooled") is None
-            return "alive" if is_spooling or self._working(records) else "unseen"
+            return "alive" if is_spooling or self._worker_processes(records) else "unseen"
         return "alive" if is_kept or self._members(records) else "exited"
 
     def _members(self, records: Records) -> set[psutil.Process]:
@@ -172,7 +172,7 @@ class ProcessRuntime(Runtime):
             return set()
         return tree.members(filter(None, map(records.identity, ("keeper", "worker"))), mark)
 
-    def _working(self, records: Records) -> set[psutil.Process]:
+    def _worker_processes(self, records: Records) -> set[psutil.Process]:
         """The run's processes, without its keeper."""
         keeper = records.identity("keeper")
         return {process for process in self._members(records) if not keeper or process.pid != keeper.pid}

@@ -50,4 +50,7 @@ def members(roots: Iterable[Identity], mark: str) -> set[psutil.Process]:
 def signal_all(processes: Iterable[psutil.Process], *, force: bool) -> None:
     for process in processes:
         with suppress(psutil.Error):
-            process.kill() if force else process.terminate()
+            if force:
+                process.kill()
+            else:
+                process.terminate()

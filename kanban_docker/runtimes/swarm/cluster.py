@@ -67,14 +67,14 @@ class Cluster:
         return self._own_node
 
     def listed(self, kind: Kind) -> dict[str, dict[str, Any]]:
-        """This board's, by name."""
+        """This board's objects of one kind, by name."""
         self.own_node()
         with unknown_if_refused():
             found = self._engine.call(lambda api: getattr(api, kind)(filters=self._ours))
         return {item.get("Spec", item)["Name"]: item for item in found}
 
     def create(self, kind: Kind, spec: Mapping[str, Any], image: str | None = None) -> None:
-        """With `image`, nodes are given the operator's credentials for its registry."""
+        """Create an object unless it exists. With `image`, nodes get the operator's credentials for its registry."""
         try:
             self._engine.call(lambda api: _create(api, kind, spec, image), SLOW)
         except Refused as error:
@@ -82,7 +82,7 @@ class Cluster:
                 raise NotTheCardsFault(f"the Swarm would not take {spec['Name']}: {error}") from error
 
     def store(self, kind: Literal["secrets", "configs"], name: str, content: bytes, labels: Mapping[str, str]) -> str:
-        """Return its id. One that exists keeps its content."""
+        """Store a secret or a config, and return its id. One that exists keeps its content."""
         self.create(kind, {"Name": name, "Labels": labels, "Data": base64.b64encode(content).decode()})
         with unknown_if_refused():
             return str(self._engine.call(lambda api: getattr(api, f"inspect_{kind[:-1]}")(name))["ID"])
@@ -96,7 +96,7 @@ class Cluster:
                     raise
 
     def view(self, since: float = -math.inf) -> View:
-        """Shared by all callers, so that a thousand silent jobs cost two requests. It shows all done before `since`."""
+        """The nodes and tasks, as of `since` or later. Callers share one view, so a thousand jobs cost two requests."""
         asked_at = time.monotonic()
         with self._viewing:
             if not self._view or self._view.at < since or self._viewed_at < asked_at - _VIEW_LASTS:
@@ -125,8 +125,8 @@ class Cluster:
 
 
 def _create(api: docker.APIClient, kind: Kind, spec: Mapping[str, Any], image: str | None) -> None:
-    """From the API's own form, since the SDK's arguments cannot express all of a job."""
-    credentials = image and auth.get_config_header(api, auth.resolve_repository_name(image)[0])
+    """Create an object from the API's own form, since the SDK's arguments cannot express all of a job."""
+    credentials = auth.get_config_header(api, auth.resolve_repository_name(image)[0]) if image else None
     headers = {"X-Registry-Auth": credentials} if credentials else {}
     reply = api.post(f"{api.base_url}/v{api.api_version}/{kind}/create", json=spec, headers=headers)
     if not reply.ok:

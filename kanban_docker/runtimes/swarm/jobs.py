@@ -23,7 +23,7 @@ from kanban_docker.workspaces import owner
 from kanban_docker.workspaces.untrusted import remove_tree
 
 _REPORTS_A_SECOND = 100
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 4.0  # The gateway drops a connection that is idle for 5 s.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 4.0  # The server drops a connection that is idle for 5 s.
 
 
 class Over(KanbanError):
@@ -53,7 +53,7 @@ class Record(BaseModel):
 
 
 class Job:
-    """It is on disk from the moment that a task takes it. An offer dies with the dispatcher that made it."""
+    """One run on the Swarm. It is on disk once a task has taken it; until then it dies with its dispatcher."""
 
     def __init__(self, folder: RunFolder, record: Record, changed: Callable[[], None]) -> None:
         self.record, self.heard_at = record, time.monotonic()
@@ -61,7 +61,7 @@ class Job:
         self.phase, self.phase_began = "arriving", time.monotonic()
         self.root = folder.root / "job"
         self._folder, self._changed = folder, changed
-        self._is_void = False
+        self._is_withdrawn = False
         self._news, self._returning = threading.Condition(), threading.Lock()
 
     @property
@@ -70,7 +70,7 @@ class Job:
 
     @property
     def is_running(self) -> bool:
-        return bool(self.record.place) and not (self.record.exit or self._is_void)
+        return bool(self.record.place) and not (self.record.exit or self._is_withdrawn)
 
     def worker(self) -> Worker | None:
         record, left = self.record, self.record.exit or Exit()
@@ -91,21 +91,21 @@ class Job:
         )
 
     def take(self, place: Place) -> dict[str, Any]:
-        """Only the first task to ask gets the run, whatever others Swarm may start."""
+        """Give the run to a task, and return its order. Only the first to ask gets it, whatever others Swarm starts."""
         with self._news:
-            if self._is_void or self.record.place not in (None, place):
+            if self._is_withdrawn or self.record.place not in (None, place):
                 raise Over("another task has this run")
             if not self.record.place:
                 self._store(place=place, started_at=time.time())
         return self.record.order
 
-    def wait_until_taken(self, patience: float) -> Place | None:
+    def wait_until_taken(self, timeout: float) -> Place | None:
         with self._news:
-            return self._news.wait_for(lambda: self.record.place, patience)
+            return self._news.wait_for(lambda: self.record.place, timeout)
 
-    def wait_until_over(self, patience: float) -> None:
+    def wait_until_over(self, timeout: float) -> None:
         with self._news:
-            self._news.wait_for(lambda: not self.is_running, patience)
+            self._news.wait_for(lambda: not self.is_running, timeout)
 
     def enter(self, phase: str) -> None:
         if phase != self.phase:
@@ -113,13 +113,13 @@ class Job:
             self.payload.unlink(missing_ok=True)
 
     def withdraw(self) -> bool:
-        """Return False if a task has taken it after all."""
+        """Take back the offer. Return False if a task has taken it after all."""
         with self._news:
-            self._is_void = not self.record.place
-            return self._is_void
+            self._is_withdrawn = not self.record.place
+            return self._is_withdrawn
 
     def append(self, offset: int, output: bytes) -> int:
-        """Return how much of the output is here."""
+        """Add output that starts at `offset`. Return how much of the output is here."""
         with self._news:
             self.require_running()
             with open(self.root / "log", "ab") as log:
@@ -158,7 +158,7 @@ class Job:
 
     def discard(self) -> None:
         with self._news:
-            self._is_void = True
+            self._is_withdrawn = True
             self._news.notify_all()
             (self.root / "record.json").unlink(missing_ok=True)
 
@@ -187,7 +187,7 @@ class Job:
 
 
 def _unpack(source: Path, staging: Path) -> str | None:
-    """Return what is wrong with the archive. Trouble with our own disk is raised, so that the job tries again."""
+    """Unpack an archive, and return what is wrong with it. Our own disk's errors are raised, so the job retries."""
     (staging / "workspace").mkdir(parents=True)
     try:
         with open(source, "rb") as file:
@@ -217,7 +217,7 @@ class Jobs:
 
     @property
     def pause(self) -> float:
-        """Between one job's reports: the more jobs there are, the less often each is heard."""
+        """Seconds between one job's reports. The more jobs there are, the less often each is heard."""
         return min(max(len(self._known) / _REPORTS_A_SECOND, _SHORTEST_PAUSE), _LONGEST_PAUSE)
 
     def offer(self, run_id: int, order: dict[str, Any], workspace: Path, image_id: str) -> Job:

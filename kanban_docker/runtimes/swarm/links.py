@@ -27,7 +27,7 @@ class Links:
     def __init__(self, cluster: Cluster, names: Names) -> None:
         self.etc: dict[str, Stored] = {}  # Files for a job's /etc
         self._cluster, self._names, self._lock = cluster, names, threading.Lock()
-        self._judged: tuple[View | None, dict[str, str]] = None, {}
+        self._last_problems: tuple[View | None, dict[str, str]] = None, {}
 
     def are_open(self) -> bool:
         """Whether some node can reach the board."""
@@ -37,7 +37,7 @@ class Links:
         return sum(node.takes_jobs for node in view.nodes.values()) > len(self.problems(view))
 
     def open(self, image: str) -> None:
-        """Returns once every node's link runs or has failed."""
+        """Start the hub and the links. Returns once every node's link runs or has failed."""
         names, cluster = self._names, self._cluster
         with self._lock:
             if not self.etc:
@@ -54,9 +54,9 @@ class Links:
 
     def problems(self, view: View) -> dict[str, str]:
         """By node: why it cannot reach the board."""
-        seen, problems = self._judged
+        seen, problems = self._last_problems
         if seen is not view:  # Every waiting job asks.
-            self._judged = view, (problems := self._judge(view))
+            self._last_problems = view, (problems := self._find_problems(view))
         return problems
 
     def hub_problem(self, view: View) -> str | None:
@@ -77,20 +77,22 @@ class Links:
         reraise=True,
     )
     def _start_hub(self, spec: dict[str, Any], image: str) -> None:
-        """A network that has just been removed holds on to its name until its last container has gone."""
+        """Create the network and the hub. Retried, since a removed network keeps its name while it has containers."""
         self._cluster.create("networks", specs.network(self._names))
         self._cluster.create("services", spec, image)
 
-    def _judge(self, view: View) -> dict[str, str]:
+    def _find_problems(self, view: View) -> dict[str, str]:
         hub = self.hub_problem(view)
         links = view.tasks.get(self._names.of("link"), [])
-        found = {
-            node.id: (hub and f"the hub {hub}")
-            or ((own := _problem([task for task in links if task.node == node.id])) and f"its link {own}")
-            for node in view.nodes.values()
-            if node.takes_jobs
-        }
-        return {node: problem for node, problem in found.items() if problem}
+        problems = {}
+        for node in view.nodes.values():
+            if not node.takes_jobs:
+                continue
+            if hub:
+                problems[node.id] = f"the hub {hub}"
+            elif own := _problem([task for task in links if task.node == node.id]):
+                problems[node.id] = f"its link {own}"
+        return problems
 
     def _have_settled(self, view: View) -> bool:
         return not any(problem.endswith(_STARTING) for problem in self.problems(view).values())
@@ -117,7 +119,7 @@ def _bundle(shared: Path) -> bytes:
 
 
 def _new_key() -> bytes:
-    """With a certificate of its own. It is made for one board's links, and kept only in the Swarm's secret."""
+    """Make a key and its certificate for one board's links. They are kept only in the Swarm's secret."""
     key, name = Ed25519PrivateKey.generate(), x509.Name.from_rfc4514_string("CN=kanban-docker")
     always = datetime.datetime(2000, 1, 1), datetime.datetime(9999, 1, 1)  # Nodes' clocks need not agree.
     certificate = x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number(), *always)

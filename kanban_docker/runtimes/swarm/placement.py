@@ -16,7 +16,7 @@ _USUAL_START = 10.0
 def await_taker(
     observer: Observer, job: Job, service: str, avoided: set[str], cluster: Cluster, links: Links
 ) -> str | None:
-    """Return why its task failed. With no taker and no failure, the job is to be submitted afresh."""
+    """Wait for a task to take the job. Return why its task failed; with no taker and None, submit it afresh."""
     submitted_at = changed_at = time.monotonic()
     before, told = None, None
     while not (place := job.wait_until_taken(1)):
@@ -27,7 +27,7 @@ def await_taker(
         has_more_choice = task and not task.node and avoided - set(unlinked) and now > submitted_at + _USUAL_START
         if has_more_choice or not observer.is_wanted():
             return None
-        if failure := _false_start(view, task, now - changed_at):
+        if failure := _failed_start(view, task, now - changed_at):
             return failure
         if task and (task.error or now > changed_at + _USUAL_START):
             left_out = [f"{view.nodes[node].hostname} is left out, as {why}" for node, why in unlinked.items()]
@@ -44,7 +44,8 @@ def loss(view: View, service: str, place: Place, silence: float) -> str | None:
         return f"its node, {place.hostname}, went down"
     task = next((task for task in view.tasks.get(service, ()) if task.id == place.task), None)
     if not task or task.is_over:
-        return f"its job on {place.hostname} ended without reporting: {(task and task.error) or 'it was removed'}"
+        cause = task.error if task and task.error else "it was removed"
+        return f"its job on {place.hostname} ended without reporting: {cause}"
     return f"its node, {place.hostname}, has stopped reporting" if silence > _LONGEST_SILENCE else None
 
 
@@ -54,7 +55,7 @@ def stalled_transfer(job: Job, place: Place) -> str | None:
     return None
 
 
-def _false_start(view: View, task: Task | None, unchanged_for: float) -> str | None:
+def _failed_start(view: View, task: Task | None, unchanged_for: float) -> str | None:
     if not task:
         return "its service is gone" if unchanged_for > _USUAL_START else None
     if not task.node:

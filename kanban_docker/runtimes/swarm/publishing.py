@@ -21,7 +21,7 @@ class Publisher:
         return self._references.get(image.id)
 
     def publish(self, source: Source, image: Image, progress: Progress) -> str:
-        """A pulled image goes by its digest. One made here is pushed or, with no registry, goes by its id."""
+        """Return the name that nodes use: a pulled image's digest, a pushed copy's, or with no registry its id."""
         if image.id not in self._references:
             repository, registry = parse_repository_tag(source.tag)[0], os.environ.get(REGISTRY_VARIABLE)
             pulled = None if source.folder else _digest(image, repository)
@@ -41,9 +41,9 @@ class Publisher:
                 f"cannot push to {repository}: {error}. Check {REGISTRY_VARIABLE} and `docker login`."
             ) from error
         pushed = images.find(self._engine, Source(f"{repository}:{tag}"))
-        return pushed and _digest(pushed, repository)
+        return _digest(pushed, repository) if pushed else None
 
 
 def _digest(image: Image, repository: str) -> str | None:
-    """The engine drops the default registry's part of a name, which a lane may have spelled out."""
+    """The image's digest in a repository. The engine leaves the default registry out of names, so ends are matched."""
     return next((digest for digest in image.digests if f"/{repository}".endswith(f"/{digest.partition('@')[0]}")), None)

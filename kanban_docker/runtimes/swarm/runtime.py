@@ -36,12 +36,12 @@ from kanban_docker.runtimes.swarm.specs import Names, Stored
 
 _LATE = 2.0  # Past a job's pause: time to ask Swarm what has become of it.
 _GAP = 15.0  # Between two looks at a silent job, which come every second unless something is down
-_FALSE_STARTS = 3
+_MOST_FAILED_STARTS = 3
 _LIST_EVERY = 30.0
 
 
 class SwarmRuntime(Runtime):
-    """The manager's own engine builds the images, and runs setup and the saving of commits."""
+    """Runs workers as Swarm jobs. The manager's own engine builds images, runs setup and saves commits."""
 
     def __init__(self, paths: BoardPaths, instance: str, local: DockerRuntime) -> None:
         self._names, self._local = Names(paths, instance), local
@@ -79,10 +79,10 @@ class SwarmRuntime(Runtime):
         return self._local.run_helper(launch, observer, read)
 
     def start(self, launch: Launch, observer: Observer) -> Worker:
-        """Returns once a node has taken the run, which may be long if none has room."""
+        """Submit the job. Returns once a node has taken the run, which may be long if none has room."""
         failures: list[str] = []
         while not (worker := self.inspect(launch.run_id)):
-            if len(failures) >= _FALSE_STARTS or not observer.is_wanted():
+            if len(failures) >= _MOST_FAILED_STARTS or not observer.is_wanted():
                 raise NotTheCardsFault(f"no node started it: {failures[-1] if failures else 'the card was moved'}")
             job, avoided = self._submit(launch)
             failure = placement.await_taker(
@@ -152,7 +152,7 @@ class SwarmRuntime(Runtime):
         return time.monotonic() > job.heard_at + self.jobs.pause + _LATE
 
     def _submit(self, launch: Launch) -> tuple[Job, set[str]]:
-        """Return the job, and the nodes that it is kept off."""
+        """Create the job's service. Return the job, and the nodes that it is kept off."""
         self.remove(launch.run_id)
         if not self.is_ready(launch.spec):  # This run was claimed by an earlier dispatcher.
             self.prepare(launch.spec, lambda _: None)
@@ -166,7 +166,7 @@ class SwarmRuntime(Runtime):
         return job, avoided
 
     def _time_listening(self, view: View) -> float:
-        """A job cannot be blamed for its silence while we, the manager or the hub were away."""
+        """For how long we, the manager and the hub have all been up. Only that counts as a job's silence."""
         now = time.monotonic()
         if now > self._listened_at + _GAP or self.links.hub_problem(view):
             self._listening_since = now
@@ -178,7 +178,7 @@ class SwarmRuntime(Runtime):
     retry=tenacity.retry_if_exception_type(FileNotFoundError), stop=tenacity.stop_after_attempt(5), reraise=True
 )
 def _pack(launch: Launch, target: Path) -> None:
-    """Git may be adding to the objects that a clone borrows, or repacking them."""
+    """Write a job's files to one archive. Retried, since git may be repacking the objects that a clone borrows."""
     try:
         with open(target, "wb") as payload:
             archive.pack(payload, *specs.payload(launch))

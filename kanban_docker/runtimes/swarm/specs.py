@@ -38,7 +38,7 @@ class Names(NamedTuple):
 
     @property
     def host(self) -> sandbox.Host:
-        """Nothing on a node is shared with its users, so any uid will do."""
+        """The facts that a job's sandbox is built from. Nothing on a node is shared, so any uid will do."""
         return sandbox.Host(self.instance, UNPRIVILEGED_ID, UNPRIVILEGED_ID, 0, False, False, False)
 
 
@@ -50,7 +50,7 @@ class Stored(NamedTuple):
 
 
 def system_files(names: Names) -> dict[str, str]:
-    """For a job's /etc."""
+    """The files for a job's /etc."""
     accounts = sandbox.account_files(names.host)
     return {"passwd": accounts["passwd"], "group": accounts["group"], "ld.so.preload": "\n"}
 
@@ -191,12 +191,12 @@ def _file(kind: str, stored: Stored, target: str, mode: int) -> dict[str, Any]:
 
 
 def _volume(target: str) -> dict[str, Any]:
-    """It goes with its container. Not a tmpfs: a service's cannot run programs, and a driver's is left behind."""
+    """A volume that goes with its container. A service's tmpfs cannot run programs, and a driver's is left behind."""
     return {"Type": "volume", "Target": target, "VolumeOptions": {"NoCopy": True}}
 
 
 def _shared_volume(names: Names) -> dict[str, Any]:
-    """In memory, so that it empties when a node's link and jobs have all gone."""
+    """The volume that a node's link shares with jobs. It is in memory, so it empties when they have all gone."""
     settings = f"nosuid,size=256m,mode=755,uid={_LINK_ID},gid={_LINK_ID}"
     return sandbox.volume_in_memory(names.of("shared"), toolbox.SHARED, settings, names.labels)
 

@@ -69,7 +69,7 @@ def _troubles(site: Site) -> list[str]:
 
 
 def _first_diagnostics(site: Site, columns: dict[str, overview.Column]) -> list[Diagnostic]:
-    """Looks only at likely cards, since a full diagnosis reads every one that is ready or blocked."""
+    """Diagnose a few likely cards. A full diagnosis would read every one that is ready or blocked."""
     likely = [tile.id for name in ("blocked", "review", "running") for tile in columns[name].tiles[:_PER_COLUMN]]
     found: list[Diagnostic] = []
     for task_id in [*likely, *overview.oldest_ready(site.board, _FLAGGED)]:

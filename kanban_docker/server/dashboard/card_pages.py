@@ -38,7 +38,7 @@ def card(request: Request, site: OurSite, task_id: str) -> Response:
 
 @router.get("/{task_id}/review")
 def review(request: Request, site: OurSite, task_id: str, seen: str = "") -> Response:
-    """An open page keeps the diff that it came with, and names that revision as `seen` when it asks for news."""
+    """Show a card's diff and verdicts. An open page keeps its diff, and names that revision as `seen`."""
     patch = None
     if not (seen and "x-after" in request.headers):
         branch = changes.branch_now(site.board, task_id)

@@ -31,7 +31,7 @@ async def static(name: str) -> Response:
 
 
 def _require_inside(path: Path, folder: Path, name: str) -> None:
-    """Other programs write paths to the board too, so only a file in the board's own folder is served."""
+    """Refuse a file outside the board's own folder, since other programs write paths to the board too."""
     if not (path.resolve().is_relative_to(folder.resolve()) and path.is_file()):
         raise NotFound(f"'{name}' is not in {folder}. `kanban-docker gc` may have removed it.")
 

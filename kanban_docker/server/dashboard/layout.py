@@ -82,7 +82,7 @@ def _left(rank: int) -> int:
 
 
 def _arrow(stops: list[tuple[int, int]]) -> str:
-    """Straight across each rank that it passes, and curved in between."""
+    """The SVG path of an arrow: straight across each rank that it passes, and curved in between."""
     path = ""
     for (left, level), (end, next_level) in pairwise(stops):
         start, bend = left + _WIDTH, (left + _WIDTH + end) // 2

@@ -37,7 +37,7 @@ def metrics(site: OurSite) -> Response:
 
 
 def _family(name: str, meaning: str, labels: Sequence[str], rows: Iterable[Sequence[str | float]]) -> Metric:
-    """Each row has the labels' values, then the figure."""
+    """Build a metric. Each row has the labels' values, then the figure."""
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
     family = kind(f"kanban_{name}", meaning, labels=labels)
     for *values, figure in rows:

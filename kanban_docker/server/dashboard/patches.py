@@ -57,7 +57,7 @@ def read(board: Board, branch: Branch) -> Patch:
 
 
 def parse(lines: list[str]) -> list[File]:
-    """Git starts each line of content with a mark of its own, so content cannot pass for a header."""
+    """Split a diff into files. Git marks each line of content, so content cannot pass for a header."""
     files: list[File] = []
     old = new = 0
     for line in map(spelt_out, lines):
@@ -70,7 +70,8 @@ def parse(lines: list[str]) -> list[File]:
         elif not files[-1].lines:
             if line.startswith("rename to "):
                 files[-1].name = line.removeprefix("rename to ")
-            files[-1].notes += [] if line.startswith(_UNREMARKABLE) else [line]
+            if not line.startswith(_UNREMARKABLE):
+                files[-1].notes.append(line)
         elif kind := _KINDS.get(line[:1]):
             in_old, in_new = kind != "added", kind != "removed"
             files[-1].lines.append(Line(kind, line[1:], old if in_old else None, new if in_new else None))
@@ -81,7 +82,7 @@ def parse(lines: list[str]) -> list[File]:
 
 
 def colour(files: list[File]) -> None:
-    """In a process of its own: a lexer can take for ever over a worker's text, and would stall the dispatcher."""
+    """Highlight the lines, in another process: a lexer can take for ever over a worker's text."""
     passages: list[tuple[str, list[Line]]] = []
     for file in files:
         for line in file.lines:
