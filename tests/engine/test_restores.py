@@ -22,7 +22,7 @@ def start_a(kanban, lane, backup):
     """Back the board up, then leave run 1 alive with a verdict in its result file."""
     kanban.configure({"failure_limit": 1}, sh=lane)
     kanban.run("gc")  # The board gets its instance name.
-    kanban.run("backup", backup)
+    kanban.board.copy_to(backup)  # As any SQLite tool would. `backup` drops the name, which is the easier case.
     card = kanban.add(f"{VERDICT} {HOLD}")
     kanban.run("dispatch")
     kanban.wait_holding(card)
