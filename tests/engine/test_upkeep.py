@@ -112,7 +112,9 @@ def test_doctor_and_why_notice_a_suspended_serve(kanban):
     kanban.configure(local=LOCAL)
     server = kanban.serve()
     assert not wakeup.is_suspended(kanban.paths)
-    server.send_signal(signal.SIGSTOP)
+    with kanban.board.write():  # So that it is not stopped with the write lock in hand.
+        server.send_signal(signal.SIGSTOP)
+        wait_for(lambda: wakeup.is_suspended(kanban.paths))
     card = kanban.add(lane="local")
 
     kanban.wait_why(card, "suspended")
@@ -123,9 +125,9 @@ def test_doctor_and_why_notice_a_suspended_serve(kanban):
 
 def test_doctor_fails_on_a_refused_key(kanban):
     kanban.configure(local=LOCAL)
-    with Board(kanban.paths) as board, open_loop(board) as server:
-        server.dispatcher.readiness.pause("local", "its key was refused", None)
-        server.dispatcher.publish()
+    with Board(kanban.paths) as board, open_loop(board) as loop:
+        loop.dispatcher.readiness.pause("local", "its key was refused", None)
+        loop.dispatcher.publish()
         assert {"name": "lane local", "result": "failed", "detail": "its key was refused"} in kanban.json(
             "doctor", status=1
         )
