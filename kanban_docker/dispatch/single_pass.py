@@ -47,6 +47,7 @@ def dispatch_once(
     failure_limit: int | None = None,
     dry_run: bool = False,
 ) -> DispatchResult:
+    """Collect the workers that have ended and start ready cards, once."""
     lanes = LiveConfig(board.paths.home)
     taken = _taken_by_spawn_fn(lanes.current, assignees) if spawn_fn else {}
     given = {"max_running": max_running, "failure_limit": failure_limit}
@@ -59,7 +60,7 @@ def dispatch_once(
             try:
                 return _one_pass(dispatcher, dry_run)
             finally:
-                dispatcher.close(patience=1)
+                dispatcher.close(1)
     except AlreadyServed:
         if spawn_fn:
             raise
