@@ -188,7 +188,7 @@ class Readiness:
         for source, _ in spec.mounts:
             if not source.exists() or source.resolve() != source:
                 raise CannotStart(f"{source}, in its mounts, does not exist or has become a link. Check the path.")
-            policy.refuse_exposure(source, home, policy.Bounds(sockets=self._runtimes.sockets(spec)))
+            policy.refuse_exposure(source, home, policy.Bounds(sockets=self._runtimes.sockets(spec)), is_mount=True)
 
     def _model_problem(self, name: str, spec: RunSpec) -> str | None:
         pause = self._pauses.get(name)

@@ -34,7 +34,7 @@ from kanban_docker.runtimes.registry import Runtimes
 
 log = logging.getLogger(__name__)
 BUSY_TICK, IDLE_TICK = 1.0, 30.0
-_PATIENCE_WITH_LOOKUPS = 0.5
+_LOOKUP_TIMEOUT = 0.5
 
 
 class Started(NamedTuple):
@@ -73,12 +73,12 @@ class Dispatcher:
         self._hints.add(run_id)
         self.wake()
 
-    def close(self, patience: float) -> None:
-        self.jobs.wait(patience)
+    def close(self, timeout: float) -> None:
+        self.jobs.wait(timeout)
         self.jobs.abandon()
         for background in (self.lookups, self.disk.jobs):
             background.abandon()
-            background.wait(_PATIENCE_WITH_LOOKUPS)
+            background.wait(_LOOKUP_TIMEOUT)
         self.supervisor.close()
         self.runtimes.close()
 

@@ -277,11 +277,11 @@ class Supervisor:
             claims.amend(self._board, claim.run_id, stop_reason=reason, stop_at=self._board.clock())
         else:
             grace_left -= max(self._board.clock() - claim.stop_at, 0)
-        for force, patience in ((False, grace_left), (True, _WAIT_AFTER_KILL)):
-            if patience <= 0:
+        for force, timeout in ((False, grace_left), (True, _WAIT_AFTER_KILL)):
+            if timeout <= 0:
                 continue
             runtime.stop(claim.run_id, force=force)
-            give_up = time.monotonic() + patience
+            give_up = time.monotonic() + timeout
             while (worker := runtime.inspect(claim.run_id)) and worker.state == "alive" and time.monotonic() < give_up:
                 time.sleep(0.05)
             if not worker or worker.state != "alive":

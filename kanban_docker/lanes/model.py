@@ -101,7 +101,8 @@ class Lane(Table):
     max_running: Slots | None = None
     """This lane's runs at once. 0 pauses it."""
     max_runtime: Duration | None = None
-    """Limit of each run; by default, one hour for agents and checks. A card's `--max-runtime` wins for its worker."""
+    """Limit of each run; by default, one hour for agents and checks, and a day for other containers. A card's
+    `--max-runtime` wins for its worker."""
     memory: Memory = DEFAULT_MEMORY
     """With no swap. At least `"6m"`."""
     cpus: Cpus | None = None
@@ -146,7 +147,7 @@ class Lane(Table):
     """Text added to the agent's prompt."""
     web_tools: Annotated[bool, Field(strict=True)] = False
     """Allow the agent the provider's own search and fetch tools."""
-    token_budget: Budget | None = None
+    token_budget: Budget = 100_000_000
     """The agent's tokens for each card on this lane."""
     daily_token_budget: Budget | None = None
     """The agent's tokens for the lane on one board in a UTC day."""
@@ -226,7 +227,7 @@ class Lane(Table):
     @cached_property
     def spec(self) -> RunSpec:
         """What a run of this lane is given."""
-        return RunSpec.from_values(self.model_dump())
+        return RunSpec.from_values(self.model_dump(exclude=None if self.agent else {"token_budget"}))
 
     def reaches_no_further_than(self, other: "Lane") -> bool:
         theirs = [parse_rule(rule) for rule in other.allow_hosts or ()]

@@ -21,6 +21,7 @@ LOCK_FILES = (
     *("go.mod", "go.sum", "Cargo.toml", "pom.xml", "build.gradle*", "*.lockfile", "packages.lock.json"),
 )
 _DEFAULT_TIME_LIMIT = 3600  # Of an agent's run, and of a check
+_CONTAINER_TIME_LIMIT = 24 * 3600  # Of any other container
 
 
 @dataclass(frozen=True)
@@ -131,8 +132,8 @@ class RunSpec:
 
     @property
     def time_limit(self) -> float | None:
-        if self.max_runtime is None and self.agent:
-            return _DEFAULT_TIME_LIMIT
+        if self.max_runtime is None and self.in_container:
+            return _DEFAULT_TIME_LIMIT if self.agent else _CONTAINER_TIME_LIMIT
         return self.max_runtime
 
     @property

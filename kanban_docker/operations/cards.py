@@ -9,7 +9,6 @@ from kanban_docker.board.cards import Card
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.operations.actors import Actor
-from kanban_docker.pipeline import flow, stages
 from kanban_docker.units import parse_duration
 from kanban_docker.workspaces import folders
 
@@ -95,6 +94,8 @@ def _workspace(board: Board, actor: Actor, request: CardRequest) -> tuple[str | 
 
 
 def _stack(board: Board, parent_id: str, child_id: str) -> None:
+    from kanban_docker.pipeline import flow, stages  # Most cards are made without it.
+
     links.stack(board, parent_id, child_id)
     flow.catch_up(board, parent_id)
     parent = submissions.latest(board, parent_id)

@@ -7,7 +7,7 @@ from kanban_docker.board.branches import Branch
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Submission
 from kanban_docker.errors import Conflict
-from kanban_docker.pipeline import code, sync
+from kanban_docker.pipeline import code, latest
 from kanban_docker.workspaces.git.changes import Form
 
 __all__ = ["Form", "branch_now", "require_branch", "require_revision", "write_diff"]
@@ -15,7 +15,7 @@ __all__ = ["Form", "branch_now", "require_branch", "require_revision", "write_di
 
 def branch_now(board: Board, task_id: str) -> Branch | None:
     """The card's branch, with whatever a person has committed to it. Under a worker, that waits for its save."""
-    submission, branch = sync.latest(board, task_id)
+    submission, branch = latest.of_card(board, task_id)
     if not branch or (submission and submission.stage == "landed") or claims.active_on(board, task_id):
         return branch
     store = code.store_for(board, branch.repo)

@@ -19,8 +19,8 @@ from kanban_docker.errors import closest, did_you_mean
 from kanban_docker.home import lanes_file
 from kanban_docker.lanes import file, hermes
 from kanban_docker.lanes.runtime_kinds import kind_of
-from kanban_docker.pipeline import sync
-from kanban_docker.pipeline.sync import Latest
+from kanban_docker.pipeline import latest
+from kanban_docker.pipeline.latest import Latest
 from kanban_docker.units import format_duration
 from kanban_docker.workspaces import folders, policy
 
@@ -50,17 +50,17 @@ _STOP_CAUSES = {
 
 def explain(board: Board, task_id: str, shown: CardDetails | None = None) -> Explanation:
     """Say why a card is where it is. `shown` spares a second look at git, for a caller that has just read the card."""
-    return _explain(board, task_id, Latest(shown.submission, shown.branch) if shown else sync.latest(board, task_id))
+    return _explain(board, task_id, Latest(shown.submission, shown.branch) if shown else latest.of_card(board, task_id))
 
 
 def explain_stored(board: Board, task_id: str) -> Explanation:
     """As `explain`, without a look at git, for a caller that goes through many cards."""
-    return _explain(board, task_id, sync.latest(board, task_id, in_git=False))
+    return _explain(board, task_id, latest.of_card(board, task_id, in_git=False))
 
 
-def _explain(board: Board, task_id: str, latest: Latest) -> Explanation:
+def _explain(board: Board, task_id: str, work: Latest) -> Explanation:
     with board.read():
-        found = _from_board(board, cards.get(board, task_id), latest)
+        found = _from_board(board, cards.get(board, task_id), work)
     if found.code in _NEEDS_SERVE and wakeup.is_suspended(board.paths):
         return Explanation("suspended", SUSPENDED)
     return found
@@ -76,8 +76,8 @@ def stuck_step(board: Board, task_ids: Collection[str]) -> tuple[str, Explanatio
     return None
 
 
-def _from_board(board: Board, card: Card, latest: Latest) -> Explanation:
-    submission, branch = latest
+def _from_board(board: Board, card: Card, work: Latest) -> Explanation:
+    submission, branch = work
     claim = claims.active_on(board, card.id)
     if claim and card.status != "blocked" and not (submission and submission.landed):
         return _active(board, claim)

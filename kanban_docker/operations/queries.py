@@ -12,7 +12,7 @@ from kanban_docker.board.overview import label
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Stage, Submission
 from kanban_docker.errors import NotFound
-from kanban_docker.pipeline import sync
+from kanban_docker.pipeline import latest
 
 _REVIEW_STATES = {"reviewing": "in_review", "awaiting_review": "awaiting_review"}
 
@@ -32,13 +32,13 @@ class Listed(NamedTuple):
 
 
 def show(board: Board, task_id: str) -> CardDetails:
-    submission, branch = sync.latest(board, task_id)
+    submission, branch = latest.of_card(board, task_id)
     return details.read(board, task_id)._replace(submission=submission, branch=branch)
 
 
 def list_cards(board: Board, *, stage: Stage | None = None, **filters: Any) -> Iterator[Listed]:
     """The cards that match, read as they are needed. `filters` are those of `cards.stream`."""
-    changed = {task_id: now.submission for task_id, now in sync.pending(board).items() if now.submission}
+    changed = {task_id: now.submission for task_id, now in latest.changed(board).items() if now.submission}
     if stage:
         stored = set(submissions.ids_at(board, stage)) - set(changed)
         filters["ids"] = stored | {task_id for task_id, now in changed.items() if now.stage == stage}
@@ -51,7 +51,7 @@ def list_cards(board: Board, *, stage: Stage | None = None, **filters: Any) -> I
 
 def open_submissions(board: Board) -> list[tuple[Card, Submission]]:
     """The work that is on its way: being checked, under review, or waiting to land."""
-    changed = {task_id: now.submission for task_id, now in sync.pending(board).items() if now.submission}
+    changed = {task_id: now.submission for task_id, now in latest.changed(board).items() if now.submission}
     with board.read():
         stored = {
             each.task_id: each for each in (*submissions.under_review(board), *submissions.awaiting_landing(board))
@@ -63,7 +63,7 @@ def open_submissions(board: Board) -> list[tuple[Card, Submission]]:
 
 def review_list(board: Board) -> list[dict[str, Any]]:
     """Cards that await review or landing, as `review list --json` prints them."""
-    changed = sync.pending(board)
+    changed = latest.changed(board)
     listed = []
     for card, submission in open_submissions(board):
         if submission.stage != "checking":

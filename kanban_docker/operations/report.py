@@ -18,8 +18,8 @@ from kanban_docker.errors import KanbanError
 from kanban_docker.lanes import hermes
 from kanban_docker.operations.explain import Explanation, explain_stored
 from kanban_docker.operations.since import parse_since
-from kanban_docker.pipeline import sync
-from kanban_docker.pipeline.sync import Latest
+from kanban_docker.pipeline import latest
+from kanban_docker.pipeline.latest import Latest
 from kanban_docker.workspaces.git import sizes
 from kanban_docker.workspaces.git.sizes import Size
 from kanban_docker.workspaces.git.store import Change, Store
@@ -141,7 +141,7 @@ def build(board: Board, since: str | None = None) -> Report:
     """Report on the board. `since` is a time, a duration or a date, as `parse_since` takes it."""
     now = board.now()
     start = parse_since(since, now)
-    changed = sync.pending(board)
+    changed = latest.changed(board)
     with board.read():
         work = _open_work(board, changed)
         blocked = [card for card in activity.with_status(board, "blocked") if card.id not in work]

@@ -1,5 +1,6 @@
 """Applies an event to a card's submission: stores the new stage, and writes the card's status from it."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from kanban_docker.board import (
@@ -71,7 +72,7 @@ def catch_up(board: Board, task_id: str | None = None) -> None:
     if not transitions.unheard(board, task_id):
         return
     with board.write():
-        for moved_id, moves in unheard_moves(board, task_id).items():
+        for moved_id, moves in _unheard_moves(board, task_id).items():
             for move in moves:
                 old = current(board, moved_id)
                 if (new := stages.advance(old, move, Rules())) != old:
@@ -79,7 +80,18 @@ def catch_up(board: Board, task_id: str | None = None) -> None:
             transitions.mark_heard(board, moved_id)
 
 
-def unheard_moves(board: Board, task_id: str | None = None) -> dict[str, list[CardMoved]]:
+def preview(board: Board, task_id: str | None) -> Iterator[Submission]:
+    """The submissions that `catch_up` would change, as they would then be."""
+    for moved_id, moves in _unheard_moves(board, task_id).items():
+        if moves:
+            stored = submission = current(board, moved_id)
+            for move in moves:
+                submission = stages.advance(submission, move, Rules())
+            if submission != stored:
+                yield submission
+
+
+def _unheard_moves(board: Board, task_id: str | None = None) -> dict[str, list[CardMoved]]:
     """Each card's moves as events. This is where someone else's `review-required:` is read, once."""
     found: dict[str, list[CardMoved]] = {}
     for moved_id, statuses in transitions.unheard(board, task_id).items():

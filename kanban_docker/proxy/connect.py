@@ -17,7 +17,7 @@ from kanban_docker.proxy.upstream import target_of
 from kanban_docker.proxy.wire import HEADER_LIMIT, Header, Peer
 
 Resolver = Callable[[str], Awaitable[Sequence[Address]]]
-_PATIENCE_PER_ADDRESS = 3.0
+_TIMEOUT_PER_ADDRESS = 3.0
 # Slow look-ups must not use up the threads on which the policies answer.
 _lookups = ThreadPoolExecutor(16, "lookup")
 
@@ -60,7 +60,7 @@ async def connect_directly(addresses: Sequence[Address], port: int) -> Peer:
         raise ConnectionError("the name has no address")
     for address in addresses[:-1]:
         with suppress(OSError):
-            async with asyncio.timeout(_PATIENCE_PER_ADDRESS):
+            async with asyncio.timeout(_TIMEOUT_PER_ADDRESS):
                 return await _connect(str(address), port)
     return await _connect(str(addresses[-1]), port)
 

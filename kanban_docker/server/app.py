@@ -75,4 +75,5 @@ def run(
             closed = asyncio.ensure_future(asyncio.to_thread(closing.wait))
             await asyncio.gather(*(server.serve_until(closed) for server in servers))
 
-    asyncio.run(serve())
+    if not closing.is_set():  # The imports are slow, and the sockets may have been closed meanwhile.
+        asyncio.run(serve())

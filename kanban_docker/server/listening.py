@@ -14,7 +14,7 @@ from kanban_docker.sockets import socket_address
 
 _BACKLOG = 1024
 _QUIET_MOMENT_MS = 1000
-_PATIENCE_AT_EXIT = 5.0
+_EXIT_TIMEOUT = 5.0
 
 
 @contextmanager
@@ -58,7 +58,7 @@ def listening(
         finally:
             closing.set()
             if loading.is_set():
-                thread.join(_PATIENCE_AT_EXIT)
+                thread.join(_EXIT_TIMEOUT)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from kanban_docker.errors import Forbidden
 
 _SYSTEM_FOLDERS = ("/boot", "/dev", "/etc", "/proc", "/run", "/sys", "/var/lib/docker")
+_KEY_FOLDERS = ("~/.ssh", "~/.gnupg", "~/.aws", "~/.azure", "~/.kube", "~/.docker", "~/.config/gh", "~/.config/gcloud")
 
 
 class Bounds(NamedTuple):
@@ -29,8 +30,11 @@ def overlap(first: Path, second: Path) -> bool:
     return first.is_relative_to(second) or second.is_relative_to(first)
 
 
-def refuse_exposure(folder: Path, home: Path, bounds: Bounds) -> None:
-    """Refuse a folder through which a worker could take over the board or the machine."""
+def refuse_exposure(folder: Path, home: Path, bounds: Bounds, *, is_mount: bool = False) -> None:
+    """Refuse a folder through which a worker could take over the board or the machine.
+
+    A lane's mount may be a folder of keys: it is read-only, and only lanes.toml can name it.
+    """
     endpoint = os.environ.get("DOCKER_HOST", "").removeprefix("unix://")
     known_sockets = ("/var/run/docker.sock", "~/.docker/run/docker.sock", endpoint, *bounds.sockets)
     must_not_contain = {
@@ -43,6 +47,7 @@ def refuse_exposure(folder: Path, home: Path, bounds: Bounds) -> None:
         home: "the board's home",
         real(home / "lanes.toml"): "lanes.toml",
         **{real(path): "a system folder" for path in _SYSTEM_FOLDERS},
+        **{real(path): "a folder of your keys" for path in _KEY_FOLDERS if not is_mount},
         # Builds run as root, with a network.
         **dict.fromkeys(bounds.builds, "a folder that a lane's image is built from"),
     }

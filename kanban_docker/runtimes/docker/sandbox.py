@@ -177,6 +177,7 @@ def _confined(
             "Memory": limits.memory,
             "MemorySwap": limits.memory,
             "NanoCpus": int(min(limits.cpus or 0, host.cpus) * 1e9),
+            "CpuShares": 256,  # A quarter of the usual weight, so that busy workers cannot starve the machine.
             "PidsLimit": limits.pids,
             "Ulimits": [{"Name": "core", "Soft": 0, "Hard": 0}],
             "LogConfig": {
