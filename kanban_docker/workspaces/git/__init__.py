@@ -1,1 +1,1 @@
-"""Code cards: a private clone each, and the way that commits travel back to the source repository."""
+"""Git for code cards: the store, a private clone for each card, saving its work, and landing it."""

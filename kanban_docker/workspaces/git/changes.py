@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import IO, Literal
 
 from kanban_docker.errors import Invalid
-from kanban_docker.workspaces.git import merging, plumbing
-from kanban_docker.workspaces.git.plumbing import Commit
+from kanban_docker.workspaces.git import merging, objects
+from kanban_docker.workspaces.git.objects import Commit
 from kanban_docker.workspaces.git.repository import MergeConflict
 from kanban_docker.workspaces.git.store import Change, Store, Work
 
@@ -31,17 +31,17 @@ def commit(store: Store, tree: str, parent: str, message: str) -> str:
 
 def commit_on(store: Store, tree: str, parents: Sequence[str], message: str) -> str:
     """A throwaway commit with any number of parents."""
-    beneath = plumbing.read_commits(store, parents)
-    board, text = plumbing.board_identity(beneath), f"{message.rstrip()}\n".encode(errors="replace")
-    return plumbing.write_commit(store, tree, [parent.id for parent in beneath], board, board, text)
+    beneath = objects.read_commits(store, parents)
+    board, text = objects.board_identity(beneath), f"{message.rstrip()}\n".encode(errors="replace")
+    return objects.write_commit(store, tree, [parent.id for parent in beneath], board, board, text)
 
 
 def tree_of(store: Store, commit: str) -> str:
-    return plumbing.trees(store, commit)[0]
+    return objects.read_commits(store, [commit])[0].tree
 
 
 def is_empty(store: Store, change: Change) -> bool:
-    return change.start == change.end or len(set(plumbing.trees(store, *change))) == 1
+    return change.start == change.end or len({each.tree for each in objects.read_commits(store, change)}) == 1
 
 
 def begin(store: Store, base_tip: str, parents: Sequence[tuple[str, Change]]) -> Work:
@@ -75,7 +75,7 @@ def settle(store: Store, work: Work, base_tips: Sequence[str]) -> Work:
 
 def _shared(store: Store, head: str, others: Sequence[str]) -> list[str]:
     """The newest commits that `head` has in common with any of the others."""
-    return plumbing.git(store, "merge-base", "--all", head, *dict.fromkeys(others), accept=(0, 1)).split()
+    return store.git("merge-base", "--all", head, *dict.fromkeys(others), accept=(0, 1)).split()
 
 
 def _combine(store: Store, base: str, beneath: list[str]) -> str:
@@ -98,7 +98,7 @@ def _with_copied_parents(store: Store, work: Work, start: str) -> str:
         return start
     if tree == tree_of(store, start):
         return start
-    has_copy = any(map(_is_parents_work, plumbing.list_commits(store, work.head, f"^{start}")))
+    has_copy = any(map(_is_parents_work, objects.list_commits(store, work.head, f"^{start}")))
     if has_copy or _size(store, tree, work.head) < _size(store, start, work.head):
         return commit(store, tree, start, f"{_PARENT_SUBJECT} the card's parents")
     return start
@@ -110,7 +110,7 @@ def _is_parents_work(commit: Commit) -> bool:
 
 def _size(store: Store, old: str, new: str) -> int:
     """The files and lines that differ."""
-    rows = plumbing.run(store, "diff-tree", "-r", "--numstat", old, new).stdout.splitlines()
+    rows = store.run("diff-tree", "-r", "--numstat", old, new).stdout.splitlines()
     return len(rows) + sum(int(count) for row in rows for count in row.split(b"\t")[:2] if count.isdigit())
 
 
@@ -136,7 +136,7 @@ def can_merge(store: Store, work: Work, onto: Work) -> bool:
         _shared(store, work.head, [work.start])
     ):
         return False  # The base has had some of the card's commits, and a merge would follow it in reverting them.
-    extra = plumbing.list_commits(store, work.start, f"^{onto.base_commit}")
+    extra = objects.list_commits(store, work.start, f"^{onto.base_commit}")
     if not extra:
         return is_empty(store, Change(onto.base_commit, onto.start))
     if not all(each.is_by_board for each in extra):
@@ -150,7 +150,7 @@ def replay(store: Store, change: Change, onto: str, tree: str, *, skip: Sequence
 
     Whatever the commits in `skip` reach is not copied.
     """
-    commits = plumbing.list_commits(store, "--no-merges", change.end, *(f"^{each}" for each in (change.start, *skip)))
+    commits = objects.list_commits(store, "--no-merges", change.end, *(f"^{each}" for each in (change.start, *skip)))
     own = [each for each in commits if not _is_parents_work(each)]
     head, reached = onto, tree_of(store, onto)
     if reached == tree:
@@ -159,14 +159,14 @@ def replay(store: Store, change: Change, onto: str, tree: str, *, skip: Sequence
         with suppress(MergeConflict):
             for each in own:
                 if (after := apply(store, Change(each.parents[0], each.id), head)) != reached:
-                    head = plumbing.write_commit(store, after, [head], each.author, each.committer, each.message)
+                    head = objects.write_commit(store, after, [head], each.author, each.committer, each.message)
                     reached = after
             if reached == tree:
                 return head
     if not (written := [each for each in own if not each.is_by_board]):
         return commit(store, tree, onto, "Carry over the card's work")
     message = b"\n".join(each.message.rstrip() + b"\n" for each in written[:_MOST_REPLAYED])
-    return plumbing.write_commit(store, tree, [onto], written[0].author, written[-1].committer, message)
+    return objects.write_commit(store, tree, [onto], written[0].author, written[-1].committer, message)
 
 
 def join(store: Store, head: str, edits: Change) -> str:
@@ -190,9 +190,9 @@ def is_same(store: Store, approved: Change, new: Change) -> bool:
 
 
 def files(store: Store, change: Change) -> list[str]:
-    listing = plumbing.run(store, *_DIFF, "--no-renames", "--name-only", "-z", *change).stdout
+    listing = store.run(*_DIFF, "--no-renames", "--name-only", "-z", *change).stdout
     return listing.decode(errors="replace").split("\0")[:-1]
 
 
 def write_patch(store: Store, change: Change, target: IO[bytes], *, form: Form = "patch") -> None:
-    plumbing.run(store, *_DIFF, f"--{form}", *change, stdout=target)
+    store.run(*_DIFF, f"--{form}", *change, stdout=target)

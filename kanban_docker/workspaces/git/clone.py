@@ -21,7 +21,7 @@ import kanban_docker.guest
 from kanban_docker import files
 from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.workspaces import copies, owner
-from kanban_docker.workspaces.git import lfs, objects, settings, snapshots
+from kanban_docker.workspaces.git import disk, lfs, merging, objects, settings, snapshots
 from kanban_docker.workspaces.git.repository import NO_CONFIG, Repository, init, lines, run_git
 from kanban_docker.workspaces.git.snapshots import View
 from kanban_docker.workspaces.git.store import Change, Store, Work
@@ -37,7 +37,6 @@ _CONFIG = """
 	smudge = sh .git/lfs-filter smudge
 	required = true
 """
-_THROWAWAY_IDENTITY = ("-c", "user.name=kanban-docker", "-c", "user.email=board@kanban-docker.invalid")
 
 
 class Borrowed(NamedTuple):
@@ -71,17 +70,6 @@ class Record(NamedTuple):
         files.replace(sources_of(folder) / "record.json", json.dumps(self._asdict()).encode(), synced=True)
 
 
-class Merge(NamedTuple):
-    """The result of a merge, conflicts and all."""
-
-    tree: str
-    unmerged: list[str]  # Index entries, as `git ls-files --stage` prints them
-
-    @property
-    def paths(self) -> list[str]:
-        return sorted({entry.partition("\t")[2] for entry in self.unmerged})
-
-
 def sources_of(clone: Path) -> Path:
     return clone.with_name(f"{clone.name}.source")
 
@@ -101,9 +89,9 @@ def make(store: Store, folder: Path, work: Work, branch: str, base: str, *, conf
         tip = view.branches[f"refs/heads/{base}"]
         merge, tree, own, trees = None, work.head, [work.head], [tip, work.head]
         if conflicted:
-            merge = _apply(store, conflicted, work.head)
+            merge = merging.merge_from(store, conflicted.start, work.head, conflicted.end)
             tree = merge.tree
-            own += [tree, *(entry.split()[1] for entry in merge.unmerged)]
+            own += [tree, *(entry.id for stages in merge.conflicts.values() for entry in stages.values())]
             trees += [tree, conflicted.end]
         lent = _lend(store, view, sources, own, trees)
         refs = {**view.tags, **view.branches, f"refs/heads/{branch}": work.head}
@@ -112,10 +100,8 @@ def make(store: Store, folder: Path, work: Work, branch: str, base: str, *, conf
         _check_out(store, folder, sources, tree)
     record = Record(work, tip, sorted(set(view.branches.values())), view.key, work.head)
     if merge:
-        removals = [f"0 {'0' * len(tip)}\t{path}" for path in merge.paths]
-        entries = os.fsencode("".join(f"{entry}\0" for entry in (*removals, *merge.unmerged)))
-        _git(folder, "update-index", "-z", "--index-info", stdin=entries)
-        record = record._replace(conflicted_tree=merge.tree, conflicted_paths=merge.paths)
+        _mark_unmerged(folder, merge)
+        record = record._replace(conflicted_tree=merge.tree, conflicted_paths=sorted(merge.conflicts))
     copies.give_to_worker(folder)
     record.write(folder)  # Last, so that a clone cut short does not count.
 
@@ -154,19 +140,13 @@ def submodule(source: Repository, path: str) -> Repository | None:
     return None
 
 
-def merge_commits(store: Store, ours: str, theirs: str) -> Merge:
-    """Merge two commits in a store as a clone's git would, whatever the operator's config says."""
-    options = ("--write-tree", "--no-messages", "--allow-unrelated-histories", "-z")
-    tree, *unmerged = store.git("merge-tree", *options, ours, theirs, accept=(0, 1), env=NO_CONFIG).split("\0")
-    return Merge(tree, [entry for entry in unmerged if entry])
-
-
-def _apply(store: Store, change: Change, head: str) -> Merge:
-    def commit(name: str, *options: str) -> str:
-        return store.git(*_THROWAWAY_IDENTITY, "commit-tree", f"{name}^{{tree}}", *options, env=NO_CONFIG)
-
-    start = commit(change.start)
-    return merge_commits(store, commit(head, "-p", start), commit(change.end, "-p", start))
+def _mark_unmerged(clone: Path, merge: merging.Merge) -> None:
+    """Put each conflict's versions in the index, as `git merge` leaves them."""
+    entries = []
+    for path, stages in merge.conflicts.items():
+        entries.append(f"0 {'0' * len(merge.tree)}\t{path}\0")  # Removes the merged entry
+        entries += [f"{entry.mode} {entry.id} {stage}\t{path}\0" for stage, entry in stages.items()]
+    _git(clone, "update-index", "-z", "--index-info", stdin=os.fsencode("".join(entries)))
 
 
 def _git(clone: Path, *arguments: str, stdin: bytes = b"") -> str:
@@ -184,7 +164,7 @@ def _lend(store: Store, view: View, sources: Path, own: list[str], trees: list[s
     first = new_folder()
     store.lend(view, first / "objects")
     lfs.lend(store, store.source, trees, first / "lfs" / "objects")
-    objects.make_readable(first / "lfs")
+    disk.make_readable(first / "lfs")
     if set(own) <= set(view.roots):
         return [first / "objects"]
     second = new_folder()
@@ -193,7 +173,7 @@ def _lend(store: Store, view: View, sources: Path, own: list[str], trees: list[s
     with open(pack, "wb") as file:
         store.run("pack-objects", "-q", "--revs", "--stdout", stdin=revisions, stdout=file)
     store.run("index-pack", str(pack))
-    objects.make_readable(second)
+    disk.make_readable(second)
     return [first / "objects", second / "objects"]
 
 
@@ -218,7 +198,7 @@ def _check_out(store: Store, clone: Path, sources: Path, tree: str) -> None:
     if not (clone / ".gitmodules").exists():
         return
     for entry in _git(clone, "ls-files", "--stage", "-z").split("\0"):
-        if entry.startswith(objects.GITLINK):
+        if entry.startswith(objects.SUBMODULE):
             commit, path = entry.split()[1], entry.partition("\t")[2]
             if checkout := submodule(store.source, path):  # If not, it is empty in the source too.
                 _add_submodule(store.of_submodule(checkout), clone / path, sources, commit)

@@ -6,7 +6,6 @@ All that it packed is the worker's word until checked.
 import os
 import re
 import shutil
-from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -15,8 +14,9 @@ import kanban_docker.guest
 from kanban_docker.errors import Invalid, NotFound
 from kanban_docker.masking import Masker
 from kanban_docker.workspaces import setup_cache, untrusted
-from kanban_docker.workspaces.git import clone, lfs, objects, settings
+from kanban_docker.workspaces.git import clone, disk, lfs, objects, settings
 from kanban_docker.workspaces.git.clone import Record
+from kanban_docker.workspaces.git.repository import name_some
 from kanban_docker.workspaces.git.screening import NewCommits
 from kanban_docker.workspaces.git.store import Store, Work
 
@@ -24,7 +24,6 @@ COMMAND = ["sh", "-c", 'IN=${KANBAN_CONTEXT%/*}; export IN OUT="${KANBAN_RESULT%
 LARGEST = 2 * 2**30
 _LONGEST_LIST = 2**26
 _MOST_TIPS = 50
-_MOST_NAMED = 20
 _OBJECT_ID = re.compile(r"[0-9a-f]{40}(?:[0-9a-f]{24})?")
 _OPERATIONS = ("rebase", "am", "cherry-pick", "revert")
 
@@ -50,7 +49,7 @@ def prepare(store: Store, folder: Path, inputs: Path, branch: str, message: str)
     (inputs / "message").write_bytes(message.replace("\0", "").encode(errors="replace"))
     from_setup = setup_cache.copied(setup_cache.record_of(store.paths, folder))
     (inputs / "from-setup").write_bytes(setup_cache.ignore_patterns(from_setup))
-    objects.make_readable(inputs)
+    disk.make_readable(inputs)
     known = " ".join(_given(store, record, record.work))
     return {"BRANCH": branch, "KNOWN": known, "CONFLICTED": record.conflicted_tree or ""}
 
@@ -66,9 +65,10 @@ def take(
     if not record or not (work := record.work or fallback):
         raise Invalid(f"there is no record of what {folder} was made from. Copy out what you need, and remove it.")
     with store.in_use():
-        earlier = record.saved if record.work and store.commit(record.saved) else work.head
+        present = _given(store, record, work)
+        earlier = record.saved if record.work and record.saved in present else work.head
+        given = list(dict.fromkeys([earlier, *present]))
         packed = _receive(store, task_id, outputs)
-        given = list(dict.fromkeys([earlier, *_given(store, record, work)]))
         head, problems = _screen(store, record, outputs, packed, given, secrets)
         problems += _left_out(store, outputs, work.start, record.lent_tip, head or earlier)
         is_complete = not problems
@@ -115,7 +115,8 @@ def _read(outputs: Path, name: str, separator: str = "\0") -> list[str]:
 
 def _commits(store: Store, outputs: Path, name: str) -> list[str]:
     named = dict.fromkeys(line for line in _read(outputs, name, "\n") if _OBJECT_ID.fullmatch(line))
-    return [commit for line in list(named)[:_MOST_TIPS] if (commit := store.commit(line))]
+    found = objects.resolve(store, [f"{line}^{{commit}}" for line in list(named)[:_MOST_TIPS]])
+    return [commit for commit in found if commit]
 
 
 def _receive(store: Store, task_id: str, outputs: Path) -> str:
@@ -129,7 +130,7 @@ def _receive(store: Store, task_id: str, outputs: Path) -> str:
     if not (named := _commits(store, outputs, "head")):
         raise Invalid("the workspace's commit did not arrive")
     for tip in _commits(store, outputs, "tips"):
-        if not store.contains(named[0], tip):
+        if tip != named[0] and not store.contains(named[0], tip):
             store.keep(task_id, tip[:12], tip)
     return named[0]
 
@@ -145,18 +146,17 @@ def _screen(
     commits = NewCommits(store, head, given, record.conflicted_tree)
     marked = commits.paths_with_markers(conflicted)
     if unresolved := {*marked, *(unmerged - set(_read(outputs, "edited")))}:
-        problems.append(
-            f"Conflicts are unresolved in {_names(unresolved)}. Resolve them, leaving no markers, and `git add` them."
-        )
+        names = name_some(unresolved)
+        problems.append(f"Conflicts are unresolved in {names}. Resolve them, leaving no markers, and `git add` them.")
         if before := _commits(store, outputs, "before-merge"):
             commits = NewCommits(store, head := before[0], given, record.conflicted_tree)
             marked = commits.paths_with_markers(conflicted)
     with_secrets, unfiltered = commits.files_with_secrets(secrets), commits.unfiltered_files()
     if leaking := commits.in_head(with_secrets):
-        names = _names(file.path for file in leaking)
+        names = name_some(file.path for file in leaking)
         problems.append(f"A secret of this lane is in {names}. Take it out, and read it from the environment instead.")
     if plain := commits.in_head(unfiltered):
-        names = _names(f"{file.path} (filter={unfiltered[file]})" for file in plain)
+        names = name_some(f"{file.path} (filter={unfiltered[file]})" for file in plain)
         problems.append(
             f"The repository stores these files through a git filter that cannot run here: {names}. "
             "Undo your changes to them."
@@ -177,9 +177,11 @@ def _left_out(store: Store, outputs: Path, start: str, lent_tip: str, head: str)
         else:
             problems.append("Git's index has unmerged files. Resolve their conflicts, and `git add` each file.")
     unsaved = [path.removesuffix("/") for path in _read(outputs, "unsaved")]
-    if nested := {*unsaved, *(_unknown_submodules(store, start, head) & _unknown_submodules(store, lent_tip, head))}:
+    if moved := _unknown_submodules(store, start, head):
+        moved &= _unknown_submodules(store, lent_tip, head)
+    if nested := {*unsaved, *moved}:
         problems.append(
-            f"A commit cannot carry edits inside a submodule or nested repository: {_names(nested)}. Undo them."
+            f"A commit cannot carry edits inside a submodule or nested repository: {name_some(nested)}. Undo them."
         )
     if _has(outputs, "strayed"):
         problems.append("The workspace was left off the card's branch, with work that is not on it. Bring that back.")
@@ -188,18 +190,10 @@ def _left_out(store: Store, outputs: Path, start: str, lent_tip: str, head: str)
 
 def _unknown_submodules(store: Store, since: str, head: str) -> set[str]:
     """The submodules that have moved to a commit which the source's checkout of them lacks."""
-    fields = store.git("diff-tree", "-r", "-z", "--no-renames", since if store.commit(since) else head, head)
-    changes, found = fields.split("\0"), set()
-    for change, path in zip(changes[::2], changes[1::2], strict=False):
-        _, mode, _, commit, _ = change.split()
-        if mode == objects.GITLINK:
+    found = set()
+    for path, (_, new) in objects.diff(store, since if store.commit(since) else head, head).items():
+        if new and new.mode == objects.SUBMODULE:
             checkout = clone.submodule(store.source, path)
-            if not checkout or not checkout.commit(commit):
+            if not checkout or not checkout.commit(new.id):
                 found.add(path)
     return found
-
-
-def _names(paths: Iterable[str]) -> str:
-    names = sorted(os.fsencode(path).decode(errors="replace") for path in paths)
-    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from kanban_docker.workspaces.git import changes, merging, plumbing
-from kanban_docker.workspaces.git.plumbing import SUBMODULE, Edit
+from kanban_docker.workspaces.git import changes, merging, objects
+from kanban_docker.workspaces.git.objects import SUBMODULE, Edit
 from kanban_docker.workspaces.git.store import Change, Store, Work
 
 _CARD = re.compile(r"^Kanban-Card: (\S+)$", re.MULTILINE)
@@ -37,11 +37,11 @@ class _History:
     def __init__(self, store: Store, tip: str, since: str | None, *, edits: bool = True) -> None:
         options = ["--topo-order", "--reverse", "-z", "--format=%H %P%x00%an %ae %at%x00%B"]
         if edits:
-            options += [*plumbing.RAW_DIFF, "--root", "--diff-merges=first-parent"]
-        output = plumbing.run(store, "log", *options, f"{since}..{tip}" if since else tip, "--").stdout
+            options += [*objects.RAW_DIFF, "--root", "--diff-merges=first-parent"]
+        output = store.run("log", *options, f"{since}..{tip}" if since else tip, "--").stdout
         self.tip = tip
         self.all: dict[str, _Logged] = {}
-        for (ids, author, message), edited in plumbing.parse_diffs(output, header_fields=3):
+        for (ids, author, message), edited in objects.parse_diffs(output, header_fields=3):
             commit, *parents = ids.split()
             self.all[commit] = _Logged(commit, parents, author, message, edited)
         # What a landing merged in was written by a worker, whose messages prove nothing.
@@ -80,12 +80,12 @@ def find_landed(store: Store, old_tip: str | None, tip: str, waiting: Mapping[st
     if old_tip == tip or not waiting:
         return {}
     names = list({name for work in waiting.values() for name in work})
-    present = {name for name, found in zip(names, plumbing.resolve(store, names), strict=True) if found}
+    present = {name for name, found in zip(names, objects.resolve(store, names), strict=True) if found}
     waiting = {task_id: work for task_id, work in waiting.items() if present.issuperset(work)}
     bases = {work.base_commit for work in waiting.values()}
-    since = old_tip or plumbing.git(store, "merge-base", "--octopus", tip, *bases, accept=(0, 1)) or None
+    since = old_tip or store.git("merge-base", "--octopus", tip, *bases, accept=(0, 1)) or None
     history = _History(store, tip, since)
-    edits = plumbing.diff_many(store, {task_id: work.change for task_id, work in waiting.items()})
+    edits = objects.diff_many(store, {task_id: work.change for task_id, work in waiting.items()})
     # A rebased copy of an old commit brings nothing, though it may pass through the state that a card restores.
     old = {commit.signature for commit in _History(store, old_tip, tip).commits} if old_tip else set()
     new = [commit for commit in history.commits if commit.signature not in old and not history.is_reverted(commit.id)]
@@ -115,14 +115,14 @@ def _without_untouched(
         for task_id in candidates
     }
     names = list({f"{commit}:{path}" for key in candidates for commit in candidates[key] for path in before[key]})
-    now = dict(zip(names, plumbing.resolve(store, names), strict=True))
+    now = dict(zip(names, objects.resolve(store, names), strict=True))
     return {
         key: [commit for commit in commits if all(now[f"{commit}:{path}"] != old for path, old in before[key].items())]
         for key, commits in candidates.items()
     }
 
 
-def _is_content(old: plumbing.Entry | None, new: plumbing.Entry | None) -> bool:
+def _is_content(old: objects.Entry | None, new: objects.Entry | None) -> bool:
     """Whether an edit is to a file's bytes, and not to a mode or a submodule."""
     if any(side.mode == SUBMODULE for side in (old, new) if side):
         return False
@@ -173,14 +173,14 @@ def lost_commits(store: Store, old_tip: str, tip: str) -> list[str]:
     """The commits that the base has dropped since `old_tip`, and those that it says it has reverted."""
     if old_tip == tip:
         return []
-    dropped = plumbing.git(store, "rev-list", f"{tip}..{old_tip}", "--").split()
-    reverted = plumbing.resolve(store, _History(store, tip, old_tip, edits=False).reverted)
+    dropped = store.git("rev-list", f"{tip}..{old_tip}", "--").split()
+    reverted = objects.resolve(store, _History(store, tip, old_tip, edits=False).reverted)
     return list(dict.fromkeys([*dropped, *filter(None, reverted)]))
 
 
 def still_landed(store: Store, tip: str, task_id: str, change: Change, commit: str) -> str | None:
     """The commit that stands for a landing that the base dropped or reverted, or None if nothing of it is left."""
-    edits = plumbing.diff(store, *change)
+    edits = objects.diff(store, *change)
     if not edits:
         return tip
     history = _History(store, tip, commit)
@@ -211,12 +211,10 @@ def _stand_in(store: Store, history: _History, task_id: str, change: Change, edi
 def _with_traces(store: Store, change: Change, edits: dict[str, Edit], commits: Sequence[str]) -> dict[str, set[str]]:
     """The commits that have some of the change, each with the files that show it."""
     traces: dict[str, set[str]] = {}
-    for commit, present in zip(commits, plumbing.resolve(store, commits), strict=True):
+    for commit, present in zip(commits, objects.resolve(store, commits), strict=True):
         if not present:
             continue
-        differing = {
-            path: now for path, (_, now) in plumbing.diff(store, change.start, commit).items() if path in edits
-        }
+        differing = {path: now for path, (_, now) in objects.diff(store, change.start, commit).items() if path in edits}
         found = {path for path, now in differing.items() if now == edits[path].new}
         versions = {
             path: [side.id if side else "" for side in (*edits[path], now)]
@@ -224,7 +222,7 @@ def _with_traces(store: Store, change: Change, edits: dict[str, Edit], commits: 
             if now and path not in found
         }
         names = list({name for sides in versions.values() for name in sides if name})
-        texts = dict(zip(names, plumbing.read(store, names), strict=True))
+        texts = dict(zip(names, objects.read(store, names), strict=True))
         found |= {path for path, sides in versions.items() if _shows(*(texts.get(name) or b"" for name in sides))}
         if found:
             traces[commit] = found

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from kanban_docker import plain_text
-from kanban_docker.workspaces.git import changes, plumbing
+from kanban_docker.workspaces.git import changes, objects
 from kanban_docker.workspaces.git.base_move import BaseMoved, finish_interrupted, move_base
 from kanban_docker.workspaces.git.repository import GitError, Repository
 from kanban_docker.workspaces.git.store import Store, Work
@@ -38,7 +38,7 @@ def _one_line(text: str) -> str:
 
 
 def squash(store: Store, parent: str, tree: str, message: str) -> str:
-    """One commit of `tree` on `parent`, in both the source and the store."""
+    """One commit of `tree` on `parent`, in both the source and the store. Both must have `parent`."""
     return _commit_as_operator(store, tree, [parent], message)
 
 
@@ -48,10 +48,10 @@ def merge(store: Store, parent: str, tree: str, work: Work, message: str) -> str
     The commits are copied to `parent` if they stand on anything that it lacks.
     """
     head = work.head
-    brought = plumbing.list_commits(store, head, f"^{parent}")
+    brought = objects.list_commits(store, head, f"^{parent}")
     if any(each.is_by_board for each in brought) or not store.contains(parent, work.start):
         head = changes.replay(store, work.change, parent, tree)
-        brought = plumbing.list_commits(store, head, f"^{parent}")
+        brought = objects.list_commits(store, head, f"^{parent}")
     if not brought or any(each.is_by_board for each in brought):
         return squash(store, parent, tree, message)
     return _commit_as_operator(store, tree, [parent, head], message)
@@ -59,8 +59,7 @@ def merge(store: Store, parent: str, tree: str, work: Work, message: str) -> str
 
 def _commit_as_operator(store: Store, tree: str, parents: list[str], message: str) -> str:
     source = store.source
-    # Sent as a commit, so that only what the source lacks is copied.
-    store.export(changes.commit_on(store, tree, parents, "Carry a landing"), parents[0])
+    store.send([tree, *parents[1:], f"^{parents[0]}", f"^{parents[0]}^{{tree}}"])
     command = ["-c", "i18n.commitEncoding=UTF-8", "commit-tree", tree, *(f"-p{parent}" for parent in parents)]
     signs = source.git("config", "--type=bool", "commit.gpgsign", accept=(0, 1)) == "true"
     if signs:
@@ -78,7 +77,7 @@ def _commit_as_operator(store: Store, tree: str, parents: list[str], message: st
             )
         raise GitError(f"cannot make a commit in {source.root}: {cause}")
     content = source.run("cat-file", "commit", done.stdout.decode().strip()).stdout
-    return plumbing.git(store, "hash-object", "-t", "commit", "-w", "--stdin", stdin=content)
+    return objects.store_commit(store, content)
 
 
 def _missing_identity(source: Repository) -> list[str]:
@@ -86,7 +85,7 @@ def _missing_identity(source: Repository) -> list[str]:
     if all(source.git("var", f"GIT_{role}_IDENT", accept=(0, 128)) for role in ("AUTHOR", "COMMITTER")):
         return []
     options = []
-    for key, value in (("user.name", plumbing.BOARD_NAME), ("user.email", plumbing.BOARD_EMAIL)):
+    for key, value in (("user.name", objects.BOARD_NAME), ("user.email", objects.BOARD_EMAIL)):
         if not source.git("config", key, accept=(0, 1)):
             options += ["-c", f"{key}={value}"]
     return options

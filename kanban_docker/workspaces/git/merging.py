@@ -6,8 +6,8 @@ import tempfile
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from kanban_docker.workspaces.git import plumbing
-from kanban_docker.workspaces.git.plumbing import Entry
+from kanban_docker.workspaces.git import objects
+from kanban_docker.workspaces.git.objects import Commit, Entry
 from kanban_docker.workspaces.git.repository import GitError, MergeConflict, Repository
 
 _MARKER_SIZE = 61
@@ -26,19 +26,25 @@ class Merge(NamedTuple):
         if self.is_clean:
             return self.tree
         noted = [path for kind, paths in self.notes if kind.startswith("CONFLICT") for path in paths]
-        raise MergeConflict([os.fsencode(path).decode(errors="replace") for path in self.conflicts or noted])
+        raise MergeConflict(list(self.conflicts or noted))
 
 
 def merge_from(store: Repository, start: str, ours: str, theirs: str) -> Merge:
     """Merge the trees of two commits as if both had been made from `start`."""
-    base, *sides = plumbing.read_commits(store, [start, ours, theirs])
+    base, *sides = objects.read_commits(store, [start, ours, theirs])
     if sides[0].tree in (base.tree, sides[1].tree):
         return Merge(sides[1].tree, True, {}, [])
     if sides[1].tree == base.tree:
         return Merge(sides[0].tree, True, {}, [])
-    # Git 2.38 cannot be told the merge base, so each side becomes a child of it.
-    board = plumbing.board_identity([base])
-    return merge(store, *(plumbing.write_commit(store, side.tree, [base.id], board, board, b"") for side in sides))
+    return merge(store, *(_as_child(store, side, base) for side in sides))
+
+
+def _as_child(store: Repository, side: Commit, base: Commit) -> str:
+    """A commit with the side's tree whose only parent is `base`. Git 2.38 cannot be told the merge base."""
+    if side.parents == [base.id]:
+        return side.id
+    board = objects.board_identity([base])
+    return objects.write_commit(store, side.tree, [base.id], board, board, b"")
 
 
 def merge(store: Repository, ours: str, theirs: str) -> Merge:
@@ -48,7 +54,7 @@ def merge(store: Repository, ours: str, theirs: str) -> Merge:
     folders = {folder for path in merged for folder in PurePosixPath(path).parents}
     names = [f"{folder / '.gitattributes'}" for folder in folders if not folder.is_absolute()]
     names = [name for name in names if ".." not in name.split("/")]
-    found = zip(names, plumbing.read(store, [f"{ours}:{name}" for name in names]), strict=True)
+    found = zip(names, objects.read(store, [f"{ours}:{name}" for name in names]), strict=True)
     attributes = {name: text for name, text in found if text}
     if not any(b"merge" in text or b"binary" in text for text in attributes.values()):
         return result
@@ -62,7 +68,7 @@ def merge(store: Repository, ours: str, theirs: str) -> Merge:
 
 def _merge_tree(store: Repository, ours: str, theirs: str, *where: str) -> Merge:
     options = ("--write-tree", "--messages", "-z", "--allow-unrelated-histories")
-    done = plumbing.run(store, *where, "merge-tree", *options, ours, theirs, accept=(0, 1))
+    done = store.run(*where, "merge-tree", *options, ours, theirs, accept=(0, 1))
     if not done.stdout:
         raise GitError(f"git failed in {store.root}: {done.stderr.decode(errors='replace').strip()[-1000:]}")
     fields = iter(os.fsdecode(done.stdout).split("\0"))
@@ -80,7 +86,7 @@ def _merge_tree(store: Repository, ours: str, theirs: str, *where: str) -> Merge
 
 def keeps_both_sides(store: Repository, conflicted: Merge, resolved: str) -> bool:
     """Whether the commit `resolved` is that merge with both sides of each conflict whole, and nothing else."""
-    edits = plumbing.diff(store, conflicted.tree, resolved)
+    edits = objects.diff(store, conflicted.tree, resolved)
     if edits.keys() != conflicted.conflicts.keys() or any(kind not in _PLAIN_NOTES for kind, _ in conflicted.notes):
         return False
     for path, (marked, result) in edits.items():
@@ -92,7 +98,7 @@ def keeps_both_sides(store: Repository, conflicted: Merge, resolved: str) -> boo
         if 1 not in stages and stages[2].mode != stages[3].mode:
             return False
         names = [result.id, *(entry.id for entry in stages.values())]
-        text, *versions = (content or b"" for content in plumbing.read(store, names))
+        text, *versions = (content or b"" for content in objects.read(store, names))
         if not _is_resolution(store, dict(zip(stages, versions, strict=True)), text):
             return False
     return True
@@ -107,7 +113,7 @@ def _is_resolution(store: Repository, stages: dict[int, bytes], text: bytes) -> 
         for path in paths:
             path.write_bytes(stages.get(int(path.name), b""))
         options = ("-p", "--diff3", f"--marker-size={_MARKER_SIZE}")
-        done = plumbing.run(store, "merge-file", *options, *map(str, paths), accept=range(256))
+        done = store.run("merge-file", *options, *map(str, paths), accept=range(256))
     if not 0 < done.returncode < 128:  # The number of conflicts. A binary file gives more.
         return False
     common, *parts = _MARKER.split(done.stdout)

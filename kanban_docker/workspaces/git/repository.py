@@ -14,12 +14,16 @@ from kanban_docker.errors import Conflict, Invalid, KanbanError
 # Hooks may live in the tree, where landed work can have changed them.
 _SAFE = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.fsync=committed,reference", "gc.auto=0")
 _TIMEOUT = 1800
-_FALLBACK_IDENTITY = ("-c", "user.name=kanban-docker", "-c", "user.email=board@kanban-docker.invalid")
 _KEPT_VARIABLES = ("GIT_SSH", "GIT_SSL", "GIT_ASKPASS", "GIT_AUTHOR", "GIT_COMMITTER", "GIT_CONFIG_", "GIT_EXEC_PATH")
-# Where a git command that has left a branch for a while notes which one it will come back to.
-_BRANCH_NOTES = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")
+_REBASE_NOTES = ("rebase-merge/head-name", "rebase-apply/head-name")
 # For git that handles a worker's tree, whose attributes could pick any filter or driver that the operator has set up.
-NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_COUNT": "0"}
+NO_CONFIG = {
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_CONFIG_PARAMETERS": "",
+    "GIT_CONFIG_COUNT": "0",
+    "GIT_ATTR_NOSYSTEM": "1",
+}
 # Or a partial clone would ask its remote for every object that it lacks.
 NO_LAZY_FETCH = {"GIT_NO_LAZY_FETCH": "1"}
 
@@ -30,7 +34,7 @@ class GitError(Invalid):
 
 class MergeConflict(Conflict):
     def __init__(self, files: list[str]) -> None:
-        super().__init__(", ".join(files[:50]) + (" and more" if len(files) > 50 else ""))
+        super().__init__(name_some(files, 50))
 
 
 def run_git(
@@ -58,6 +62,13 @@ def init(folder: Path, object_format: str, *options: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     environment = {**NO_CONFIG, "GIT_DEFAULT_REF_FORMAT": "files"}
     run_git(folder, "init", "-q", "--template=", f"--object-format={object_format}", *options, env=environment)
+
+
+def name_some(paths: Iterable[str], most: int = 20) -> str:
+    """Paths for a message: the first few, and how many are left."""
+    names = sorted(os.fsencode(path).decode(errors="replace") for path in paths)
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def lines(items: Iterable[str]) -> bytes:
@@ -106,8 +117,15 @@ class Repository:
     def git(self, *arguments: str, **options: Any) -> str:
         return os.fsdecode(self.run(*arguments, **options).stdout).removesuffix("\n")
 
+    def give_to_owner(self, path: Path | str) -> None:
+        if owner := self.as_owner:
+            os.chown(path, owner["user"], owner["group"], follow_symlinks=False)
+
     @cached_property
     def common_dir(self) -> Path:
+        usual = self.root / ".git"
+        if os.path.isdir(usual / "objects") and not os.path.lexists(usual / "commondir"):
+            return usual.resolve()
         return Path(self.git("rev-parse", "--path-format=absolute", "--git-common-dir"))
 
     @cached_property
@@ -128,7 +146,9 @@ class Repository:
 
     def existing(self, objects: Iterable[str]) -> list[str]:
         """Those of the object ids that it has."""
-        answers = self.git("cat-file", "--batch-check=%(objectname)", stdin=lines(objects), env=NO_LAZY_FETCH)
+        if not (request := lines(objects)):
+            return []
+        answers = self.git("cat-file", "--batch-check=%(objectname)", stdin=request, env=NO_LAZY_FETCH)
         return [answer for answer in answers.splitlines() if " " not in answer]
 
     def commit(self, name: str) -> str | None:
@@ -175,29 +195,20 @@ class Repository:
 
     def is_busy(self, branch: str) -> bool:
         """Whether some working tree has the branch checked out, or is rebasing or bisecting it."""
+        notes = (*_REBASE_NOTES, "BISECT_START")
+        return self._is_noted(branch, notes) or self.checkout_of(branch) is not None
+
+    def is_rebasing(self, branch: str) -> bool:
+        return self._is_noted(branch, _REBASE_NOTES)
+
+    def _is_noted(self, branch: str, notes: Iterable[str]) -> bool:
+        """Whether a git command that has left the branch for a while has noted that it will come back to it."""
         for git_dir in (self.common_dir, *self.common_dir.glob("worktrees/*")):
-            for note in _BRANCH_NOTES:
+            for note in notes:
                 with suppress(OSError):
                     if os.fsdecode((git_dir / note).read_bytes()).strip().removeprefix("refs/heads/") == branch:
                         return True
-        return self.checkout_of(branch) is not None
-
-    def merged_tree(self, ours: str, theirs: str) -> str:
-        done = self.run("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs, accept=(0, 1))
-        tree, *files = done.stdout.decode(errors="replace").strip("\0").split("\0")
-        if done.returncode:
-            raise MergeConflict(list(dict.fromkeys(files)))
-        return tree
-
-    def merge(self, ours: str, theirs: str, message: str) -> str:
-        """A commit that has both. No branch and no file is touched."""
-        if self.contains(ours, theirs):
-            return ours
-        if self.contains(theirs, ours):
-            return theirs
-        identity = () if self.git("config", "user.email", accept=(0, 1)) else _FALLBACK_IDENTITY
-        tree, text = self.merged_tree(ours, theirs), message.replace("\0", "").encode()
-        return self.git(*identity, "commit-tree", tree, "-p", ours, "-p", theirs, stdin=text)
+        return False
 
 
 def branch_name(text: str) -> str:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kanban_docker.masking import Masker
-from kanban_docker.workspaces.git import clone, lfs, objects, settings
-from kanban_docker.workspaces.git.repository import NO_CONFIG, init, lines
+from kanban_docker.workspaces.git import lfs, merging, objects, settings
+from kanban_docker.workspaces.git.repository import init, lines
 from kanban_docker.workspaces.git.store import Store
 
 _SHORTEST_SECRET = 8  # A shorter value turns up by chance.
@@ -67,8 +67,8 @@ class NewCommits:
             places = {"GIT_DIR": folder, "GIT_OBJECT_DIRECTORY": str(self._store.root.absolute() / "objects")}
             check = ("-c", f"core.attributesFile={folder}/info/global-attributes", "check-attr", "--cached", "-z")
             for commit in (*self._given, self._head):  # The worker may have changed the attributes too.
-                self._store.run("read-tree", commit, env=NO_CONFIG | places)
-                fields = self._store.git(*check, "--stdin", "filter", stdin=paths, env=NO_CONFIG | places).split("\0")
+                self._store.run("read-tree", commit, env=places)
+                fields = self._store.git(*check, "--stdin", "filter", stdin=paths, env=places).split("\0")
                 answers = zip(fields[::3], fields[2::3], strict=False)
                 filters |= {path: name for path, name in answers if name in users.filters}
         return {file: filters[file.path] for file in self._new_files if file.path in filters}
@@ -78,7 +78,7 @@ class NewCommits:
         paths = set(conflicted)
         for parents in self._parents.values():
             if len(parents) == 2:
-                paths.update(clone.merge_commits(self._store, *parents).paths)
+                paths.update(merging.merge(self._store, *parents).conflicts)
         found = []
         for path in sorted(paths):
             if path in self._final and (markers := self._markers_in([self._final[path]])):
@@ -95,14 +95,11 @@ class NewCommits:
         while self._parents.get(first):
             first = self._parents[first][0]
         parents.sort(key=lambda parent: (parent != first, parent))  # The card's own line stays the first parent.
-        header, _, message = self._store.run("cat-file", "commit", self._head).stdout.partition(b"\n\n")
-        tree, *fields = header.split(b"\n")
-        text = b"".join(field + b"\n" for field in fields if field.startswith((b"author ", b"committer ")))
-        text += b"\n" + message
+        [head] = objects.read_commits(self._store, [self._head])
+        texts = [head.author, head.committer, head.message]
         for secret in _patterns(masker):
-            text = secret.sub(b"***", text)
-        commit = tree + b"\n" + lines(f"parent {parent}" for parent in parents) + text
-        return self._store.git("hash-object", "-t", "commit", "-w", "--stdin", stdin=commit)
+            texts = [secret.sub(b"***", text) for text in texts]
+        return objects.write_commit(self._store, head.tree, parents, *texts)
 
     @cached_property
     def _final(self) -> dict[str, str]:

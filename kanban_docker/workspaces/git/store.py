@@ -21,7 +21,7 @@ from typing import IO, Any, NamedTuple
 from kanban_docker import files, locks
 from kanban_docker.errors import Invalid
 from kanban_docker.home import BoardPaths
-from kanban_docker.workspaces.git import lfs, objects, snapshots
+from kanban_docker.workspaces.git import disk, lfs, objects, snapshots
 from kanban_docker.workspaces.git.repository import NO_CONFIG, NO_LAZY_FETCH, GitError, Repository, init, lines
 from kanban_docker.workspaces.git.snapshots import View
 
@@ -72,10 +72,15 @@ class Store(Repository):
     def common_dir(self) -> Path:
         return self.root
 
+    @cached_property
+    def object_format(self) -> str:
+        return "sha256" if "sha256" in (self.root / "config").read_text() else "sha1"
+
     def run(self, *arguments: str, **options: Any) -> subprocess.CompletedProcess[bytes]:
+        """Run git without the operator's config, which could name a driver that would run on a worker's files."""
         # Named outright, so that git never takes a repository around the home for this one.
-        environment = {"GIT_DIR": str(self.root.absolute()), **options.get("env", {})}
-        return super().run(*arguments, **{**options, "env": environment})
+        environment = {**NO_CONFIG, "GIT_DIR": str(self.root.absolute()), **options.get("env", {})}
+        return super().run("-c", f"core.attributesFile={os.devnull}", *arguments, **{**options, "env": environment})
 
     def of_submodule(self, checkout: Repository) -> "Store":
         return Store(self.paths, checkout.root, root=self.root / "modules" / f"{_digest(str(checkout.root))}.git")
@@ -104,7 +109,7 @@ class Store(Repository):
         """Take in a pack that a worker made, unless an object in it is malformed or refers to one that is missing."""
         with self._writing():
             self.run("index-pack", "--stdin", "--fix-thin", "--strict", stdin=pack)
-            objects.merge_packs(self.root)
+            disk.merge_packs(self.root)
 
     def lend(self, view: View, link: Path) -> None:
         """Make `link` lead to an object folder that holds a view and nothing else."""
@@ -115,14 +120,24 @@ class Store(Repository):
         """Copy a commit or a tree, and its LFS files, to the source, which has the commit `known`. No branch moves."""
         self._export(name, [known])
 
+    def send(self, revisions: list[str]) -> None:
+        """Copy to the source what `git rev-list --objects` finds for these, with its LFS files."""
+        with self.in_use(), tempfile.TemporaryFile(dir=self.root) as pack:
+            lfs.export(self, self.source, lines(revisions))
+            self.run(*_PACK, stdin=lines(revisions), stdout=pack)
+            pack.seek(0)
+            self.source.run("-c", "core.fsyncMethod=batch", "unpack-objects", "-q", stdin=pack, env=NO_LAZY_FETCH)
+
     def publish(self, branch: str, commit: str, expected: str | None) -> bool:
         """Copy a commit to the source and move a branch there to it. Return whether the branch now shows it.
 
         The branch moves only if it is at `expected` (None: absent), and is not checked out or being rebased.
         """
-        if (tip := self.source.tip(branch)) == commit:
+        heads = self.source.refs("refs/heads")
+        if (tip := heads.get(f"refs/heads/{branch}")) == commit:
             return True
-        self._export(commit, [tip] if tip else [])
+        if commit not in heads.values():
+            self._export(commit, [tip] if tip else [])
         if tip != expected or self.source.is_busy(branch):
             return False
         try:
@@ -180,7 +195,7 @@ class Store(Repository):
             holds = lines(f"create refs/held/{root} {root}" for root in roots)
             self.run("-c", "core.fsync=none", "update-ref", "--stdin", stdin=holds)
             self.run("pack-refs", "--all")
-            self.run("repack", "-a", "-d", "-n", "-q", "--no-write-bitmap-index", env=NO_CONFIG)
+            self.run("repack", "-a", "-d", "-n", "-q", "--no-write-bitmap-index")
             self.run("prune", "--expire=1.hour.ago")
             lfs.prune(self)
         for module in self.root.glob("modules/*.git"):
@@ -280,7 +295,7 @@ class Store(Repository):
             files.replace(noted, lines(shallow))
         if commit := self.commit(wanted[0]):
             self.run("update-ref", _LAST_COPIED, commit)
-        objects.merge_packs(self.root)
+        disk.merge_packs(self.root)
 
     def _cut_history(self, candidates: set[str]) -> None:
         """Mark as shallow those of the commits whose parents we lack."""
@@ -295,13 +310,9 @@ class Store(Repository):
             (self.root / "shallow").unlink(missing_ok=True)
 
     def _export(self, name: str, known: list[str]) -> None:
-        with self.in_use(), tempfile.TemporaryFile(dir=self.root) as pack:
+        with self.in_use():
             shared = self.source.existing([*self.existing(known), *self._recent_commits()])
-            revisions = lines([name, *(f"^{commit}" for commit in shared)])
-            lfs.export(self, self.source, revisions)
-            self.run(*_PACK, stdin=revisions, stdout=pack)
-            pack.seek(0)
-            self.source.run("-c", "core.fsyncMethod=batch", "unpack-objects", "-q", stdin=pack, env=NO_LAZY_FETCH)
+            self.send([name, *(f"^{commit}" for commit in shared)])
 
 
 def _digest(text: str) -> str:
@@ -335,8 +346,7 @@ def _downloads_aside(source: Repository) -> Iterator[dict[str, str]]:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="kanban-download-"))
             Path(folder, "info").mkdir()
             Path(folder, "info", "alternates").write_bytes(lines([str(own)]))
-            objects.make_readable(Path(folder, "info"))
-            if source.as_owner:
-                os.chown(folder, source.as_owner["user"], source.as_owner["group"])
+            disk.make_readable(Path(folder, "info"))
+            source.give_to_owner(folder)
             environment["GIT_OBJECT_DIRECTORY"] = folder
         yield environment
