@@ -1,13 +1,13 @@
 """Usage: python -m tests.bench [PART...]
 
 Each part's `run` yields rows of: what, our figure, the reference's figure, the reference's name.
-Figures are milliseconds unless `what` names another unit.
+Figures are milliseconds unless `what` names another unit. BENCH=quick runs at small sizes, whose figures mean nothing.
 """
 
 import importlib
 import sys
 
-PARTS = ("containers", "boards", "calls", "clones", "proxy", "setup", "dashboard", "swarm")
+PARTS = ("containers", "boards", "calls", "clones", "landing", "proxy", "setup", "dashboard", "swarm")
 
 print("| Work | Ours | Reference | | Ratio |\n|---|---|---|---|---|")
 for part in sys.argv[1:] or PARTS:

@@ -10,7 +10,7 @@ from kanban_docker.board import claims, creation, lifecycle
 from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.lanes.loader import LiveConfig
 from tests.bench.filling import fill
-from tests.bench.measuring import operator, side_by_side, timed
+from tests.bench.measuring import operator, scaled, side_by_side, timed
 from tests.support.operator import SH
 
 HERMES = Path(__file__).parents[2] / ".tools" / "hermes" / "bin"
@@ -43,7 +43,7 @@ def idle_pass(kanban):
 
 
 def run():
-    for count in (100, 100_000):
+    for count in (100, scaled(100_000, quick=200)):
         with operator() as kanban:
             kanban.configure(elsewhere={**SH, "max_running": 0})
             card, size = fill(kanban.board, count), f"{count:,} cards"

@@ -6,7 +6,7 @@ import sys
 import httpx
 
 from tests.bench.filling import fill
-from tests.bench.measuring import operator, side_by_side, timed
+from tests.bench.measuring import operator, scaled, side_by_side, timed
 from tests.support.operator import SH
 from tests.support.waiting import wait_for
 
@@ -76,5 +76,6 @@ def measures(kanban, count):
 
 def run():
     with operator() as large, operator() as usual:
-        for (what, on_large), (_, on_usual) in zip(measures(large, 100_000), measures(usual, 10_000), strict=True):
+        both = measures(large, scaled(100_000, quick=200)), measures(usual, scaled(10_000, quick=100))
+        for (what, on_large), (_, on_usual) in zip(*both, strict=True):
             yield f"{what}, 100,000 cards", *side_by_side(on_large, on_usual, rounds=3), "on 10,000"

@@ -7,9 +7,9 @@ from kanban_docker.home import BoardPaths
 from kanban_docker.workspaces.git import clone
 from kanban_docker.workspaces.git.repository import Repository
 from kanban_docker.workspaces.git.store import Store, Work
-from tests.bench.measuring import folder, side_by_side, timed
+from tests.bench.measuring import folder, scaled, side_by_side, timed
 
-FILES, COMMITS = 20_000, 20_000
+FILES = COMMITS = scaled(20_000, quick=200)
 
 
 def history():

@@ -11,11 +11,12 @@ import psutil
 
 from kanban_docker.board import cards, claims
 from kanban_docker.runtimes.docker import images
-from tests.bench.measuring import operator, side_by_side, timed
+from tests.bench.measuring import operator, scaled, side_by_side, timed
 from tests.support.own_engine import bridged_engine
 from tests.support.waiting import wait_for
 
 IMAGE = images.shipped("worker").tag
+CARDS = scaled(200, quick=4)
 BARE = "bare engine calls, with no network, mount or limit"
 CLOCK = ["date", "+%s%N"]
 
@@ -73,7 +74,7 @@ def starts(kanban):
 
 def deaths(kanban):
     stream, delays = kanban.engine.api.events(filters={"label": kanban.label, "event": "die"}, decode=True), []
-    for _ in range(20):
+    for _ in range(scaled(20)):
         card = kanban.add(lane="sleeper", max_retries=1)
         container = wait_for(lambda card=card: (claim := claims.active_on(kanban.board, card)) and claim.handle)
         kanban.engine.api.kill(container, "TERM")
@@ -88,32 +89,37 @@ def throughput():
     def ours():
         with operator() as kanban:
             kanban.configure({"max_running": 8}, empty=lane("true"))
-            for _ in range(200):
+            for _ in range(CARDS):
                 kanban.add(lane="empty")
             taken = timed(lambda: kanban.run("serve", "--until-idle"))
-            assert cards.totals(kanban.board) == {"done": 200}
+            assert cards.totals(kanban.board) == {"done": CARDS}
             return taken
 
     def theirs():
-        return timed(lambda: subprocess.check_call(f"seq 200 | xargs -P8 -I@ docker run --rm {IMAGE} true", shell=True))
+        return timed(
+            lambda: subprocess.check_call(f"seq {CARDS} | xargs -P8 -I@ docker run --rm {IMAGE} true", shell=True)
+        )
 
     def floor():
         with ThreadPoolExecutor(8) as pool:
-            return timed(lambda: list(pool.map(bare, [["true"]] * 200)))
+            return timed(lambda: list(pool.map(bare, [["true"]] * CARDS)))
 
-    taken = [statistics.median(column) for column in zip(*[(ours(), theirs(), floor()) for _ in range(3)], strict=True)]
-    yield "200 empty cards, 8 at a time, start-up included", *taken[:2], "`xargs -P8 docker run --rm`"
+    taken = [
+        statistics.median(column)
+        for column in zip(*[(ours(), theirs(), floor()) for _ in range(scaled(3))], strict=True)
+    ]
+    yield f"{CARDS} empty cards, 8 at a time, start-up included", *taken[:2], "`xargs -P8 docker run --rm`"
     yield "The same", taken[0], taken[2], BARE
 
 
 def footprint(kanban, server):
     def cpu_percent(seconds):
-        return server.cpu_percent(seconds) or 0.001
+        return server.cpu_percent(scaled(seconds)) or 0.001
 
     yield "CPU with nothing running, % of a core", cpu_percent(20), None, ""
-    made = [kanban.add(lane="chatty") for _ in range(200)]
+    made = [kanban.add(lane="chatty") for _ in range(CARDS)]
     wait_for(lambda: all(kanban.log(card).count("\n") > 1 for card in made), timeout=300)
-    yield "CPU with 200 containers each logging a line a second, % of a core", cpu_percent(10), None, ""
+    yield f"CPU with {CARDS} containers each logging a line a second, % of a core", cpu_percent(10), None, ""
     yield "Memory then, MB", server.memory_info().rss / 1e6, None, ""
 
 

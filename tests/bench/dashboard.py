@@ -6,7 +6,7 @@ import time
 from contextlib import ExitStack
 
 from tests.bench.filling import fill
-from tests.bench.measuring import operator, side_by_side, timed
+from tests.bench.measuring import operator, scaled, side_by_side, timed
 from tests.support.dashboard import chromium, sign_in, signed_in
 from tests.support.lanes import listen
 from tests.support.operator import SH
@@ -36,7 +36,7 @@ def delays(kanban, page):
     sign_in(page, kanban)
     page.evaluate(f"() => {{ {WATCH} }}")
     pauses = random.Random(0)
-    for number in range(40):
+    for number in range(scaled(40, quick=3)):
         time.sleep(pauses.uniform(0, 0.2))  # So that changes fall on every phase of the page's cycle.
         title, started = f"Change {number}", time.time()
         kanban.add(lane="elsewhere", title=title, priority=10 + number)
@@ -46,7 +46,7 @@ def delays(kanban, page):
 def run():
     with ExitStack() as stack:
         boards, clients = [stack.enter_context(operator()) for _ in range(2)], []
-        for kanban, count in zip(boards, (100_000, 100), strict=True):
+        for kanban, count in zip(boards, (scaled(100_000, quick=200), 100), strict=True):
             # With every ready card stranded, the page's diagnostics have the most to do.
             kanban.configure({"stranded_threshold": "1ms"}, elsewhere={**SH, "max_running": 0})
             fill(kanban.board, count)

@@ -1,3 +1,4 @@
+import os
 import statistics
 import tempfile
 import time
@@ -9,6 +10,11 @@ from tests.support.engine import connect
 from tests.support.operator import Operator
 
 
+def scaled(full, *, quick=1):
+    """A size. BENCH=quick only shows that a part still runs."""
+    return quick if os.environ.get("BENCH") == "quick" else full
+
+
 def timed(action):
     started = time.perf_counter()
     action()
@@ -17,7 +23,7 @@ def timed(action):
 
 def side_by_side(*measures, rounds):
     """The median of each, taken in turns so that a busy moment falls on all alike. A first round warms up."""
-    taken = [[measure() for measure in measures] for _ in range(rounds + 1)][1:]
+    taken = [[measure() for measure in measures] for _ in range(scaled(rounds) + 1)][1:]
     return [statistics.median(column) for column in zip(*taken, strict=True)]
 
 

@@ -54,10 +54,10 @@ def first_byte(connection, token, kilobytes):
 
 def agents_token(kanban, url):
     """Of a run that is claimed as an agent's but has no container, so that only the proxy is measured."""
-    terms = Lane(agent="claude-code", model_url=url, model_key="KEY").spec.to_json()
+    spec = Lane(agent="claude-code", model_url=url, model_key="KEY").spec.to_json()
     with kanban.board.write():
         claim = claims.take(
-            kanban.board, kanban.add(lane="agent"), claims.NewRun("agent", "manual", terms, "/", 0, None, 900, True)
+            kanban.board, kanban.add(lane="agent"), claims.NewRun("agent", "manual", spec, "/", 0, None, 900, True)
         )
         claims.mark_started(kanban.board, claim, None, None, time.time())
     return Credentials(kanban.board, Runtimes(kanban.board)).token(claim)

@@ -12,12 +12,12 @@ from docker.types import RestartPolicy
 from kanban_docker.board import claims
 from kanban_docker.lanes.model import Lane
 from kanban_docker.runtimes.swarm.jobs import Jobs, Place
-from tests.bench.measuring import operator, side_by_side, timed
+from tests.bench.measuring import operator, scaled, side_by_side, timed
 from tests.support.operator import SH_IMAGE
 from tests.support.swarm import SWARM_SH, two_nodes
 from tests.support.waiting import wait_for
 
-RUNS, SECONDS = 1000, 20
+RUNS, SECONDS = scaled(1000, quick=10), scaled(20, quick=3)
 OUTPUT = b"a line of output, as a test suite or an agent might write one, of about a hundred bytes in all.....\n"
 
 
@@ -45,22 +45,23 @@ def cards(swarm, kanban):
     engines = swarm.manager, swarm.node
     yield "An empty card on a Swarm, stored to done", *side_by_side(ours, theirs, rounds=15), "a bare one-shot service"
     with kanban.board.write():
-        made = [kanban.add() for _ in range(80)]
+        made = [kanban.add() for _ in range(scaled(80, quick=4))]
     taken = timed(lambda: [kanban.wait_status(card, "done") for card in made])
     yield "Empty cards a second on that Swarm, 8 at a time", len(made) / taken * 1000, None, ""
 
 
 def simulated(kanban):
     """Runs that the board holds and that a task has taken, with no container behind them."""
-    jobs, terms = (
+    jobs, new_run = (
         Jobs(kanban.paths),
         claims.NewRun("sh", "swarm", Lane(**SWARM_SH).spec.to_json(), "/", 0, None, 900, True),
     )
     for _ in range(RUNS):
         with kanban.board.write():
-            claim = claims.take(kanban.board, kanban.add(), terms)
+            claim = claims.take(kanban.board, kanban.add(), new_run)
             claims.mark_started(kanban.board, claim, "task", None, time.time())
-        job = jobs.offer(claim.run_id, {"environment": {}, "log_size": 2**24}, kanban.home, "image")
+        order = {"environment": {"HERMES_KANBAN_CLAIM_LOCK": claim.lock}, "log_size": 2**24}
+        job = jobs.offer(claim.run_id, order, kanban.home, "image")
         job.take(Place(task="task", node="node", hostname="node"))
         yield job.record.token
 
