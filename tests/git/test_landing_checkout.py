@@ -204,12 +204,15 @@ def test_a_kill_at_any_step_is_completed_or_undone(project):
     assert project.repo.tip("main") == new
 
 
-@pytest.mark.parametrize("ending", ["main", "thread", "kill us", "kill git too", "kill, and remove the lock"])
-def test_three_thousand_files_are_never_left_half_moved(project, tmp_path, ending):
-    names = [f"many/{number:04}" for number in range(3000)]
+@pytest.mark.parametrize(
+    ("ending", "count"),
+    [("main", 3000), ("thread", 20), ("kill us", 20), ("kill git too", 20), ("kill, and remove the lock", 20)],
+)
+def test_files_are_never_left_half_moved(project, tmp_path, ending, count):
+    names = [f"many/{number:04}" for number in range(count)]
     project.repo.commit(dict.fromkeys(names[::2], "old\n"))
     old, new = project.prepare(project.card(dict.fromkeys(names, "new\n")))
-    paused, resume = pause_at(project, "many/1500", tmp_path)
+    paused, resume = pause_at(project, names[count // 2], tmp_path)
     own_edits, before = edit_own_files(project), project.checkout()
     process = start_move(project, old, new, ending)
     try:

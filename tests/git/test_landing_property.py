@@ -1,9 +1,11 @@
 """Random histories, judged by a model in which a tree is a dict, and a change is the entries that it replaces.
 
 Each entry is one line of a file, far enough from the next that git merges them separately.
+CAMPAIGN=long tries 40 seeds.
 """
 
 import itertools
+import os
 import random
 
 import pytest
@@ -140,7 +142,7 @@ class World:
         self.random.choice(actions)()
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(40 if os.environ.get("CAMPAIGN") == "long" else 2))
 def test_the_base_gains_the_reviewed_change_alone_or_the_conflict_is_true(tmp_path, seed):
     world = World(seed, tmp_path)
     for _ in range(30):

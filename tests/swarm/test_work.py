@@ -221,3 +221,25 @@ def test_doctor_proves_each_node(kanban, swarm):
     assert [check["result"] for check in found] == ["ok", "ok"]
     for node in (swarm.manager_id, swarm.node_id):
         assert any(node[:12] in check["detail"] and "no capabilities" in check["detail"] for check in found)
+
+
+def test_a_job_reads_only_its_base_and_its_own_work(kanban, repo):
+    repo.commit({"amended.txt": "HIDDEN by an amend\n"})
+    (repo.path / "amended.txt").write_text("SHOWN by the base\n")
+    repo.git("commit", "-qa", "--amend", "--no-edit")
+    repo.git("checkout", "-qb", "side")
+    repo.commit({"side.txt": "HIDDEN on another branch\n"})
+    repo.git("checkout", "-q", "main")
+    (repo.path / "app.txt").write_text("HIDDEN in a stash\n")
+    repo.git("stash")
+    read = "git cat-file --batch-all-objects --batch | grep -a -e ^SHOWN -e ^HIDDEN | sort"
+    kanban.configure(coder=repo.lane(**ON_SWARM, **ON_NODE, check=read), other=repo.lane(**ON_SWARM))
+    other = kanban.add("echo HIDDEN in another card > other.txt", "other")
+    kanban.drain()
+    card = kanban.add(f"{read}; echo SHOWN by its own work > own.txt", "coder")
+    kanban.drain()
+
+    assert repo.show(f"kanban/{other}", "other.txt") == "HIDDEN in another card"
+    assert steps(kanban, card) == ["work completed", "check passed"], kanban.describe(card)
+    seen = [line for line in kanban.log(card).splitlines() if line.startswith(("SHOWN", "HIDDEN"))]
+    assert seen == ["SHOWN by the base", "SHOWN by its own work", "SHOWN by the base"]  # The worker, then its check
