@@ -15,7 +15,7 @@ import uuid
 from importlib import import_module
 from typing import Any, Callable
 
-_PATIENCE = 30  # Seconds; enough for a dispatcher to restart.
+_TIMEOUT = 30  # Seconds; enough for a dispatcher to restart.
 _TRY_LATER = 75
 _VERDICTS = {"kanban_request_review", "kanban_approve", "kanban_request_changes"}
 
@@ -94,10 +94,10 @@ def _request(method: str, params: dict[str, Any]) -> Any:
 
 def _send(request: urllib.request.Request) -> Any:
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    give_up = time.monotonic() + _PATIENCE
+    give_up = time.monotonic() + _TIMEOUT
     while True:
         try:
-            with opener.open(request, timeout=_PATIENCE) as response:
+            with opener.open(request, timeout=_TIMEOUT) as response:
                 return json.load(response)
         except (OSError, http.client.HTTPException) as error:
             if isinstance(error, urllib.error.HTTPError) and error.code < 500 and error.code != 429:

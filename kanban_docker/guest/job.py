@@ -34,8 +34,8 @@ _SPOOL = "/kanban/spool"
 class Board(http.client.HTTPConnection):
     """One for each thread."""
 
-    def __init__(self, patience: float) -> None:
-        super().__init__("board", timeout=patience, blocksize=relay.CHUNK)
+    def __init__(self, timeout: float) -> None:
+        super().__init__("board", timeout=timeout, blocksize=relay.CHUNK)
         with open(TOKEN_FILE) as token:
             self._headers = {"Authorization": f"Bearer {token.read()}"}
 

@@ -13,7 +13,7 @@ import time
 from typing import Any, Callable
 from urllib.parse import quote
 
-OUTAGE_PATIENCE = 60.0
+OUTAGE_TIMEOUT = 60.0
 LARGEST_ATTACHMENT = 25 * 2**20
 
 
@@ -29,16 +29,16 @@ class Connection(http.client.HTTPConnection):
     def connect(self) -> None:
         folder, name = os.path.split(os.environ["KANBAN_API"].partition("://")[2])
         self.sock = socket.socket(socket.AF_UNIX)
-        self.sock.settimeout(OUTAGE_PATIENCE)
+        self.sock.settimeout(OUTAGE_TIMEOUT)
         os.chdir(folder)  # A socket's path may have only about 100 bytes. Every verb reads its files first.
         self.sock.connect(name)
 
 
-def call(path: str, body: dict[str, Any] | bytes | None = None, patience: float = OUTAGE_PATIENCE) -> Any:
+def call(path: str, body: dict[str, Any] | bytes | None = None, timeout: float = OUTAGE_TIMEOUT) -> Any:
     """Every attempt carries the same key, so the board acts on at most one of them."""
     headers = {"Authorization": "Bearer " + os.environ["KANBAN_TOKEN"], "Idempotency-Key": os.urandom(12).hex()}
     content = json.dumps(body).encode() if isinstance(body, dict) else body
-    give_up = time.monotonic() + patience
+    give_up = time.monotonic() + timeout
     while True:
         connection = Connection("board")
         try:
@@ -76,7 +76,7 @@ def show(options: argparse.Namespace) -> str:
     if options.json:
         return json.dumps(call("card"), indent=2)
     try:
-        return str(call("card", patience=0)["worker_context"])
+        return str(call("card", timeout=0)["worker_context"])
     except BoardDown:
         with open(os.environ["KANBAN_CONTEXT"], encoding="utf-8") as context:
             return context.read()
@@ -98,7 +98,7 @@ def format_comments(found: list[dict[str, Any]]) -> str:
 
 def heartbeat(options: argparse.Namespace) -> str:
     try:
-        reply = call("heartbeat", {"note": text(options.note)}, patience=0)
+        reply = call("heartbeat", {"note": text(options.note)}, timeout=0)
     except BoardDown:
         return "The board is away. That is harmless: a live worker keeps its claim."
     return "Heartbeat recorded.\n" + format_comments(reply["comments"])
@@ -124,7 +124,7 @@ def end(options: argparse.Namespace) -> str:
         if not os.path.lexists(path):
             raise Refused(f"the artifact '{path}' does not exist. Check the path.")
     try:
-        call("verdict", verdict, patience=0)
+        call("verdict", verdict, timeout=0)
     except BoardDown:
         leave_verdict(json.dumps(verdict))
     return "Verdict recorded. Exit now: the card moves when you have."

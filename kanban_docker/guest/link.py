@@ -17,7 +17,7 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Awaitable, Callable, Tuple
 
-from .relay import CHUNK, OUTAGE_PATIENCE
+from .relay import CHUNK, OUTAGE_TIMEOUT
 from .toolbox import SHARED, install
 
 KEY_FILE = "/run/secrets/key.pem"
@@ -47,7 +47,7 @@ async def _carry(
     dial: Callable[[], Awaitable[_Streams]], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     """Waits for the other end, which may be restarting, for as long as the caller does."""
-    give_up = time.monotonic() + OUTAGE_PATIENCE
+    give_up = time.monotonic() + OUTAGE_TIMEOUT
     with closing(writer):
         while time.monotonic() < give_up and not writer.is_closing():
             try:

@@ -20,11 +20,11 @@ from functools import partial
 from typing import Callable, Protocol
 from urllib.parse import urlsplit
 
-OUTAGE_PATIENCE = 60.0
+OUTAGE_TIMEOUT = 60.0
 PAUSE = 0.05
 CHUNK = 65536
 LOOPBACK_PATH = "/loopback-hosts"
-_ANSWER_PATIENCE = 25.0
+_ANSWER_TIMEOUT = 25.0
 
 
 class Stream(Protocol):
@@ -35,7 +35,7 @@ class Stream(Protocol):
 
 def connect(path: str) -> socket.socket:
     """Connect to a Unix socket, waiting while it is missing or refusing: the dispatcher may be restarting."""
-    give_up = time.monotonic() + OUTAGE_PATIENCE
+    give_up = time.monotonic() + OUTAGE_TIMEOUT
     while True:
         outside = socket.socket(socket.AF_UNIX)
         try:
@@ -135,7 +135,7 @@ class LoopbackHosts:
 
     def _ask(self, proxy: socket.socket, request: str) -> None:
         """Send a request, and read the head of its reply and no more. Raises ConnectionError unless that is a 200."""
-        proxy.settimeout(_ANSWER_PATIENCE)
+        proxy.settimeout(_ANSWER_TIMEOUT)
         proxy.sendall(f"{request} HTTP/1.0\r\nProxy-Authorization: Basic {self._credentials}\r\n\r\n".encode())
         head = b""
         while not head.endswith(b"\r\n\r\n") and (byte := proxy.recv(1)):

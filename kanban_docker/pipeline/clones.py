@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kanban_docker.board import branches, cards, claims, comments, runs, steps
+from kanban_docker.board import branches, cards, claims, comments, links, runs, steps
 from kanban_docker.board.branches import Branch
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
@@ -10,7 +10,7 @@ from kanban_docker.board.submissions import Content
 from kanban_docker.errors import Forbidden, KanbanError
 from kanban_docker.lanes.runtime_kinds import kind_of
 from kanban_docker.lanes.spec import RunSpec
-from kanban_docker.pipeline import code, flow, sync
+from kanban_docker.pipeline import code, flow, sync, upgrade
 from kanban_docker.workspaces import copies, folders, setup_cache
 from kanban_docker.workspaces.git import changes, clone
 from kanban_docker.workspaces.git.repository import MergeConflict
@@ -23,9 +23,11 @@ class BrokenByTheWork(KanbanError):
 
 def make_for_worker(board: Board, claim: Claim, spec: RunSpec) -> Work:
     """Give a worker its card's work on today's base. If nothing has moved, it gets the clone that the last run left."""
+    upgrade.fetch_old_branches(board)
     branch = branches.find(board, claim.task_id) or code.begin(board, claim.task_id, spec.repo, spec.base)
     branch = code.follow_base(board, branch, spec.repo, spec.base)
-    sync.base(board, branch.target)  # So that we know which of its parents have landed
+    if links.parents(board, claim.task_id):  # We must know which of them have landed, and what people have added.
+        sync.base(board, branch.target)
     branch = code.take_in_edits(board, branches.find(board, claim.task_id) or branch)
     folder, on_host = Path(claim.workspace), not kind_of(claim.runtime).in_container
     is_intact = branch.clone_at and folder.is_dir() and clone.sources_of(folder).is_dir()
@@ -44,7 +46,7 @@ def make_for_worker(board: Board, claim: Claim, spec: RunSpec) -> Work:
         ):
             branch = branches.amend(board, branch, clone_at=None, unsaved=False)
             folders.make(board.paths, folder)
-            clone.make(store, folder, work, branch.name, branch.base, conflicted=conflicted)
+            clone.make(store, folder, work, branch.name, branch.base, conflicted=conflicted, on_host=on_host)
             branch = branches.amend(board, branch, clone_at=branch.head, clone_on_host=on_host)
     if spec.role != "orchestrator":
         branches.amend(board, branch, unsaved=True)
@@ -87,6 +89,7 @@ def _tell(board: Board, branch: Branch, conflict: str) -> None:
 
 def make_for_step(board: Board, claim: Claim) -> Work | None:
     """Make a throwaway copy of what a check or a reviewer is to judge. For a code card, return the work in it."""
+    upgrade.fetch_old_branches(board)
     target, content = Path(claim.workspace), flow.current(board, claim.task_id).content
     if not (branch := branches.find(board, claim.task_id)):
         copies.copy(plain_folder(board, claim.task_id), target)
@@ -94,7 +97,7 @@ def make_for_step(board: Board, claim: Claim) -> Work | None:
         return None
     store = code.store_for(board, branch.repo)
     work = _work_for_step(board, store, branch, claim, content)
-    clone.make(store, target, work, branch.name, branch.base)
+    clone.make(store, target, work, branch.name, branch.base, on_host=not kind_of(claim.runtime).in_container)
     claims.amend(board, claim.run_id, revision=work.head, tree=changes.tree_of(store, work.head))
     return work
 

@@ -31,7 +31,6 @@ def changed(board: Board, task_id: str | None = None, *, in_git: bool = True) ->
     if transitions.unheard(board, task_id):
         from kanban_docker.pipeline import flow
 
-        found |= {
-            each.task_id: Latest(each, branches.find(board, each.task_id)) for each in flow.preview(board, task_id)
-        }
+        for moved in flow.preview(board, task_id):
+            found[moved.task_id] = Latest(moved, branches.find(board, moved.task_id))
     return found

@@ -70,7 +70,9 @@ def card(board: Board, task_id: str) -> None:
     flow.catch_up(board, task_id)
     if not (branch := branches.find(board, task_id)):
         return
-    base(board, branch.target)
+    has_moved = code.store_for(board, branch.repo).source.tip(branch.base) != branches.base_tips(board)[branch.target]
+    if has_moved or not branch.base_commit or flow.current(board, task_id).stage == "landing":
+        base(board, branch.target)  # Only then, as it looks at every card of the base.
     submission, branch = flow.current(board, task_id), branches.find(board, task_id) or branch
     if submission.stage not in ("landed", "checking", "reviewing") and not claims.active_on(board, task_id):
         branch = code.take_in_edits(board, branch)

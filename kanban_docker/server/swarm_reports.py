@@ -66,9 +66,9 @@ async def _receive_workspace(job: Job, request: Request) -> None:
     left = Exit.model_validate(dict(request.query_params))
     job.require_running()
     with tempfile.NamedTemporaryFile(dir=job.root, suffix=".tar") as file:
-        async with asyncio.timeout(_STALLED) as patience:
+        async with asyncio.timeout(_STALLED) as deadline:
             async for chunk in request.stream():
                 await run_in_threadpool(file.write, chunk)
-                patience.reschedule(asyncio.get_running_loop().time() + _STALLED)
+                deadline.reschedule(asyncio.get_running_loop().time() + _STALLED)
         file.flush()
         await run_in_threadpool(job.come_back, left, Path(file.name))

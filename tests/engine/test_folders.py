@@ -53,6 +53,7 @@ def test_folders_that_would_expose_too_much_are_refused(kanban, tmp_path):
         kanban.home / "kanban": "the board's home",
         tmp_path / "shortcut": "the board's home",
         "~": "your whole home",
+        "~/.ssh": "a folder of your keys",
         "/": "your whole home",
         tmp_path / "engine": "the Docker socket",
         "/var/run": "the Docker socket",

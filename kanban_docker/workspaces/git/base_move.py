@@ -25,7 +25,7 @@ from kanban_docker.workspaces.git.store import Store
 
 _FOLDER = "kanban-landing"  # In the repository's git folder, while a move is under way
 _LOCK_TEXT = b"kanban-docker is landing a card. If it was killed, `kanban-docker land` clears this up.\n"
-_LOCK_PATIENCE = 3
+_LOCK_TIMEOUT = 3
 _OPERATIONS = {
     "MERGE_HEAD": "merge",
     "CHERRY_PICK_HEAD": "cherry-pick",
@@ -202,7 +202,7 @@ class _Move:
             return False
 
     def _lock_index(self) -> None:
-        deadline = time.monotonic() + _LOCK_PATIENCE
+        deadline = time.monotonic() + _LOCK_TIMEOUT
         while time.monotonic() < deadline:
             with suppress(FileExistsError):
                 return disk.link(self.folder / "lock", self.lock)

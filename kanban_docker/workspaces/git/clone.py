@@ -74,7 +74,16 @@ def sources_of(clone: Path) -> Path:
     return clone.with_name(f"{clone.name}.source")
 
 
-def make(store: Store, folder: Path, work: Work, branch: str, base: str, *, conflicted: Change | None = None) -> None:
+def make(
+    store: Store,
+    folder: Path,
+    work: Work,
+    branch: str,
+    base: str,
+    *,
+    conflicted: Change | None = None,
+    on_host: bool = False,
+) -> None:
     """Replace whatever is at `folder` with a clone that has `branch` checked out at the work's head.
 
     With `conflicted`, that change is applied on top and left uncommitted, with its conflicts.
@@ -102,7 +111,8 @@ def make(store: Store, folder: Path, work: Work, branch: str, base: str, *, conf
     if merge:
         _mark_unmerged(folder, merge)
         record = record._replace(conflicted_tree=merge.tree, conflicted_paths=sorted(merge.conflicts))
-    copies.give_to_worker(folder)
+    if not on_host:  # There the worker is us, and git refuses a clone that has another owner.
+        copies.give_to_worker(folder)
     record.write(folder)  # Last, so that a clone cut short does not count.
 
 

@@ -1,0 +1,489 @@
+BEGIN TRANSACTION;
+CREATE TABLE kanban_notify_subs (
+    task_id TEXT NOT NULL,
+    platform TEXT NOT NULL,
+    chat_id TEXT NOT NULL,
+    thread_id TEXT NOT NULL DEFAULT '',
+    user_id TEXT,
+    notifier_profile TEXT,
+    created_at INTEGER NOT NULL,
+    last_event_id INTEGER NOT NULL DEFAULT 0,
+    PRIMARY KEY (task_id, platform, chat_id, thread_id)
+);
+CREATE TABLE kd_bases (
+    repo TEXT NOT NULL,
+    name TEXT NOT NULL,
+    tip TEXT,                            -- where it was when the stages of its cards were last compared with it
+    changes INTEGER NOT NULL DEFAULT 0,  -- goes up whenever one of its cards has news
+    PRIMARY KEY (repo, name)
+) WITHOUT ROWID;
+INSERT INTO "kd_bases" VALUES('@PLACE@/shop','main','66087d851d5817e06c50e7eb55f816be8652bc78',2);
+CREATE TABLE kd_blocks (
+    task_id TEXT PRIMARY KEY,
+    place INTEGER,                  -- the card's rowid, while it is blocked
+    awaits_review INTEGER NOT NULL  -- by the stage of its latest submission
+) WITHOUT ROWID;
+INSERT INTO "kd_blocks" VALUES('t_6ded1187',6,0);
+INSERT INTO "kd_blocks" VALUES('t_8c166afd',2,0);
+INSERT INTO "kd_blocks" VALUES('t_a142bf51',3,1);
+CREATE TABLE kd_branches (
+    task_id TEXT PRIMARY KEY,
+    repo TEXT NOT NULL,
+    base TEXT NOT NULL,
+    name TEXT NOT NULL,
+    base_commit TEXT,                    -- the base's commit that it stands on; NULL until its commits are in the store
+    start TEXT NOT NULL,                 -- that commit plus its parents' unlanded changes
+    head TEXT NOT NULL,                  -- its work, as last saved
+    tree TEXT,                           -- head's tree
+    has_change INTEGER NOT NULL,         -- start and head have different trees
+    parents TEXT NOT NULL,               -- JSON: the cards whose changes `start` holds, each with its head at the time
+    tip TEXT,                            -- where we last put or saw the branch; any other tip is someone's edit
+    has_edits INTEGER NOT NULL,          -- a person has committed to it
+    clone_at TEXT,                       -- the head that the clone was made from or last saved as
+    clone_on_host INTEGER NOT NULL,      -- its workers have been host processes, not containers
+    unsaved INTEGER NOT NULL,            -- the clone may hold edits that are not in head
+    pushed TEXT,                         -- the commit that `pr` pushed
+    pushed_revision TEXT,                -- and the submission's revision that it was made from
+    pr_url TEXT
+) WITHOUT ROWID;
+INSERT INTO "kd_branches" VALUES('t_a142bf51','@PLACE@/shop','main','kanban/t_a142bf51','66087d851d5817e06c50e7eb55f816be8652bc78','66087d851d5817e06c50e7eb55f816be8652bc78','2c39defd199c8e2533dc4aeb10f317675acd76a0','1fa717cfa222d2cc1226126d0375eba4613db669',1,'{}','2c39defd199c8e2533dc4aeb10f317675acd76a0',0,'2c39defd199c8e2533dc4aeb10f317675acd76a0',1,0,NULL,NULL,NULL);
+CREATE TABLE kd_calls (
+    run_id INTEGER NOT NULL,
+    key TEXT NOT NULL,
+    reply TEXT NOT NULL,
+    PRIMARY KEY (run_id, key)
+) WITHOUT ROWID;
+CREATE TABLE kd_cards (
+    task_id TEXT PRIMARY KEY,
+    not_before REAL NOT NULL DEFAULT 0,     -- backoff: the card is ready, but not claimed until then
+    deferrals INTEGER NOT NULL DEFAULT 0,   -- endings in a row that were not counted as failures
+    skipped_as TEXT,                        -- the assignee that skipped_nonspawnable was written for
+    trusted_path TEXT,                      -- the host path that our own operator named
+    trusted_branch TEXT,
+    base TEXT,                              -- the branch that was checked out when the card was made
+    made_by_task TEXT,                      -- set on cards that a worker made
+    made_by_run INTEGER,
+    depth INTEGER NOT NULL DEFAULT 0,       -- generations of worker-made cards above this one
+    open_link INTEGER NOT NULL DEFAULT 0    -- the rowid of its first link to an open parent, when last looked at
+) WITHOUT ROWID;
+INSERT INTO "kd_cards" VALUES('t_8c166afd',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0);
+INSERT INTO "kd_cards" VALUES('t_a142bf51',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0);
+CREATE TABLE kd_checks (
+    tree TEXT NOT NULL,
+    check_key TEXT NOT NULL,
+    passed INTEGER NOT NULL,
+    output TEXT NOT NULL,                -- of a failure
+    PRIMARY KEY (tree, check_key)
+) WITHOUT ROWID;
+INSERT INTO "kd_checks" VALUES('1fa717cfa222d2cc1226126d0375eba4613db669','bb87e12d6a041bde',1,'');
+CREATE TABLE kd_counts (
+    status TEXT NOT NULL,
+    assignee TEXT NOT NULL,
+    cards INTEGER NOT NULL,
+    PRIMARY KEY (status, assignee)
+) WITHOUT ROWID;
+INSERT INTO "kd_counts" VALUES('archived','local',1);
+INSERT INTO "kd_counts" VALUES('blocked','coder',1);
+INSERT INTO "kd_counts" VALUES('blocked','local',2);
+INSERT INTO "kd_counts" VALUES('done','local',1);
+INSERT INTO "kd_counts" VALUES('ready','',0);
+INSERT INTO "kd_counts" VALUES('ready','coder',0);
+INSERT INTO "kd_counts" VALUES('ready','local',0);
+INSERT INTO "kd_counts" VALUES('ready','remote',1);
+INSERT INTO "kd_counts" VALUES('review','',1);
+INSERT INTO "kd_counts" VALUES('running','coder',0);
+INSERT INTO "kd_counts" VALUES('running','local',0);
+INSERT INTO "kd_counts" VALUES('running','remote',1);
+INSERT INTO "kd_counts" VALUES('scheduled','',1);
+INSERT INTO "kd_counts" VALUES('todo','coder',0);
+INSERT INTO "kd_counts" VALUES('todo','local',1);
+INSERT INTO "kd_counts" VALUES('triage','',1);
+CREATE TABLE kd_grants (
+    task_id TEXT NOT NULL,
+    rule TEXT NOT NULL,
+    PRIMARY KEY (task_id, rule)
+) WITHOUT ROWID;
+INSERT INTO "kd_grants" VALUES('t_c9e6a6a2','packages.example.com');
+CREATE TABLE kd_hosts (
+    run_id INTEGER NOT NULL,
+    host TEXT NOT NULL,
+    allowed INTEGER NOT NULL,
+    PRIMARY KEY (run_id, host, allowed)
+) WITHOUT ROWID;
+CREATE TABLE kd_judgements (
+    id INTEGER PRIMARY KEY,
+    task_id TEXT NOT NULL,
+    revision TEXT NOT NULL,
+    gate TEXT NOT NULL,
+    judgement TEXT NOT NULL,
+    author TEXT NOT NULL,
+    note TEXT,
+    basis TEXT,  -- of a check: a hash of how it was run
+    created_at INTEGER NOT NULL
+);
+INSERT INTO "kd_judgements" VALUES(1,'t_a142bf51','2c39defd199c8e2533dc4aeb10f317675acd76a0','check','passed','kanban-docker','two','bb87e12d6a041bde',1799092832);
+CREATE TABLE kd_lent (path TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE kd_meta (
+    key TEXT PRIMARY KEY,
+    value TEXT NOT NULL  -- JSON
+) WITHOUT ROWID;
+INSERT INTO "kd_meta" VALUES('clock','{"boot": "be60ebca-ba13-40eb-995e-e961117ece43", "offset": 1799087535.8617437}');
+INSERT INTO "kd_meta" VALUES('dispatcher','{"lanes": {"local": ["process", null, null, null, false, false], "coder": ["process", null, null, null, false, false], "remote": ["pull", null, null, null, false, false]}, "outages": {}, "max_running": 8, "stop_grace": 15.0, "config_error": null, "low_disk": null}');
+INSERT INTO "kd_meta" VALUES('format','2');
+INSERT INTO "kd_meta" VALUES('root','"@PLACE@/home/kanban"');
+INSERT INTO "kd_meta" VALUES('swept','{"after": 31, "waiting": []}');
+CREATE TABLE kd_moves (
+    id INTEGER PRIMARY KEY,
+    task_id TEXT NOT NULL,
+    status TEXT NOT NULL
+);
+INSERT INTO "kd_moves" VALUES(1,'t_143251e1','review');
+CREATE TABLE kd_runs (
+    run_id INTEGER PRIMARY KEY,
+    task_id TEXT NOT NULL,
+    lane TEXT NOT NULL,
+    runtime TEXT NOT NULL,
+    step TEXT,                        -- as `kind` in kd_steps; NULL for the card's own worker
+    spec TEXT NOT NULL,               -- JSON, from lanes/spec.py; later edits to its lane cannot change this run
+    lock TEXT NOT NULL,
+    workspace TEXT NOT NULL,
+    log_offset INTEGER NOT NULL,      -- where this run's output starts in the card's log
+    time_limit REAL,
+    lease REAL NOT NULL,
+    lease_expires REAL NOT NULL,
+    active INTEGER NOT NULL DEFAULT 1,  -- a worker may exist, even if someone else has ended the run
+    served INTEGER NOT NULL,          -- the worker was promised an API
+    started_at REAL,
+    handle TEXT,                      -- the container's id, or the process's
+    image_id TEXT,
+    token_id TEXT,                    -- the lane token that a pull worker claimed with
+    verdict TEXT,
+    verdict_at REAL,
+    stop_reason TEXT,
+    stop_at REAL,
+    trouble TEXT,                     -- why its last call to its model failed
+    exit_code INTEGER,
+    limits TEXT,                      -- JSON, for its receipt
+    revision TEXT,                    -- the commit that it saved or judged
+    tokens_in INTEGER NOT NULL DEFAULT 0,
+    tokens_out INTEGER NOT NULL DEFAULT 0,
+    tokens_cached INTEGER NOT NULL DEFAULT 0,
+    writes INTEGER NOT NULL DEFAULT 0,
+    tree TEXT,                        -- what a check ran on
+    seen_comment INTEGER NOT NULL DEFAULT 0  -- the newest comment that its worker has been given
+);
+INSERT INTO "kd_runs" VALUES(2,'t_1df4fb39','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:9880:43779adcfe63af685b0bd72724afecbd','@PLACE@/home/kanban/workspaces/t_1df4fb39',0,NULL,900.0,1.79909373107137918472e+09,0,1,1.79909283115166044233e+09,'9977',NULL,NULL,'{"outcome":"complete","summary":"counted","reason":null,"kind":null,"metadata":{"files":42},"artifacts":[]}',1.79909283180404973032e+09,NULL,NULL,NULL,0,'{"seconds": null}',NULL,0,0,0,0,NULL,1);
+INSERT INTO "kd_runs" VALUES(3,'t_8c166afd','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:9880:975062f75f5f1b1072f1f3222805ec04','@PLACE@/home/kanban/workspaces/t_8c166afd',0,NULL,900.0,1.79909373107331681251e+09,0,1,1.79909283120695495609e+09,'9987',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,1);
+INSERT INTO "kd_runs" VALUES(4,'t_8c166afd','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:9880:0cb39e80d5014ea0df35ce84e7bf40f8','@PLACE@/home/kanban/workspaces/t_8c166afd',0,NULL,900.0,1799093731.35969,0,1,1.79909283149862098691e+09,'10038',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,1);
+INSERT INTO "kd_runs" VALUES(5,'t_a142bf51','coder','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}','host:9880:610ab4601e31cfd0cc2a74bdb0ea821c','@PLACE@/home/kanban/workspaces/t_a142bf51',0,NULL,900.0,1.79909373186810040475e+09,0,1,1.79909283204204058651e+09,'10184',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": null}','2c39defd199c8e2533dc4aeb10f317675acd76a0',0,0,0,0,NULL,1);
+INSERT INTO "kd_runs" VALUES(6,'t_a142bf51','coder','process','check','{"version": 1, "runtime": "process", "command": ["sh", "-c", "grep two app.txt"], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop", "max_runtime": 3600}','host:9880:98ae05dd3a49f0886ddbe70ee45d5688','@PLACE@/home/kanban/dispatcher/runs/6/copy/t_a142bf51',6,3600.0,900.0,1.79909373232737827301e+09,0,1,1.79909283243484187124e+09,'10363',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": 3600}','2c39defd199c8e2533dc4aeb10f317675acd76a0',0,0,0,0,'1fa717cfa222d2cc1226126d0375eba4613db669',1);
+INSERT INTO "kd_runs" VALUES(7,'t_21eebbeb','remote','manual',NULL,'{"version": 1, "runtime": "pull"}','host:10451:7123898b508ad0242a96611c569059db','@PLACE@/home/kanban/workspaces/t_21eebbeb',0,NULL,900.0,1.79909373289791512488e+09,1,0,1.79909283289848041537e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"seconds": null}',NULL,0,0,0,0,NULL,2);
+CREATE TABLE kd_sessions (
+    id TEXT PRIMARY KEY,
+    kind TEXT NOT NULL,  -- link, browser or metrics
+    name TEXT NOT NULL,
+    hash TEXT NOT NULL UNIQUE,
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER
+) WITHOUT ROWID;
+CREATE TABLE kd_spending (
+    lane TEXT NOT NULL,
+    day TEXT NOT NULL,  -- UTC
+    tokens INTEGER NOT NULL,
+    PRIMARY KEY (lane, day)
+) WITHOUT ROWID;
+CREATE TABLE kd_stacks (
+    parent_id TEXT NOT NULL,
+    task_id TEXT NOT NULL,
+    PRIMARY KEY (parent_id, task_id)
+) WITHOUT ROWID;
+CREATE TABLE kd_steps (
+    task_id TEXT PRIMARY KEY,
+    kind TEXT NOT NULL,                  -- check, base, review or land
+    lane TEXT NOT NULL,
+    spec TEXT,                           -- NULL for a review, which uses its lane as that is when it starts
+    revision TEXT NOT NULL,
+    tries INTEGER NOT NULL,              -- runs of it that gave no judgement
+    run_id INTEGER
+) WITHOUT ROWID;
+CREATE TABLE kd_submissions (
+    id INTEGER PRIMARY KEY,
+    task_id TEXT NOT NULL,
+    is_latest INTEGER NOT NULL DEFAULT 1,
+    stage TEXT NOT NULL,
+    reason TEXT,                         -- why it is at that stage, for people
+    lane TEXT NOT NULL,
+    spec TEXT NOT NULL,                  -- of the run that handed it in
+    run_id INTEGER,
+    summary TEXT,
+    metadata TEXT,                       -- JSON
+    artifacts TEXT NOT NULL,             -- JSON: our copies of the files that came with the verdict
+    revision TEXT NOT NULL,              -- a commit, or a fingerprint of a plain folder
+    tree TEXT,                           -- this and the next four are as in kd_branches, at the time
+    base_commit TEXT,
+    start TEXT,
+    has_change INTEGER NOT NULL,
+    parents TEXT NOT NULL,
+    needs_check INTEGER NOT NULL,
+    asks_review INTEGER NOT NULL,        -- it needs an approval even if its lane has no reviewer
+    is_edited INTEGER NOT NULL,          -- a person changed it, and nobody has judged that yet
+    reviewers TEXT NOT NULL,             -- JSON, in order
+    approvals TEXT NOT NULL,             -- JSON: pairs of an entry of `reviewers` and who approved for it
+    reviewer TEXT,                       -- the lane that is reviewing it
+    failed_checks INTEGER NOT NULL,      -- these three carry over from round to round
+    failed_landings INTEGER NOT NULL,
+    rounds INTEGER NOT NULL,
+    failing_base TEXT,                   -- the base's commit, if its check fails there too
+    hold TEXT,                           -- why its card is blocked, if it was rejected and did not go back
+    position INTEGER,                    -- in its landing queue
+    message TEXT,                        -- replaces the text of its commit
+    landed TEXT,                         -- the commit that brought it to the base
+    was_undone INTEGER NOT NULL
+);
+INSERT INTO "kd_submissions" VALUES(1,'t_a142bf51',1,'awaiting_review',NULL,'coder','{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}',5,'grown','null','[]','2c39defd199c8e2533dc4aeb10f317675acd76a0','1fa717cfa222d2cc1226126d0375eba4613db669','66087d851d5817e06c50e7eb55f816be8652bc78','66087d851d5817e06c50e7eb55f816be8652bc78',1,'{}',0,0,0,'["human"]','[]',NULL,0,0,0,NULL,NULL,NULL,NULL,NULL,0);
+CREATE TABLE kd_tokens (
+    id TEXT PRIMARY KEY,
+    lane TEXT NOT NULL,
+    hash TEXT NOT NULL UNIQUE,
+    note TEXT,
+    created_at INTEGER NOT NULL,
+    revoked_at INTEGER
+) WITHOUT ROWID;
+INSERT INTO "kd_tokens" VALUES('b33e2f16','remote','8d1dfefd5fced85bfabd667d7daabcadb05820f0bbc0da42647278ce0e0335fd',NULL,1799092832,NULL);
+CREATE TABLE task_attachments (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    task_id TEXT NOT NULL,
+    filename TEXT NOT NULL,
+    stored_path TEXT NOT NULL,
+    content_type TEXT,
+    size INTEGER NOT NULL DEFAULT 0,
+    uploaded_by TEXT,
+    created_at INTEGER NOT NULL
+);
+INSERT INTO "task_attachments" VALUES(1,'t_1df4fb39','notes.txt','@PLACE@/home/kanban/attachments/t_1df4fb39/notes.txt','text/plain',5,'user',1799092830);
+CREATE TABLE task_comments (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    task_id TEXT NOT NULL,
+    author TEXT NOT NULL,
+    body TEXT NOT NULL,
+    created_at INTEGER NOT NULL
+);
+INSERT INTO "task_comments" VALUES(1,'t_1df4fb39','user','Zählt für ✓',1799092830);
+INSERT INTO "task_comments" VALUES(2,'t_a142bf51','kanban-docker','{
+  "commit": "2c39defd199c8e2533dc4aeb10f317675acd76a0",
+  "branch": "kanban/t_a142bf51",
+  "diff_path": "@PLACE@/home/kanban/diffs/t_a142bf51/2c39defd199c.diff",
+  "changed_files": [
+    "app.txt"
+  ],
+  "tests_run": [
+    {
+      "command": [
+        "sh",
+        "-c",
+        "grep two app.txt"
+      ],
+      "passed": true
+    }
+  ]
+}',1799092832);
+CREATE TABLE task_events (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    task_id TEXT NOT NULL,
+    run_id INTEGER,
+    kind TEXT NOT NULL,
+    payload TEXT,
+    created_at INTEGER NOT NULL
+);
+INSERT INTO "task_events" VALUES(1,'t_1df4fb39',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799092830);
+INSERT INTO "task_events" VALUES(2,'t_1df4fb39',NULL,'attached','{"filename": "notes.txt", "size": 5, "by": "user"}',1799092830);
+INSERT INTO "task_events" VALUES(3,'t_1df4fb39',NULL,'commented','{"author": "user", "len": 11}',1799092830);
+INSERT INTO "task_events" VALUES(4,'t_8c166afd',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799092830);
+INSERT INTO "task_events" VALUES(5,'t_a142bf51',NULL,'created','{"assignee": "coder", "status": "todo", "parents": ["t_1df4fb39"], "tenant": null}',1799092830);
+INSERT INTO "task_events" VALUES(6,'t_c9e6a6a2',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": "shop"}',1799092830);
+INSERT INTO "task_events" VALUES(7,'t_eb0b9d8b',NULL,'created','{"assignee": "local", "status": "todo", "parents": ["t_c9e6a6a2"], "tenant": null}',1799092830);
+INSERT INTO "task_events" VALUES(8,'t_6ded1187',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799092830);
+INSERT INTO "task_events" VALUES(9,'t_6ded1187',1,'blocked','{"reason": "which colour?", "kind": null}',1799092830);
+INSERT INTO "task_events" VALUES(10,'t_43aed1e1',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799092830);
+INSERT INTO "task_events" VALUES(11,'t_43aed1e1',NULL,'archived',NULL,1799092830);
+INSERT INTO "task_events" VALUES(12,'t_1df4fb39',2,'claimed','{"lock": "host:9880:43779adcfe63af685b0bd72724afecbd", "expires": 1799093732, "run_id": 2}',1799092831);
+INSERT INTO "task_events" VALUES(13,'t_8c166afd',3,'claimed','{"lock": "host:9880:975062f75f5f1b1072f1f3222805ec04", "expires": 1799093732, "run_id": 3}',1799092831);
+INSERT INTO "task_events" VALUES(14,'t_1df4fb39',2,'spawned','{"runtime": "process", "id": "9977"}',1799092831);
+INSERT INTO "task_events" VALUES(15,'t_8c166afd',3,'spawned','{"runtime": "process", "id": "9987"}',1799092831);
+INSERT INTO "task_events" VALUES(16,'t_8c166afd',3,'crashed','{"error": "exited with status 3", "failures": 1, "counted": true}',1799092831);
+INSERT INTO "task_events" VALUES(17,'t_8c166afd',4,'claimed','{"lock": "host:9880:0cb39e80d5014ea0df35ce84e7bf40f8", "expires": 1799093732, "run_id": 4}',1799092831);
+INSERT INTO "task_events" VALUES(18,'t_8c166afd',4,'spawned','{"runtime": "process", "id": "10038"}',1799092831);
+INSERT INTO "task_events" VALUES(19,'t_8c166afd',4,'crashed','{"error": "exited with status 3", "failures": 2, "counted": true}',1799092831);
+INSERT INTO "task_events" VALUES(20,'t_8c166afd',4,'gave_up','{"reason": "gave up after 2 tries: exited with status 3", "error": "exited with status 3", "failures": 2, "trigger_outcome": "crashed"}',1799092831);
+INSERT INTO "task_events" VALUES(21,'t_8c166afd',4,'blocked','{"reason": "gave up after 2 tries: exited with status 3"}',1799092831);
+INSERT INTO "task_events" VALUES(22,'t_1df4fb39',2,'completed','{"summary": "counted", "result_len": 0}',1799092831);
+INSERT INTO "task_events" VALUES(23,'t_a142bf51',NULL,'promoted',NULL,1799092831);
+INSERT INTO "task_events" VALUES(24,'t_a142bf51',5,'claimed','{"lock": "host:9880:610ab4601e31cfd0cc2a74bdb0ea821c", "expires": 1799093732, "run_id": 5}',1799092831);
+INSERT INTO "task_events" VALUES(25,'t_a142bf51',5,'spawned','{"runtime": "process", "id": "10184"}',1799092832);
+INSERT INTO "task_events" VALUES(26,'t_a142bf51',5,'saved','{"commit": "2c39defd199c8e2533dc4aeb10f317675acd76a0", "branch": "kanban/t_a142bf51"}',1799092832);
+INSERT INTO "task_events" VALUES(27,'t_a142bf51',6,'claimed','{"step": "check", "lane": "coder"}',1799092832);
+INSERT INTO "task_events" VALUES(28,'t_a142bf51',6,'spawned','{"runtime": "process", "id": "10363"}',1799092832);
+INSERT INTO "task_events" VALUES(29,'t_a142bf51',NULL,'check_passed','{"revision": "2c39defd199c8e2533dc4aeb10f317675acd76a0"}',1799092832);
+INSERT INTO "task_events" VALUES(30,'t_a142bf51',NULL,'commented','{"author": "kanban-docker", "len": 351}',1799092832);
+INSERT INTO "task_events" VALUES(31,'t_a142bf51',5,'blocked','{"reason": "review-required: grown", "kind": null}',1799092832);
+INSERT INTO "task_events" VALUES(32,'t_21eebbeb',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": null}',1799092832);
+INSERT INTO "task_events" VALUES(33,'t_21eebbeb',7,'claimed','{"lock": "host:10451:7123898b508ad0242a96611c569059db", "expires": 1799093733, "run_id": 7}',1799092832);
+INSERT INTO "task_events" VALUES(34,'t_21eebbeb',7,'spawned','{"runtime": "manual", "id": null}',1799092832);
+INSERT INTO "task_events" VALUES(35,'t_50ab180e',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799092832);
+INSERT INTO "task_events" VALUES(36,'t_f1cc19f4',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799092832);
+INSERT INTO "task_events" VALUES(37,'t_143251e1',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799092832);
+CREATE TABLE task_links (
+    parent_id TEXT NOT NULL,
+    child_id TEXT NOT NULL,
+    PRIMARY KEY (parent_id, child_id)
+);
+INSERT INTO "task_links" VALUES('t_1df4fb39','t_a142bf51');
+INSERT INTO "task_links" VALUES('t_c9e6a6a2','t_eb0b9d8b');
+CREATE TABLE task_runs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    task_id TEXT NOT NULL,
+    profile TEXT,
+    step_key TEXT,
+    status TEXT NOT NULL,
+    claim_lock TEXT,
+    claim_expires INTEGER,
+    worker_pid INTEGER,
+    max_runtime_seconds INTEGER,
+    last_heartbeat_at INTEGER,
+    started_at INTEGER NOT NULL,
+    ended_at INTEGER,
+    outcome TEXT,
+    summary TEXT,
+    metadata TEXT,
+    error TEXT
+);
+INSERT INTO "task_runs" VALUES(1,'t_6ded1187','local',NULL,'blocked',NULL,NULL,NULL,NULL,NULL,1799092830,1799092830,'blocked','which colour?',NULL,NULL);
+INSERT INTO "task_runs" VALUES(2,'t_1df4fb39','local',NULL,'done',NULL,NULL,NULL,NULL,1799092831,1799092831,1799092831,'completed','counted','{"files": 42}',NULL);
+INSERT INTO "task_runs" VALUES(3,'t_8c166afd','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799092831,1799092831,1799092831,'crashed',NULL,NULL,'exited with status 3');
+INSERT INTO "task_runs" VALUES(4,'t_8c166afd','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799092831,1799092831,1799092831,'crashed',NULL,NULL,'exited with status 3');
+INSERT INTO "task_runs" VALUES(5,'t_a142bf51','coder',NULL,'done',NULL,NULL,NULL,NULL,1799092831,1799092831,1799092832,'completed','grown',NULL,NULL);
+INSERT INTO "task_runs" VALUES(6,'t_a142bf51','coder','check','passed',NULL,NULL,NULL,3600,1799092832,1799092832,1799092832,'passed','two',NULL,NULL);
+INSERT INTO "task_runs" VALUES(7,'t_21eebbeb','remote',NULL,'running','host:10451:7123898b508ad0242a96611c569059db',NULL,NULL,NULL,1799092832,1799092832,NULL,NULL,NULL,NULL,NULL);
+CREATE TABLE tasks (
+    id TEXT PRIMARY KEY,
+    title TEXT NOT NULL,
+    body TEXT,
+    assignee TEXT,
+    status TEXT NOT NULL,
+    priority INTEGER DEFAULT 0,
+    created_by TEXT,
+    created_at INTEGER NOT NULL,
+    started_at INTEGER,
+    completed_at INTEGER,
+    workspace_kind TEXT NOT NULL DEFAULT 'scratch',
+    workspace_path TEXT,
+    branch_name TEXT,
+    project_id TEXT,
+    claim_lock TEXT,
+    claim_expires INTEGER,
+    tenant TEXT,
+    result TEXT,
+    idempotency_key TEXT,
+    consecutive_failures INTEGER NOT NULL DEFAULT 0,
+    worker_pid INTEGER,
+    last_failure_error TEXT,
+    max_runtime_seconds INTEGER,
+    last_heartbeat_at INTEGER,
+    current_run_id INTEGER,
+    workflow_template_id TEXT,
+    current_step_key TEXT,
+    skills TEXT,
+    model_override TEXT,
+    max_retries INTEGER,
+    goal_mode INTEGER NOT NULL DEFAULT 0,
+    goal_max_turns INTEGER,
+    session_id TEXT,
+    block_kind TEXT,
+    block_recurrences INTEGER NOT NULL DEFAULT 0
+);
+INSERT INTO "tasks" VALUES('t_1df4fb39','done','kanban complete --summary counted --metadata ''{"files": 42}''','local','done',0,'user',1799092830,1799092831,1799092831,'scratch','@PLACE@/home/kanban/workspaces/t_1df4fb39',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799092831,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_8c166afd','gave up','exit 3','local','blocked',0,'user',1799092830,1799092831,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_8c166afd',NULL,NULL,NULL,NULL,NULL,NULL,NULL,2,NULL,'exited with status 3',NULL,1799092831,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_a142bf51','awaiting review','echo two >> app.txt; echo grown','coder','blocked',0,'user',1799092830,1799092831,NULL,'worktree','@PLACE@/shop','kanban/t_a142bf51',NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799092832,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_c9e6a6a2','ready','true','remote','ready',5,'user',1799092830,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,'shop',NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_eb0b9d8b','todo','true','local','todo',0,'user',1799092830,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_6ded1187','blocked','true','local','blocked',0,'user',1799092830,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_43aed1e1','archived','true','local','archived',0,'user',1799092830,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_21eebbeb','running','true','remote','running',0,'user',1799092832,1799092832,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_21eebbeb',NULL,NULL,'host:10451:7123898b508ad0242a96611c569059db',1799093733,NULL,NULL,NULL,0,NULL,NULL,NULL,1799092832,7,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_50ab180e','triage','true',NULL,'triage',0,'user',1799092832,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_f1cc19f4','scheduled','true',NULL,'scheduled',0,'user',1799092832,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_143251e1','review','true',NULL,'review',0,'user',1799092832,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+CREATE INDEX idx_tasks_assignee_status ON tasks (assignee, status);
+CREATE INDEX idx_tasks_status ON tasks (status);
+CREATE INDEX idx_tasks_tenant ON tasks (tenant);
+CREATE INDEX idx_tasks_idempotency ON tasks (idempotency_key);
+CREATE INDEX idx_tasks_session_id ON tasks (session_id);
+CREATE INDEX idx_links_child ON task_links (child_id);
+CREATE INDEX idx_links_parent ON task_links (parent_id);
+CREATE INDEX idx_comments_task ON task_comments (task_id, created_at);
+CREATE INDEX idx_events_task ON task_events (task_id, created_at);
+CREATE INDEX idx_events_run ON task_events (run_id, id);
+CREATE INDEX idx_runs_task ON task_runs (task_id, started_at);
+CREATE INDEX idx_runs_status ON task_runs (status);
+CREATE INDEX idx_attachments_task ON task_attachments (task_id, created_at);
+CREATE INDEX idx_notify_task ON kanban_notify_subs (task_id);
+CREATE INDEX kd_cards_by_maker ON kd_cards (made_by_task) WHERE made_by_task IS NOT NULL;
+CREATE INDEX kd_cards_backoff ON kd_cards (not_before) WHERE not_before > 0;
+CREATE UNIQUE INDEX kd_runs_active ON kd_runs (task_id) WHERE active;
+CREATE UNIQUE INDEX kd_submissions_latest ON kd_submissions (task_id) WHERE is_latest;
+CREATE INDEX kd_submissions_by_card ON kd_submissions (task_id);
+CREATE INDEX kd_submissions_by_stage ON kd_submissions (stage, has_change) WHERE is_latest;
+CREATE INDEX kd_submissions_queued ON kd_submissions (position) WHERE is_latest AND position IS NOT NULL;
+CREATE INDEX kd_submissions_on_failing_base ON kd_submissions (failing_base)
+WHERE is_latest AND failing_base IS NOT NULL;
+CREATE INDEX kd_submissions_landed ON kd_submissions (landed) WHERE is_latest AND landed IS NOT NULL;
+CREATE INDEX kd_branches_outside_store ON kd_branches (task_id) WHERE base_commit IS NULL;
+CREATE INDEX kd_checks_failed ON kd_checks (tree) WHERE NOT passed;
+CREATE INDEX kd_stacks_by_child ON kd_stacks (task_id);
+CREATE INDEX kd_moves_by_card ON kd_moves (task_id);
+CREATE INDEX kd_judgements_by_card ON kd_judgements (task_id);
+CREATE INDEX kd_ready_order ON tasks (priority DESC, created_at) WHERE status = 'ready';
+CREATE INDEX kd_done_order ON tasks (completed_at) WHERE status = 'done';
+CREATE INDEX kd_queue ON tasks (assignee, priority DESC, created_at) WHERE status = 'ready';
+CREATE INDEX kd_ready_age ON tasks (created_at) WHERE status = 'ready';
+CREATE INDEX kd_blocks_order ON kd_blocks (awaits_review, place) WHERE place IS NOT NULL;
+CREATE TRIGGER kd_count_insert AFTER INSERT ON tasks BEGIN
+    INSERT INTO kd_counts VALUES (new.status, coalesce(new.assignee, ''), 1)
+    ON CONFLICT (status, assignee) DO UPDATE SET cards = cards + 1;
+END;
+CREATE TRIGGER kd_count_update AFTER UPDATE OF status, assignee ON tasks BEGIN
+    UPDATE kd_counts SET cards = cards - 1 WHERE status = old.status AND assignee = coalesce(old.assignee, '');
+    INSERT INTO kd_counts VALUES (new.status, coalesce(new.assignee, ''), 1)
+    ON CONFLICT (status, assignee) DO UPDATE SET cards = cards + 1;
+END;
+CREATE TRIGGER kd_count_delete AFTER DELETE ON tasks BEGIN
+    UPDATE kd_counts SET cards = cards - 1 WHERE status = old.status AND assignee = coalesce(old.assignee, '');
+END;
+CREATE TRIGGER kd_move_status AFTER UPDATE OF status ON tasks
+WHEN old.status != new.status AND (
+    new.status = 'review'
+    OR EXISTS (SELECT 1 FROM kd_submissions WHERE task_id = new.id)
+    OR new.status = 'done' AND EXISTS (SELECT 1 FROM kd_branches WHERE task_id = new.id)
+) BEGIN
+    INSERT INTO kd_moves (task_id, status) VALUES (new.id, new.status);
+END;
+CREATE TRIGGER kd_move_request AFTER INSERT ON task_events
+WHEN new.kind = 'blocked' AND new.payload LIKE '%review-required:%' BEGIN
+    INSERT INTO kd_moves (task_id, status) VALUES (new.task_id, 'blocked');
+END;
+CREATE TRIGGER kd_block_insert AFTER INSERT ON tasks WHEN new.status = 'blocked' BEGIN
+    INSERT INTO kd_blocks VALUES (new.id, new.rowid, 0) ON CONFLICT (task_id) DO UPDATE SET place = excluded.place;
+END;
+CREATE TRIGGER kd_block_update AFTER UPDATE OF status ON tasks
+WHEN 'blocked' IN (old.status, new.status) BEGIN
+    INSERT INTO kd_blocks VALUES (new.id, CASE new.status WHEN 'blocked' THEN new.rowid END, 0)
+    ON CONFLICT (task_id) DO UPDATE SET place = excluded.place;
+END;
+CREATE TRIGGER kd_block_delete AFTER DELETE ON tasks BEGIN
+    DELETE FROM kd_blocks WHERE task_id = old.id;
+END;
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('task_events',37);
+INSERT INTO "sqlite_sequence" VALUES('task_attachments',1);
+INSERT INTO "sqlite_sequence" VALUES('task_comments',2);
+INSERT INTO "sqlite_sequence" VALUES('task_runs',7);
+COMMIT;
