@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from kanban_docker.board.store import Board
+from kanban_docker.errors import Conflict
 
 
 class Base(NamedTuple):
@@ -77,6 +78,18 @@ def amend(board: Board, branch: Branch, **changes: Any) -> Branch:
     return branch._replace(**changes)
 
 
+def replace(board: Board, before: Branch, after: Branch) -> Branch:
+    """Write what differs between two versions of a branch, unless its commits or its clone have changed since."""
+    changes = {name: value for name, value in after._asdict().items() if value != getattr(before, name)}
+    with board.write():
+        stored = find(board, before.task_id)
+        if not stored or any(
+            getattr(stored, name) != getattr(before, name) for name in ("head", "clone_at", "unsaved")
+        ):
+            raise Conflict(f"the work of {before.task_id} has just changed. Try again.")
+        return amend(board, stored, **changes) if changes else stored
+
+
 def forget(board: Board, task_id: str) -> None:
     """Drop the branch of a card that has been deleted."""
     with board.write():
@@ -85,6 +98,10 @@ def forget(board: Board, task_id: str) -> None:
 
 def add_base(board: Board, base: Base, tip: str | None) -> None:
     board.execute("INSERT OR IGNORE INTO kd_bases (repo, name, tip) VALUES (?, ?, ?)", *base, tip)
+
+
+def forget_unused_bases(board: Board) -> None:
+    board.execute("DELETE FROM kd_bases WHERE (repo, name) NOT IN (SELECT repo, base FROM kd_branches)")
 
 
 def base_tips(board: Board) -> dict[Base, str | None]:

@@ -1,5 +1,6 @@
 """The checks and reviews that are due, and what checks have found."""
 
+from collections.abc import Container
 from typing import Literal, NamedTuple
 
 from kanban_docker.board.store import Board
@@ -50,10 +51,10 @@ def check_result(board: Board, tree: str | None, check_key: str) -> CheckResult 
     return CheckResult(bool(rows[0][0]), rows[0][1]) if rows else None
 
 
-def failure_of(board: Board, tree: str) -> str | None:
-    """The output of any check that a tree has failed."""
-    output: str | None = board.value("SELECT output FROM kd_checks WHERE tree = ? AND NOT passed", tree)
-    return output
+def failure_of(board: Board, tree: str, check_keys: Container[str]) -> str | None:
+    """The output of one of these checks that a tree has failed, if it has."""
+    failures = board.rows("SELECT check_key, output FROM kd_checks WHERE tree = ? AND NOT passed", tree)
+    return next((str(output) for key, output in failures if key in check_keys), None)
 
 
 def store_check_result(board: Board, tree: str, check_key: str, result: CheckResult) -> None:

@@ -141,6 +141,17 @@ def stacked(board: Board) -> list[Submission]:
     return _select(board, f"WHERE {waits} AND {is_stacked} AND status != 'archived' ORDER BY +kd_submissions.id")
 
 
+def any_wait_on_a_base(board: Board) -> bool:
+    """Whether any card's stage could change because of something done in git."""
+    sql = """
+        SELECT EXISTS (SELECT 1 FROM kd_submissions WHERE is_latest AND failing_base IS NOT NULL) OR EXISTS (
+            SELECT 1 FROM kd_submissions
+            WHERE is_latest AND stage IN ('awaiting_review', 'accepted', 'queued', 'landing') AND has_change = 1
+        )
+    """
+    return bool(board.value(sql))
+
+
 def any_depend_on_others(board: Board) -> bool:
     """Whether any card may be queued, on a failing base, or stacked."""
     sql = """

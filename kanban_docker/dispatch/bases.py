@@ -13,7 +13,8 @@ from kanban_docker.errors import Invalid
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.pipeline import queue, recheck, sync
 
-LOOK_EVERY = 5.0  # Git tells nobody when a branch moves.
+# Git tells nobody when a branch moves.
+_WHILE_CARDS_WAIT, _OTHERWISE = 5.0, 30.0
 
 
 class Bases:
@@ -22,12 +23,16 @@ class Bases:
         self._changes_seen: dict[Base, int] = {}
         self._looked_at: dict[Base, float] = {}
 
+    def interval(self) -> float:
+        """The seconds between two looks at a base."""
+        return _WHILE_CARDS_WAIT if submissions.any_wait_on_a_base(self._board) else _OTHERWISE
+
     def start_due(self) -> None:
         """Start a job for each base that has news for a waiting card, or has not been looked at lately."""
         busy, now = self._background.busy(), time.monotonic()
         for base, changes in branches.base_changes(self._board).items():
             has_news = changes != self._changes_seen.get(base) and submissions.any_depend_on_others(self._board)
-            if base not in busy and (has_news or now >= self._looked_at.get(base, -math.inf) + LOOK_EVERY):
+            if base not in busy and (has_news or now >= self._looked_at.get(base, -math.inf) + self.interval()):
                 self._changes_seen[base], self._looked_at[base] = changes, math.inf
                 self._background.start(base, partial(self._look, base))
 

@@ -1,6 +1,6 @@
 """Once a worker is gone: save its work, decide how its run ended, and record that."""
 
-from kanban_docker.board import cards, claims, comments, endings
+from kanban_docker.board import branches, cards, claims, comments, endings
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.endings import Blocked, Completed, Ending, Failed, Judged
 from kanban_docker.board.store import Board
@@ -65,7 +65,7 @@ def examine(
         problems = saving.save(board, runtimes, claim, masker)
         if claim.step or not claim.current or not results.is_submission(board, claim, ending):
             return ending, None
-        return ending, results.examine(board, claim.task_id, masker, problems)
+        return ending, results.examine(board, claim.task_id, branches.find(board, claim.task_id), masker, problems)
     except (CannotStart, Forbidden, Invalid, NotFound, OSError) as error:
         reason = masker.text(f"its work could not be saved, and is still in {claim.workspace}: {error}")
         if not claim.current and cards.find(board, claim.task_id):

@@ -8,9 +8,8 @@ from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Literal
 
-from kanban_docker.board import branches, claims, queue, steps, wakeup
+from kanban_docker.board import claims, queue, steps, wakeup
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch.bases import LOOK_EVERY
 from kanban_docker.dispatch.lock import is_wanted_by_serve, serve_lock, temporary_lock
 from kanban_docker.dispatch.reconcile import BUSY_TICK, IDLE_TICK, Dispatcher
 from kanban_docker.dispatch.sweeper import Sweeper
@@ -35,6 +34,7 @@ class Loop:
         self.dispatcher = dispatcher
         self._board, self._wakeups = dispatcher.board, wakeups
         self._stopping = False
+        self._idle_pause = IDLE_TICK
         self._ask_at = 0.0
         self._watchers: dict[str, threading.Thread] = {}
         self._version = self._board.outside_version()
@@ -82,6 +82,7 @@ class Loop:
     def _pass(self, steps_of: Collection[str] | None = None) -> float | None:
         try:
             pause = self.dispatcher.reconcile(steps_of)
+            self._idle_pause = min(IDLE_TICK, self.dispatcher.bases.interval())
             self._ask_about_pull_requests()
         except Exception as error:  # A full disk or a locked board may pass; whatever it is, workers must be kept.
             if str(error) != self._last_error:
@@ -103,7 +104,7 @@ class Loop:
         elif dispatcher.outages or dispatcher.readiness.problems or dispatcher.disk.shortage:
             wake_at = time.monotonic() + BUSY_TICK
         else:
-            wake_at = time.monotonic() + (LOOK_EVERY if branches.base_changes(self._board) else IDLE_TICK)
+            wake_at = time.monotonic() + self._idle_pause
         checkpoint_at = time.monotonic() + BUSY_TICK if pause is None else wake_at
         while True:
             rang = self._wakeups.wait(min(_POLL, wake_at - time.monotonic()))

@@ -27,7 +27,7 @@ from kanban_docker.lanes import hermes
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.runtime_kinds import family, kind_of
 from kanban_docker.lanes.spec import RunSpec
-from kanban_docker.pipeline import flow, results
+from kanban_docker.pipeline import failed_checks, flow
 from kanban_docker.runtimes import shared_folder
 from kanban_docker.runtimes.protocol import Unreachable
 from kanban_docker.runtimes.registry import Runtimes
@@ -228,7 +228,7 @@ class Dispatcher:
     def _is_due(self, step: Step) -> bool:
         if claims.active_on(self.board, step.task_id):
             return False
-        if step.kind == "base" and not results.needs_base_check(self.board, self.lanes.current, step):
+        if step.kind == "base" and not failed_checks.needs_base_check(self.board, self.lanes.current, step):
             return False
         return cards.extras(self.board, step.task_id).not_before <= self.board.clock()
 

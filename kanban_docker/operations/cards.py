@@ -117,6 +117,9 @@ def edit(board: Board, actor: Actor, task_id: str, changes: CardEdit) -> Card:
             creation.edit(board, task_id, actor.name, given)
         if handoff:
             lifecycle.edit_handoff(board, task_id, actor.name, **handoff)
+        summary, submission = changes.summary or changes.result, submissions.latest(board, task_id)
+        if summary and submission and submission.is_open:  # It becomes the text of the commit.
+            submissions.store(board, submission._replace(summary=summary))
         return cards.get(board, task_id)
 
 

@@ -3,7 +3,7 @@
 from contextlib import closing
 from typing import NamedTuple
 
-from kanban_docker.board import retention
+from kanban_docker.board import branches, retention
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import cleanup
 from kanban_docker.dispatch.cleanup import Garbage, Retention
@@ -46,4 +46,6 @@ def collect(board: Board, config: Config, keep: Retention, *, dry_run: bool) -> 
             result.failures.append(f"cannot tidy a git store: {error}")
     if not result.failures:
         retention.forget_deleted_cards(board)
+        with board.write():
+            branches.forget_unused_bases(board)
     return result

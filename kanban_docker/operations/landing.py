@@ -12,7 +12,7 @@ from kanban_docker.errors import Conflict, KanbanError
 from kanban_docker.lanes.model import Config
 from kanban_docker.operations import changes
 from kanban_docker.operations.actors import Actor
-from kanban_docker.pipeline import code, flow, pull_requests, queue, stages, sync
+from kanban_docker.pipeline import code, flow, parents, pull_requests, queue, stages, sync
 
 
 class Ready(NamedTuple):
@@ -140,18 +140,16 @@ def _require_accepted(board: Board, task_id: str, verb: str) -> Submission:
 
 def _approved_parents(board: Board, submission: Submission, verb: str, named: list[str]) -> list[str]:
     """The unlanded cards that a submission builds on. Raises Conflict unless each may land with it."""
-    found = queue.unlanded_parents(board, submission) if submission.awaits_landing else []
+    found = parents.before_landing(board, submission) if submission.awaits_landing else []
     for parent_id in found:
         flow.catch_up(board, parent_id)
-        parent, refusal = (
-            flow.current(board, parent_id),
-            f"cannot {verb} {submission.task_id}: it builds on commits of {parent_id}",
-        )
-        if not parent.is_accepted and parent.position is None:
-            raise Conflict(
-                f"{refusal}, which are not approved. Approve that card first or, if it is archived, "
-                f"run `kanban-docker recheck {submission.task_id}` to do without it."
-            )
-        if parent.was_undone and parent.position is None and parent_id not in named:
-            raise Conflict(f"{refusal}, whose landing was undone. To bring those back, land that card by name.")
+        parent, standing = flow.current(board, parent_id), parents.standing(board, parent_id)
+        refusal = f"cannot {verb} {submission.task_id}: it builds on commits of {parent_id}"
+        without = f"To do without them: `kanban-docker recheck {submission.task_id}`."
+        if standing == "unapproved" and parent.position is None:
+            raise Conflict(f"{refusal}, which are not approved. Approve that card first.")
+        if standing == "withdrawn" and not parent.awaits_landing:
+            raise Conflict(f"{refusal}, which were withdrawn. {without}")
+        if standing == "withdrawn" and parent_id not in named:
+            raise Conflict(f"{refusal}, whose landing was undone. To bring them back, land that card too. {without}")
     return found

@@ -1,6 +1,7 @@
 """What people do with a card's work: look at it, judge it, and have it checked or written again."""
 
 from collections import Counter
+from contextlib import AbstractContextManager, nullcontext
 
 from kanban_docker.board import branches, cards, claims, comments, lifecycle, limits, runs, steps, transitions
 from kanban_docker.board.cards import Card
@@ -10,7 +11,7 @@ from kanban_docker.errors import Conflict, Forbidden, Invalid
 from kanban_docker.lanes.model import Config
 from kanban_docker.operations import changes
 from kanban_docker.operations.actors import Actor
-from kanban_docker.pipeline import clones, code, flow, recheck, results, stages, sync
+from kanban_docker.pipeline import clones, code, flow, queue, recheck, results, stages, sync
 from kanban_docker.workspaces.git.clone import sources_of
 from kanban_docker.workspaces.untrusted import remove_tree
 
@@ -35,7 +36,7 @@ def approve(
     """Approve the work as it now is. With `commit`, refuse if that is not where it is."""
     actor.require_not_worker_of(task_id, "approve")
     _take_in_work(board, task_id)
-    with board.write():
+    with _outside_a_landing(board, task_id), board.write():
         card, submission = _require_judgeable(board, task_id, "approve", commit)
         if actor.name.lower() in runs.workers(board, task_id):
             raise Forbidden(f"lane '{actor.name}' worked on {task_id}, so it cannot approve it. Someone else must.")
@@ -56,7 +57,7 @@ def request_changes(
     board: Board, config: Config, actor: Actor, task_id: str, reason: str, *, commit: str | None = None
 ) -> Card:
     _take_in_work(board, task_id)
-    with board.write():
+    with _outside_a_landing(board, task_id), board.write():
         _require_judgeable(board, task_id, "request changes to", commit)
         request = stages.ChangesRequested(HUMAN, actor.name)
         results.request_changes(board, config, task_id, request, limits.required("reason", reason))
@@ -100,6 +101,18 @@ def rerun(board: Board, actor: Actor, task_id: str, *, fresh: bool = False) -> C
     """Run the card's worker again. `fresh` drops all of its work first, and keeps only its history."""
     actor.require_not_worker_of(task_id, "rerun")
     sync.card(board, task_id)
+    with _outside_a_landing(board, task_id):
+        return _rerun(board, actor, task_id, fresh=fresh)
+
+
+def _outside_a_landing(board: Board, task_id: str) -> AbstractContextManager[None]:
+    """Wait out a move of the base that may hold the card, and keep the next from starting."""
+    branch = branches.find(board, task_id)
+    is_queued = flow.current(board, task_id).position is not None
+    return queue.lock(board, branch.repo) if branch and is_queued else nullcontext()
+
+
+def _rerun(board: Board, actor: Actor, task_id: str, *, fresh: bool) -> Card:
     _require_unlanded(flow.current(board, task_id), "rerun")
     if (card := cards.get(board, task_id)).status == "archived":
         raise Conflict(f"cannot rerun {task_id}: it is archived. Make a new card.")

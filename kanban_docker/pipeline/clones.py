@@ -77,7 +77,7 @@ def _bring_up_to_date(board: Board, store: Store, branch: Branch) -> tuple[Branc
         )
         return branches.amend(board, branch, parents=parents), start, work.change
     if (moved, parents) != (work, branch.parents):
-        branch = code.record(board, store, code.with_work(store, branch, moved)._replace(parents=parents))
+        branch = code.record(board, store, branch, code.with_work(store, branch, moved)._replace(parents=parents))
     return branch, moved, None
 
 

@@ -3,11 +3,12 @@
 from pathlib import Path
 from typing import IO
 
-from kanban_docker.board import branches, cards, links, submissions
+from kanban_docker.board import branches, cards, submissions
 from kanban_docker.board.branches import Branch
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Content
 from kanban_docker.errors import Forbidden, Invalid
+from kanban_docker.pipeline import parents
 from kanban_docker.workspaces.git import changes
 from kanban_docker.workspaces.git.repository import MergeConflict, branch_name
 from kanban_docker.workspaces.git.store import Change, Store, Work
@@ -74,33 +75,21 @@ def follow_base(board: Board, branch: Branch, lane_repo: Path | None, lane_base:
 def todays_start(board: Board, store: Store, branch: Branch) -> tuple[Work, dict[str, str]]:
     """Today's base plus the changes of the card's parents that it lacks, and those parents with their heads."""
     tip = store.fetch(branch.base)
-    parents = [parent for parent in _ancestors(board, branch) if _is_needed(board, store, parent, tip)]
+    needed = [each for each in parents.with_changes(board, branch) if not _is_in_base(board, store, each.task_id, tip)]
     try:
-        start = changes.begin(store, tip, [(parent.task_id, work_of(parent).change) for parent in parents])
+        start = changes.begin(store, tip, [(parent.task_id, work_of(parent).change) for parent in needed])
     except MergeConflict as conflict:
         raise Invalid(
             f"its parents' commits conflict in {conflict}, with each other or with {branch.base}. Land them with "
             "`kanban-docker land`, which has their lane resolve that, then unblock this card."
         ) from conflict
-    return start, {parent.task_id: parent.head for parent in parents}
+    return start, {parent.task_id: parent.head for parent in needed}
 
 
-def _ancestors(board: Board, branch: Branch) -> list[Branch]:
-    """The branches of the card's parents in its repository, each after those that it was built on."""
-    parent_ids = links.parents(board, branch.task_id)
-    parents = branches.of_cards(board, parent_ids)
-    ordered = [each for parent in parent_ids if parent in parents for each in (*parents[parent].parents, parent)]
-    found = branches.of_cards(board, ordered)
-    return [found[each] for each in dict.fromkeys(ordered) if each in found and found[each].repo == branch.repo]
-
-
-def _is_needed(board: Board, store: Store, parent: Branch, base_tip: str) -> bool:
-    card, submission = cards.find(board, parent.task_id), submissions.latest(board, parent.task_id)
-    if not (card and submission and parent.has_change):
-        return False
-    if submission.landed:  # A merged pull request may not have been pulled yet.
-        return not store.contains(base_tip, submission.landed)
-    return card.status != "archived" or submission.is_accepted
+def _is_in_base(board: Board, store: Store, task_id: str, base_tip: str) -> bool:
+    """Whether a card has landed here. Its pull request may have been merged, and not pulled yet."""
+    submission = submissions.latest(board, task_id)
+    return bool(submission and submission.landed and store.contains(base_tip, submission.landed))
 
 
 def with_work(store: Store, branch: Branch, work: Work) -> Branch:
@@ -139,13 +128,17 @@ def take_in_edits(board: Board, branch: Branch) -> Branch:
     store = store_for(board, branch.repo)
     if (tip := store.source.tip(branch.name)) == branch.tip == branch.head:
         return branch
-    return record(board, store, with_edits(store, branch, tip)._replace(tip=tip))
+    return record(board, store, branch, with_edits(store, branch, tip)._replace(tip=tip))
 
 
-def record(board: Board, store: Store, branch: Branch) -> Branch:
-    """Store a branch as it now is, and show its head in the user's repository unless that would disturb them."""
-    keep(store, branch)
-    branches.amend(board, branch, **branch._asdict())
+def record(board: Board, store: Store, before: Branch, after: Branch) -> Branch:
+    """Store a branch as it now is, and show it to the user. Raises Conflict if it has changed meanwhile."""
+    keep(store, after)
+    return publish(board, store, branches.replace(board, before, after))
+
+
+def publish(board: Board, store: Store, branch: Branch) -> Branch:
+    """Move the branch in the user's repository to its head, unless that would disturb them."""
     if branch.tip != branch.head and store.publish(branch.name, branch.head, branch.tip):
         return branches.amend(board, branch, tip=branch.head)
     return branch

@@ -167,7 +167,7 @@ def _move_card(board: Board, old: Submission, new: Submission) -> None:
             claims.hold_for_steps(board, card)
     elif new.stage == "awaiting_review":
         _ask_for_review(board, card, new)
-    elif new.is_accepted and card.status != "done":
+    elif new.is_accepted and card.status in (transitions.TRANSITIONS["completed"].sources or ()):
         _complete(board, card, new)
     elif new.stage == "rejected" and (old.stage != "rejected" or (new.id, new.hold) != (old.id, old.hold)):
         _send_back(board, card, new)

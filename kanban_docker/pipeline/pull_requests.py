@@ -12,7 +12,7 @@ from kanban_docker.board.context import quoted
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Submission
 from kanban_docker.errors import Conflict, KanbanError
-from kanban_docker.pipeline import code, flow, stages
+from kanban_docker.pipeline import code, flow, parents, stages
 from kanban_docker.workspaces.git import changes
 from kanban_docker.workspaces.git.repository import MergeConflict
 from kanban_docker.workspaces.git.store import Store
@@ -47,8 +47,12 @@ def publish(board: Board, submission: Submission, branch: Branch, remote: str, *
 
 def _commit_to_push(board: Board, store: Store, branch: Branch) -> str:
     """The card's head, unless its history holds what the base has lost, or an old version of a parent's work."""
-    work, (start, parents) = code.work_of(branch), code.todays_start(board, store, branch)
-    if store.contains(start.base_commit, work.base_commit) and parents == branch.parents:
+    work, (start, built_on) = code.work_of(branch), code.todays_start(board, store, branch)
+    if unapproved := [each for each in built_on if parents.standing(board, each) == "unapproved"]:
+        raise Conflict(
+            f"cannot publish {branch.task_id}: its parent {unapproved[0]} is not approved. Approve that first."
+        )
+    if store.contains(start.base_commit, work.base_commit) and built_on == branch.parents:
         return work.head
     try:
         head = changes.update(store, work, start).head

@@ -4,6 +4,7 @@ All that it knows is on the board, in the submissions' stages and the checks' re
 """
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -16,7 +17,7 @@ from kanban_docker.board.submissions import Submission
 from kanban_docker.errors import KanbanError, Unavailable
 from kanban_docker.lanes.model import Config
 from kanban_docker.lanes.spec import RunSpec
-from kanban_docker.pipeline import code, flow, stages, sync
+from kanban_docker.pipeline import code, flow, parents, stages, sync
 from kanban_docker.workspaces.git import changes, landing
 from kanban_docker.workspaces.git.repository import MergeConflict
 from kanban_docker.workspaces.git.store import Store
@@ -56,16 +57,19 @@ def entries(board: Board, target: Base) -> list[Submission]:
     return [each for each in found if known[each.task_id].target == target]
 
 
+def lock(board: Board, repo: str) -> AbstractContextManager[None]:
+    """Held while a repository's queues move. Whoever withdraws work takes it too, so as not to be too late."""
+    folder = board.paths.state / "queues" / Store(board.paths, Path(repo)).root.stem
+    folder.mkdir(parents=True, exist_ok=True)
+    return locks.folder(folder)
+
+
 def advance(board: Board, config: Config, target: Base) -> None:
     """Land all that can land now, and ask for the check that the rest waits for."""
     if not any(each.awaits_landing for each in entries(board, target)):
         return
     try:
-        # A command may advance the queue while the dispatcher does.
-        (lock := board.paths.state / "queues" / Store(board.paths, Path(target.repo)).root.stem).mkdir(
-            parents=True, exist_ok=True
-        )
-        with locks.folder(lock):
+        with lock(board, target.repo):
             while _advance_once(board, config, target):
                 pass
     except Unavailable:
@@ -101,7 +105,8 @@ def _advance_once(board: Board, config: Config, target: Base) -> bool:
             each._replace(submission=flow.apply(board, each.submission.task_id, stages.LandingStarted()))
             for each in batch
         ]
-    action, size = decide([_result(board, batch[: index + 1]) for index in range(len(batch))])
+    keys = _check_keys(config, batch)
+    action, size = decide([_result(board, keys, batch[: index + 1]) for index in range(len(batch))])
     if action == "blame":
         return _blame(board, config, store, target, tip, batch)
     if action == "land":
@@ -124,7 +129,7 @@ def _apply_in_order(
     commit = tip
     for submission in _parents_first([each for each in queued if each.awaits_landing]):
         task_id, applied = submission.task_id, {each.submission.task_id for each in batch}
-        if parent := next((each for each in unlanded_parents(board, submission) if each not in applied), None):
+        if parent := next((each for each in parents.before_landing(board, submission) if each not in applied), None):
             stuck[task_id] = stages.Waiting(f"it builds on commits of {parent}, which has to land first")
             continue
         try:
@@ -160,18 +165,6 @@ def _is_resolving(board: Board, submission: Submission) -> bool:
     return not submission.is_accepted and cards.get(board, submission.task_id).status in ("ready", "running")
 
 
-def unlanded_parents(board: Board, submission: Submission) -> list[str]:
-    """The cards whose work a submission builds on, and which are for the same base and have not landed."""
-    own = branches.find(board, submission.task_id)
-    known = branches.of_cards(board, list(submission.content.parents))
-    return [
-        task_id
-        for task_id in submission.content.parents
-        if own and task_id in known and known[task_id].target == own.target and known[task_id].has_change
-        if (parent := submissions.latest(board, task_id)) and parent.stage != "landed"
-    ]
-
-
 def _verdict(board: Board, tree: str, spec: RunSpec) -> bool | None:
     if not spec.check:
         return True
@@ -179,10 +172,16 @@ def _verdict(board: Board, tree: str, spec: RunSpec) -> bool | None:
     return None if result is None else result.passed
 
 
-def _result(board: Board, cards_so_far: list[_Applied]) -> bool | None:
+def _check_keys(config: Config, batch: list[_Applied]) -> set[str]:
+    """The checks whose failures count: today's, and not one that has been corrected since."""
+    specs = [*(lane.spec for lane in config.lanes.values()), *(each.spec for each in batch)]
+    return {spec.check_key for spec in specs if spec.check}
+
+
+def _result(board: Board, keys: set[str], cards_so_far: list[_Applied]) -> bool | None:
     """Whether the tree after these cards has passed the check of each of their lanes, and failed no other."""
     tree, specs = cards_so_far[-1].tree, {each.submission.lane: each.spec for each in cards_so_far}
-    if steps.failure_of(board, tree) is not None:
+    if steps.failure_of(board, tree, keys) is not None:
         return False
     return True if all(_verdict(board, tree, spec) for spec in specs.values()) else None
 
@@ -205,7 +204,7 @@ def _blame(board: Board, config: Config, store: Store, target: Base, tip: str, b
         base_passes = _verdict(board, changes.tree_of(store, tip), first.spec)
     if base_passes is None:
         return _ask_for_check(board, first.submission, first, tip)
-    output = steps.failure_of(board, first.tree)
+    output = steps.failure_of(board, first.tree, _check_keys(config, batch))
     with board.write():
         if base_passes:
             reason = f"On today's {target.name}, its check failed: {output}"
@@ -235,8 +234,10 @@ def _land(board: Board, config: Config, store: Store, target: Base, tip: str, ba
     except landing.BaseMoved:
         return
     with board.write():
-        for task_id, landed in commits.items():
-            flow.apply(board, task_id, stages.Landed(landed))
+        for submission, _, _ in batch:
+            # Hermes may have moved or deleted the card while the base moved.
+            if (latest := submissions.latest(board, submission.task_id)) and latest.id == submission.id:
+                flow.apply(board, submission.task_id, stages.Landed(commits[submission.task_id]))
         if branches.base_tips(board).get(target) == tip:
             branches.set_base_tip(board, target, commit)
 

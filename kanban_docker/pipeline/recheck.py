@@ -3,42 +3,65 @@
 from contextlib import suppress
 
 from kanban_docker.board import branches, cards, claims, links, submissions
-from kanban_docker.board.branches import Base
+from kanban_docker.board.branches import Base, Branch
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Submission
 from kanban_docker.errors import Conflict, Invalid
 from kanban_docker.lanes.model import Config
 from kanban_docker.masking import Masker
-from kanban_docker.pipeline import card_spec, code, flow, results, stages
+from kanban_docker.pipeline import card_spec, code, failed_checks, flow, results, stages
 from kanban_docker.workspaces.git import changes
 from kanban_docker.workspaces.git.repository import MergeConflict
 
 
 def recheck(board: Board, config: Config, task_id: str, *, must_check: bool = False) -> Submission:
     """Start a new round with the work as it now is. If it conflicts with the base, it goes back to its worker."""
-    card, last, problems = cards.get(board, task_id), flow.current(board, task_id), []
+    card, last, before = cards.get(board, task_id), flow.current(board, task_id), branches.find(board, task_id)
     if claims.active_on(board, task_id):
         raise Conflict(f"cannot check {task_id} again: a run of it has not ended. Try again when it has.")
-    if branch := branches.find(board, task_id):
-        store, branch = code.store_for(board, branch.repo), code.take_in_edits(board, branch)
-        start, parents = code.todays_start(board, store, branch)
-        try:
-            moved = changes.update(store, code.work_of(branch), start)
-            code.record(board, store, code.with_work(store, branch, moved)._replace(parents=parents))
-        except MergeConflict as conflict:
-            problems.append(f"The work conflicts with {branch.base}, or with its parents' work, in {conflict}.")
-    evidence = results.examine(board, task_id, Masker([]), problems)
-    if spec := config.spec_of(last.lane):
-        spec = card_spec.for_card(board, task_id, spec)
-    draft = Submission(task_id, lane=last.lane, spec=spec.to_json() if spec else last.spec, run_id=last.run_id)
-    draft = draft._replace(
-        summary=last.summary, metadata=last.metadata, asks_review=last.asks_review and not last.is_edited
+    if before and before.unsaved:
+        raise Conflict(
+            f"cannot check {task_id} again: its workspace holds work that could not be saved. "
+            f"Have its worker fix that: `kanban-docker rerun {task_id}`."
+        )
+    branch, problems = _on_todays_base(board, before) if before else (None, [])
+    evidence = results.examine(board, task_id, branch, Masker([]), problems)
+    spec = config.spec_of(last.lane)
+    draft = Submission(
+        task_id,
+        lane=last.lane,
+        spec=card_spec.for_card(board, task_id, spec).to_json() if spec else last.spec,
+        run_id=last.run_id,
+        summary=last.summary,
+        metadata=last.metadata,
+        asks_review=last.asks_review,
     )
-    with board.write():
+    with board.write():  # The branch and the round together, or our own move would look like a person's edit.
         flow.catch_up(board, task_id)
         if (cards.get(board, task_id), flow.current(board, task_id)) != (card, last):
             raise Conflict(f"cannot check {task_id} again: it has just moved. See `kanban-docker why {task_id}`.")
-        return results.submit(board, config, draft, evidence, must_check=must_check)
+        if before and branch:
+            branch = branches.replace(board, before, branch)
+        submission = results.submit(board, config, draft, evidence, must_check=must_check)
+    if branch:
+        code.publish(board, code.store_for(board, branch.repo), branch)
+    return submission
+
+
+def _on_todays_base(board: Board, branch: Branch) -> tuple[Branch, list[str]]:
+    """The branch with people's commits and on today's base, or else the conflict. Nothing is recorded."""
+    store, problems = code.store_for(board, branch.repo), []
+    tip = store.source.tip(branch.name)
+    branch = code.with_edits(store, branch, tip)._replace(tip=tip)
+    start, parents = code.todays_start(board, store, branch)
+    try:
+        branch = code.with_work(store, branch, changes.update(store, code.work_of(branch), start))._replace(
+            parents=parents
+        )
+    except MergeConflict as conflict:
+        problems.append(f"The work conflicts with {branch.base}, or with its parents' work, in {conflict}.")
+    code.keep(store, branch)
+    return branch, problems
 
 
 def follow(board: Board, config: Config, target: Base, tip: str) -> None:
@@ -54,7 +77,7 @@ def follow(board: Board, config: Config, target: Base, tip: str) -> None:
                 recheck(board, config, submission.task_id)
         else:
             with board.write():
-                if not results.is_another_cards_turn(board, submission):
+                if not failed_checks.is_another_cards_turn(board, submission):
                     flow.apply(board, submission.task_id, stages.Released())
 
 

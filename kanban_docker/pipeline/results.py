@@ -28,7 +28,7 @@ from kanban_docker.board.submissions import Content, Judgement, Submission
 from kanban_docker.lanes.model import Config
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
-from kanban_docker.pipeline import clones, code, flow, stages
+from kanban_docker.pipeline import clones, code, failed_checks, flow, stages
 from kanban_docker.workspaces.git import changes
 
 _FILES_LISTED = 500
@@ -50,10 +50,12 @@ def is_submission(board: Board, claim: Claim, ending: Ending | Judged) -> bool:
     return isinstance(ending, Completed) and bool(spec.check or spec.reviewer or branches.find(board, claim.task_id))
 
 
-def examine(board: Board, task_id: str, masker: Masker, problems: Sequence[str] = ()) -> Evidence:
-    """Look at a card's work as it is on record. This is slow, so it comes before any transaction."""
+def examine(
+    board: Board, task_id: str, branch: Branch | None, masker: Masker, problems: Sequence[str] = ()
+) -> Evidence:
+    """Look at a card's work: its branch, or else its folder. This is slow, so it comes before any transaction."""
     last = flow.current(board, task_id)
-    if not (branch := branches.find(board, task_id)):
+    if not branch:
         content = clones.plain_content(board, task_id)
         return Evidence(content, content.revision == last.content.revision)
     store, change = code.store_for(board, branch.repo), code.work_of(branch).change
@@ -182,7 +184,7 @@ def _end_without_judgement(board: Board, config: Config, step: Step, cause: str)
         for submission in _batch_of(board, step.task_id):
             flow.apply(board, submission.task_id, stages.Dequeued(f"its check could not be run: {cause}"))
     elif step.kind == "base":  # The card's own check has failed, whatever the base does.
-        _fail_check(board, config, flow.current(board, step.task_id), base_fails=False)
+        failed_checks.reject(board, config, flow.current(board, step.task_id), base_fails=False)
     else:
         flow.apply(board, step.task_id, stages.NoJudgement(cause), config)
 
@@ -229,7 +231,7 @@ def _end_check(board: Board, config: Config, claim: Claim, step: Step, result: J
     if step.kind == "base":
         # Under its commit too, so that the next card that fails can look it up without git.
         steps.store_check_result(board, step.revision, key, CheckResult(result.passed, result.note))
-        _fail_check(board, config, submission, base_fails=not result.passed)
+        failed_checks.reject(board, config, submission, base_fails=not result.passed)
         return
     judgement = Judgement(step.revision, "check", "passed" if result.passed else "failed", flow.BOARD, result.note, key)
     submissions.add_judgement(board, step.task_id, judgement)
@@ -245,47 +247,4 @@ def _end_check(board: Board, config: Config, claim: Claim, step: Step, result: J
     elif submission.content.base_commit and claim.tree:
         steps.put(board, step._replace(kind="base", revision=submission.content.base_commit, tries=0, run_id=None))
     else:
-        _fail_check(board, config, submission, base_fails=False)
-
-
-def needs_base_check(board: Board, config: Config, step: Step) -> bool:
-    """Whether a due check of the base has to run now. If its result is known already, the step ends here."""
-    key = RunSpec.from_json(step.spec or "{}").check_key
-    if known := steps.check_result(board, step.revision, key):
-        with board.write():
-            flow.catch_up(board, step.task_id)
-            if steps.find(board, step.task_id) == step:
-                _fail_check(board, config, flow.current(board, step.task_id), base_fails=not known.passed)
-        return False
-    running = (other for other in steps.due(board) if other.run_id and other.kind == "base")
-    return not any(
-        other.revision == step.revision and RunSpec.from_json(other.spec or "{}").check_key == key for other in running
-    )
-
-
-def _fail_check(board: Board, config: Config, submission: Submission, *, base_fails: bool) -> None:
-    task_id, content = submission.task_id, submission.content
-    check, branch = submissions.last_check(board, task_id, content.revision), branches.find(board, task_id)
-    command = " ".join(RunSpec.from_json(submission.spec).check or ())
-    reason = f"The check `{command}` failed on {flow.short(content.revision)}"
-    must_wait = False
-    if base_fails and branch:
-        reason += f", and fails on {branch.base} itself ({(content.base_commit or '')[:12]})"
-        must_wait = is_another_cards_turn(board, submission)
-    reason += f": {check.note if check else ''}"
-    comments.add(board, task_id, flow.BOARD, reason)
-    flow.apply(board, task_id, stages.CheckFailed(reason, base_fails, must_wait), config)
-
-
-def is_another_cards_turn(board: Board, submission: Submission) -> bool:
-    """Whether another card is trying this check on this failing base, or has used up its tries there."""
-    key = RunSpec.from_json(submission.spec).check_key
-    for other in submissions.on_failing_base(board):
-        is_rival = other.task_id != submission.task_id and other.failing_base == submission.content.base_commit
-        if not is_rival or RunSpec.from_json(other.spec).check_key != key:
-            continue
-        if other.hold == "gave_up" or (
-            other.failed_checks and cards.get(board, other.task_id).status in ("ready", "running")
-        ):
-            return True
-    return False
+        failed_checks.reject(board, config, submission, base_fails=False)

@@ -69,9 +69,9 @@ def _record(board: Board, store: Store, branch: Branch, saved: intake.Saved) -> 
     except Invalid:  # The work is on record, and the person's commits are still to be taken in.
         unjoined = with_head(saved.work.head)
         code.keep(store, unjoined)
-        branches.amend(board, unjoined, **unjoined._asdict())
+        branches.replace(board, branch, unjoined)
         raise
-    return code.record(board, store, with_head(head)._replace(tip=tip))
+    return code.record(board, store, branch, with_head(head)._replace(tip=tip))
 
 
 def _settle(store: Store, work: Work, base_tips: list[str]) -> Work:

@@ -109,7 +109,7 @@ class Landed(NamedTuple):
 
 
 class Undone(NamedTuple):
-    pass
+    is_done: bool = True  # Its card has not been reopened or archived since it landed.
 
 
 class Dropped(NamedTuple):
@@ -178,18 +178,18 @@ def advance(submission: Submission, event: Event, rules: Rules) -> Submission:  
         case LandingStarted() if stage in _IN_QUEUE:
             return submission._replace(stage="landing", reason=None)
         case Dequeued(reason) if stage in _IN_QUEUE:
-            return _dequeued(submission, reason)
+            return _without_place(submission)._replace(stage="accepted", reason=reason)
         case LandingFailed(reason) if stage in _IN_QUEUE:
             failed = submission._replace(failed_landings=submission.failed_landings + 1)
             return _rejected(failed, reason, "gave_up" if failed.failed_landings >= rules.max_failed_checks else None)
-        case Landed(commit) if submission.is_open or stage == "landed":
-            cleared = _dequeued(submission, None)._replace(reviewer=None, failing_base=None, failed_landings=0)
-            return cleared._replace(stage="landed", landed=commit, was_undone=False)
-        case Undone() if stage == "landed":
-            return _undone(submission)
+        case Landed(commit) if submission.content.has_change:  # Even if it was withdrawn too late
+            cleared = _without_place(submission)._replace(reviewer=None, failing_base=None, failed_landings=0)
+            return cleared._replace(stage="landed", reason=None, hold=None, landed=commit, was_undone=False)
+        case Undone(is_done) if stage == "landed":
+            return _undone(submission) if is_done else supersede(_undone(submission))
         case Dropped() if submission.id is not None:
             counters = submission._replace(failed_checks=0, failed_landings=0, rounds=0, failing_base=None, hold=None)
-            return _dequeued(counters, None)._replace(stage="superseded", reviewer=None, approvals=())
+            return _without_place(counters)._replace(stage="superseded", reason=None, reviewer=None, approvals=())
     return submission
 
 
@@ -197,7 +197,7 @@ def supersede(submission: Submission) -> Submission:
     """A submission as it is left when its card moves on without it."""
     if not submission.is_open:
         return submission
-    return _dequeued(submission, None)._replace(stage="superseded", reviewer=None)
+    return _without_place(submission)._replace(stage="superseded", reason=None, reviewer=None)
 
 
 def pending_reviewers(submission: Submission) -> list[str]:
@@ -229,22 +229,23 @@ def _onward(submission: Submission, rules: Rules) -> Submission:
     if not (pending := pending_reviewers(submission)):
         accepted = submission._replace(failed_checks=0, rounds=0, failing_base=None)
         keeps_place = submission.position is not None and submission.content.has_change
-        return accepted._replace(stage="queued") if keeps_place else _dequeued(accepted, None)
+        return accepted._replace(stage="queued") if keeps_place else _without_place(accepted)._replace(stage="accepted")
     if pending[0] == HUMAN or pending[0] in rules.unfit_reviewers:
         return _awaiting(submission, rules.unfit_reviewers.get(pending[0]))
     return submission._replace(stage="reviewing", reviewer=pending[0])
 
 
 def _awaiting(submission: Submission, reason: str | None) -> Submission:
-    return _dequeued(submission, reason)._replace(stage="awaiting_review", reviewer=None)
+    return _without_place(submission)._replace(stage="awaiting_review", reason=reason, reviewer=None)
 
 
 def _rejected(submission: Submission, reason: str, hold: Hold | None = None) -> Submission:
     return submission._replace(stage="rejected", reason=reason, hold=hold, reviewer=None)
 
 
-def _dequeued(submission: Submission, reason: str | None) -> Submission:
-    return submission._replace(stage="accepted", reason=reason, position=None, message=None)
+def _without_place(submission: Submission) -> Submission:
+    """The submission with no request to land it."""
+    return submission._replace(position=None, message=None)
 
 
 def _submitted(last: Submission, event: Submitted, rules: Rules) -> Submission:
@@ -274,8 +275,6 @@ def _card_moved(submission: Submission, event: CardMoved) -> Submission:
         submission = submission._replace(failed_checks=0, failed_landings=0)
     submission = submission._replace(hold=None)
     is_unchanged = submission.content.revision == event.content.revision
-    if event.status == "archived" and submission.is_accepted:  # Its children may still build on it.
-        return _dequeued(submission, None) if submission.stage in _IN_QUEUE else submission
     if event.request is not None:
         if event.status == "review" and submission.stage == "awaiting_review":
             return submission
@@ -311,7 +310,7 @@ def _approved(submission: Submission, event: Approved, rules: Rules) -> Submissi
         approvals=tuple(dict.fromkeys([*submission.approvals, *approvals])), is_edited=False
     )
     if event.has_follow_up:
-        return _rejected(_dequeued(submission, None)._replace(rounds=0), "approved, with a follow-up")
+        return _rejected(_without_place(submission)._replace(rounds=0), "approved, with a follow-up")
     return submission if submission.is_accepted else _onward(submission, rules)
 
 
@@ -338,7 +337,7 @@ def _approvals_by_person(submission: Submission, event: Approved) -> list[tuple[
 
 def _changes_requested(submission: Submission, event: ChangesRequested, rules: Rules) -> Submission:
     rounds = 0 if event.reviewer == HUMAN else submission.rounds + 1
-    submission = _dequeued(submission, None)._replace(approvals=(), rounds=rounds)
+    submission = _without_place(submission)._replace(approvals=(), rounds=rounds)
     if rounds >= rules.max_review_rounds:
         return _awaiting(submission._replace(rounds=0), f"{event.author} still wants changes after {rounds} rounds")
     return _rejected(submission, f"{event.author} requested changes")

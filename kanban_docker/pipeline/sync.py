@@ -47,14 +47,19 @@ def base(board: Board, target: Base) -> str | None:
     with board.write():
         if (newest := branches.base_tips(board).get(target)) != seen:  # Someone else has looked since.
             return newest
-        for submission, branch, event, edited in found:
-            is_same_round = flow.current(board, branch.task_id).id == submission.id
-            if is_same_round and branches.find(board, branch.task_id) == branch:
-                if edited:
-                    branches.amend(board, edited, **edited._asdict())
-                flow.apply(board, branch.task_id, event)
-        branches.set_base_tip(board, target, tip)
+        current = [news for news in found if _is_current(board, news)]
+        for _, branch, event, edited in current:
+            if edited:
+                branches.replace(board, branch, edited)
+            flow.apply(board, branch.task_id, event)
+        if current == found:  # Otherwise the next look must go over the same commits again.
+            branches.set_base_tip(board, target, tip)
     return tip
+
+
+def _is_current(board: Board, news: _News) -> bool:
+    latest = submissions.latest(board, news.branch.task_id)
+    return bool(latest and latest.id == news.submission.id) and branches.find(board, news.branch.task_id) == news.branch
 
 
 def everything(board: Board) -> None:
@@ -152,4 +157,5 @@ def _undone(board: Board, store: Store, target: Base, seen: str | None, tip: str
         if branch and branch.target == target and submission.landed and submission.content.base_commit:
             change = code.work_of(submission.content).change
             commit = landed.still_landed(store, tip, submission.task_id, change, submission.landed)
-            yield _News(submission, branch, stages.Landed(commit) if commit else stages.Undone())
+            undone = stages.Undone(is_done=cards.get(board, branch.task_id).status == "done")
+            yield _News(submission, branch, stages.Landed(commit) if commit else undone)

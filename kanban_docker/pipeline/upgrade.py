@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from kanban_docker.board import branches, submissions
+from kanban_docker.board import branches, cards, submissions
 from kanban_docker.board.branches import Branch
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Invalid
@@ -33,13 +33,13 @@ def _fetch(board: Board, store: Store, old: Branch) -> None:
     with board.write():
         if branches.find(board, old.task_id) != old:
             return
-        branches.amend(board, branch, **branch._asdict())
+        branches.replace(board, old, branch)
         if submission := submissions.latest(board, old.task_id):
             # If a person has committed since, the revisions differ, and that is seen as any other edit is.
             content = flow.content_of(branch)._replace(revision=submission.content.revision or branch.head)
             submissions.store(board, submission._replace(content=content, landed=landed_as or submission.landed))
-        if is_undone:
-            flow.apply(board, old.task_id, stages.Undone())
+        if is_undone and submission:
+            flow.apply(board, old.task_id, stages.Undone(cards.get(board, old.task_id).status == "done"))
 
 
 def _work(store: Store, branch: Branch, base_tip: str | None) -> Work:

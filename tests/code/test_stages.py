@@ -1,8 +1,16 @@
 """A card's stage is stored in one place, and every command tells the same story of it."""
 
 import subprocess
+from contextlib import nullcontext
+
+import pytest
 
 from kanban_docker.board import claims, events
+from kanban_docker.errors import Conflict
+from kanban_docker.lanes import loader
+from kanban_docker.operations import landing as landing_operations
+from kanban_docker.pipeline import flow, recheck, results
+from kanban_docker.workspaces.git import landing as git_landing
 from tests.support.repos import steps
 from tests.support.waiting import wait_for
 
@@ -146,3 +154,114 @@ def test_a_stored_spec_with_a_key_that_is_no_longer_known_is_still_read(operator
     operator.run("land", card)
 
     assert steps(operator, card)[-1] == "land passed"
+
+
+def test_a_recheck_keeps_a_request_for_review_and_refuses_work_that_was_not_saved(operator, repo):
+    operator.configure({"max_failed_checks": 1}, coder=repo.lane(auto_land=True, **HOST))
+    unsure = operator.add("touch new; kanban block 'review-required: unsure'", "coder")
+    unsaved = operator.add("touch fine; git init -q inner; git -C inner commit -q --allow-empty -m x", "coder")
+    operator.drain()
+    repo.git("switch", "-q", f"kanban/{unsure}")
+    repo.commit({"typo": "x\n"})
+    repo.git("switch", "-q", "main")
+    operator.run("recheck", unsure)
+    operator.refused("recheck", unsaved)
+    operator.drain()
+
+    assert (operator.json("why", unsure)["code"], operator.card(unsaved).status) == ("awaiting_review", "blocked")
+    assert repo.files("main") == [".gitignore", "app.txt"]
+
+
+@pytest.mark.parametrize("meanwhile", ["a look at git", "a worker"])
+def test_a_recheck_that_races_loses_no_approval_and_no_work(operator, repo, monkeypatch, meanwhile):
+    operator.configure(coder=repo.lane(reviewer="human", **HOST))
+    card = operator.add("echo x >> new", "coder")
+    operator.drain()
+    operator.run("review", "approve", card)
+    repo.commit({"meanwhile": "x\n"})
+    examine = results.examine
+
+    def slowly(*arguments):
+        if meanwhile == "a worker":
+            operator.run("rerun", card)
+        operator.drain()
+        return examine(*arguments)
+
+    monkeypatch.setattr(results, "examine", slowly)
+    with pytest.raises(Conflict) if meanwhile == "a worker" else nullcontext():
+        recheck.recheck(operator.board, loader.load(operator.home), card)
+
+    expected = ("awaiting_review", "x\nx") if meanwhile == "a worker" else ("accepted", "x")
+    assert (operator.json("show", card)["stage"], repo.show(f"kanban/{card}", "new")) == expected
+
+
+def test_a_card_that_hermes_moves_while_the_base_does_has_landed(operator, repo, monkeypatch):
+    operator.configure(coder=repo.lane(**HOST))
+    card = operator.add("touch new", "coder")
+    operator.drain()
+    operator.run("land", card, "--no-wait")
+    move_base = git_landing.move_base
+
+    def slowly(*arguments):
+        with operator.board.write():
+            operator.board.update("tasks", {"id": card}, status="ready")
+        flow.catch_up(operator.board)
+        move_base(*arguments)
+
+    monkeypatch.setattr(git_landing, "move_base", slowly)
+    landing_operations.advance(operator.board, loader.load(operator.home), [card])
+    assert (operator.json("show", card)["stage"], operator.card(card).status) == ("landed", "done")
+
+
+def test_a_check_that_was_corrected_is_not_held_against_a_card(operator, repo):
+    operator.configure({"max_failed_checks": 1}, coder=repo.lane(check="test ! -e new", auto_land=True, **HOST))
+    card = operator.add("touch new", "coder")
+    operator.drain()
+    operator.configure({"max_failed_checks": 1}, coder=repo.lane(check="true", auto_land=True, **HOST))
+    operator.run("unblock", card)
+    operator.drain()
+
+    assert (operator.outcomes(card).count("completed"), "new" in repo.files("main")) == (2, True)
+
+
+def test_work_that_was_taken_off_the_base_reaches_no_child_and_no_remote(operator, repo, gh):
+    operator.configure(coder=repo.lane(**HOST))
+    parent, reopened = operator.add("touch creds.env", "coder"), operator.add("touch other", "coder")
+    operator.drain()
+    operator.run("land", parent, reopened)
+    child = operator.add("touch child", "coder", parents=[parent])
+    operator.drain()
+    with operator.board.write():
+        operator.board.update("tasks", {"id": reopened}, status="scheduled")
+    repo.git("reset", "-q", "--hard", "HEAD~2")
+    origin = gh.add_origin(repo)
+    operator.run("pr", child)
+    later = operator.add("test ! -e creds.env", "coder", parents=[parent])
+    operator.drain()
+
+    assert origin.git("log", "--name-only", "--format=", f"main..kanban/{child}") == "child"
+    assert (operator.card(later).status, operator.json("show", reopened)["stage"]) == ("blocked", "superseded")
+
+
+@pytest.mark.parametrize("verb", [["rerun", "--fresh"], ["archive"]])
+def test_a_stacked_card_does_not_land_past_a_parent_that_was_dropped(operator, repo, verb):
+    operator.configure(coder=repo.lane(reviewer="human", **HOST))
+    parent = operator.add("touch parent", "coder")
+    options = ["--assignee", "coder", "--body", "touch child", "--parent", parent, "--stack"]
+    child = operator.json("create", "x", *options)["id"]
+    operator.drain()
+    operator.run("review", "approve", child, *([parent] if verb == ["archive"] else []))
+    operator.run(*verb, parent)
+
+    operator.refused("land", "--all")
+    assert repo.files("main") == [".gitignore", "app.txt"]
+
+
+def test_an_edited_summary_is_the_text_of_the_commit(operator, repo):
+    operator.configure(coder=repo.lane(**HOST))
+    card = operator.add("touch new; echo first", "coder")
+    operator.drain()
+    operator.run("edit", card, "--summary", "second")
+    operator.run("land", card)
+
+    assert repo.git("log", "-1", "--format=%b").startswith("second\n")

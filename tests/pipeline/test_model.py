@@ -23,7 +23,7 @@ from kanban_docker.masking import Masker
 from kanban_docker.operations import cards as card_operations
 from kanban_docker.operations import landing, moves, queries, review
 from kanban_docker.operations.actors import Actor
-from kanban_docker.pipeline import clones, flow, recheck, results, sync
+from kanban_docker.pipeline import clones, failed_checks, flow, recheck, sync
 from kanban_docker.pipeline import queue as landing_queue
 from tests.support.repos import Repo
 
@@ -144,7 +144,7 @@ class PipelineMachine(RuleBasedStateMachine):
         with self.board.write():
             self.board.execute("UPDATE kd_cards SET not_before = 0")
         for step in steps.due(self.board):
-            is_due = step.kind != "base" or results.needs_base_check(self.board, self.config, step)
+            is_due = step.kind != "base" or failed_checks.needs_base_check(self.board, self.config, step)
             if is_due and (claim := admission.admit_step(self.board, self.config, step, served=True)):
                 return claim
         for card in queue.startable(self.board, "coder", 9):

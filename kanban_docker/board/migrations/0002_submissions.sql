@@ -143,7 +143,7 @@ SELECT
         WHEN work.landed IS NOT NULL AND work.head != work.start THEN 'landed'
         WHEN due.step = 'check' THEN 'checking'
         WHEN due.step = 'review' THEN 'reviewing'
-        WHEN accepted AND status IN ('done', 'archived') THEN 'accepted'
+        WHEN accepted AND status = 'done' THEN 'accepted'
         WHEN status = 'blocked' AND asks_review THEN 'awaiting_review'
         ELSE 'superseded'
     END,

@@ -17,15 +17,15 @@ CREATE TABLE kd_bases (
     changes INTEGER NOT NULL DEFAULT 0,  -- goes up whenever one of its cards has news
     PRIMARY KEY (repo, name)
 ) WITHOUT ROWID;
-INSERT INTO "kd_bases" VALUES('@PLACE@/shop','main','66087d851d5817e06c50e7eb55f816be8652bc78',2);
+INSERT INTO "kd_bases" VALUES('@PLACE@/shop','main','f43558204b9ce0eaa7d42e1b07d724ad03e0b95e',2);
 CREATE TABLE kd_blocks (
     task_id TEXT PRIMARY KEY,
     place INTEGER,                  -- the card's rowid, while it is blocked
     awaits_review INTEGER NOT NULL  -- by the stage of its latest submission
 ) WITHOUT ROWID;
-INSERT INTO "kd_blocks" VALUES('t_6ded1187',6,0);
-INSERT INTO "kd_blocks" VALUES('t_8c166afd',2,0);
-INSERT INTO "kd_blocks" VALUES('t_a142bf51',3,1);
+INSERT INTO "kd_blocks" VALUES('t_4924279e',6,0);
+INSERT INTO "kd_blocks" VALUES('t_c516e5ac',3,1);
+INSERT INTO "kd_blocks" VALUES('t_c7807671',2,0);
 CREATE TABLE kd_branches (
     task_id TEXT PRIMARY KEY,
     repo TEXT NOT NULL,
@@ -46,7 +46,7 @@ CREATE TABLE kd_branches (
     pushed_revision TEXT,                -- and the submission's revision that it was made from
     pr_url TEXT
 ) WITHOUT ROWID;
-INSERT INTO "kd_branches" VALUES('t_a142bf51','@PLACE@/shop','main','kanban/t_a142bf51','66087d851d5817e06c50e7eb55f816be8652bc78','66087d851d5817e06c50e7eb55f816be8652bc78','2c39defd199c8e2533dc4aeb10f317675acd76a0','1fa717cfa222d2cc1226126d0375eba4613db669',1,'{}','2c39defd199c8e2533dc4aeb10f317675acd76a0',0,'2c39defd199c8e2533dc4aeb10f317675acd76a0',1,0,NULL,NULL,NULL);
+INSERT INTO "kd_branches" VALUES('t_c516e5ac','@PLACE@/shop','main','kanban/t_c516e5ac','f43558204b9ce0eaa7d42e1b07d724ad03e0b95e','f43558204b9ce0eaa7d42e1b07d724ad03e0b95e','45f09dc784feb659d582a78c80f8cb1fb073afbb','1fa717cfa222d2cc1226126d0375eba4613db669',1,'{}','45f09dc784feb659d582a78c80f8cb1fb073afbb',0,'45f09dc784feb659d582a78c80f8cb1fb073afbb',1,0,NULL,NULL,NULL);
 CREATE TABLE kd_calls (
     run_id INTEGER NOT NULL,
     key TEXT NOT NULL,
@@ -66,8 +66,8 @@ CREATE TABLE kd_cards (
     depth INTEGER NOT NULL DEFAULT 0,       -- generations of worker-made cards above this one
     open_link INTEGER NOT NULL DEFAULT 0    -- the rowid of its first link to an open parent, when last looked at
 ) WITHOUT ROWID;
-INSERT INTO "kd_cards" VALUES('t_8c166afd',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0);
-INSERT INTO "kd_cards" VALUES('t_a142bf51',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0);
+INSERT INTO "kd_cards" VALUES('t_c516e5ac',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0);
+INSERT INTO "kd_cards" VALUES('t_c7807671',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0);
 CREATE TABLE kd_checks (
     tree TEXT NOT NULL,
     check_key TEXT NOT NULL,
@@ -103,7 +103,7 @@ CREATE TABLE kd_grants (
     rule TEXT NOT NULL,
     PRIMARY KEY (task_id, rule)
 ) WITHOUT ROWID;
-INSERT INTO "kd_grants" VALUES('t_c9e6a6a2','packages.example.com');
+INSERT INTO "kd_grants" VALUES('t_f84b00d9','packages.example.com');
 CREATE TABLE kd_hosts (
     run_id INTEGER NOT NULL,
     host TEXT NOT NULL,
@@ -121,23 +121,23 @@ CREATE TABLE kd_judgements (
     basis TEXT,  -- of a check: a hash of how it was run
     created_at INTEGER NOT NULL
 );
-INSERT INTO "kd_judgements" VALUES(1,'t_a142bf51','2c39defd199c8e2533dc4aeb10f317675acd76a0','check','passed','kanban-docker','two','bb87e12d6a041bde',1799092832);
+INSERT INTO "kd_judgements" VALUES(1,'t_c516e5ac','45f09dc784feb659d582a78c80f8cb1fb073afbb','check','passed','kanban-docker','two','bb87e12d6a041bde',1799093197);
 CREATE TABLE kd_lent (path TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE kd_meta (
     key TEXT PRIMARY KEY,
     value TEXT NOT NULL  -- JSON
 ) WITHOUT ROWID;
-INSERT INTO "kd_meta" VALUES('clock','{"boot": "be60ebca-ba13-40eb-995e-e961117ece43", "offset": 1799087535.8617437}');
+INSERT INTO "kd_meta" VALUES('clock','{"boot": "be60ebca-ba13-40eb-995e-e961117ece43", "offset": 1799087535.8617435}');
 INSERT INTO "kd_meta" VALUES('dispatcher','{"lanes": {"local": ["process", null, null, null, false, false], "coder": ["process", null, null, null, false, false], "remote": ["pull", null, null, null, false, false]}, "outages": {}, "max_running": 8, "stop_grace": 15.0, "config_error": null, "low_disk": null}');
 INSERT INTO "kd_meta" VALUES('format','2');
 INSERT INTO "kd_meta" VALUES('root','"@PLACE@/home/kanban"');
-INSERT INTO "kd_meta" VALUES('swept','{"after": 31, "waiting": []}');
+INSERT INTO "kd_meta" VALUES('swept','{"after": 24, "waiting": []}');
 CREATE TABLE kd_moves (
     id INTEGER PRIMARY KEY,
     task_id TEXT NOT NULL,
     status TEXT NOT NULL
 );
-INSERT INTO "kd_moves" VALUES(1,'t_143251e1','review');
+INSERT INTO "kd_moves" VALUES(1,'t_6d2999bb','review');
 CREATE TABLE kd_runs (
     run_id INTEGER PRIMARY KEY,
     task_id TEXT NOT NULL,
@@ -172,12 +172,12 @@ CREATE TABLE kd_runs (
     tree TEXT,                        -- what a check ran on
     seen_comment INTEGER NOT NULL DEFAULT 0  -- the newest comment that its worker has been given
 );
-INSERT INTO "kd_runs" VALUES(2,'t_1df4fb39','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:9880:43779adcfe63af685b0bd72724afecbd','@PLACE@/home/kanban/workspaces/t_1df4fb39',0,NULL,900.0,1.79909373107137918472e+09,0,1,1.79909283115166044233e+09,'9977',NULL,NULL,'{"outcome":"complete","summary":"counted","reason":null,"kind":null,"metadata":{"files":42},"artifacts":[]}',1.79909283180404973032e+09,NULL,NULL,NULL,0,'{"seconds": null}',NULL,0,0,0,0,NULL,1);
-INSERT INTO "kd_runs" VALUES(3,'t_8c166afd','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:9880:975062f75f5f1b1072f1f3222805ec04','@PLACE@/home/kanban/workspaces/t_8c166afd',0,NULL,900.0,1.79909373107331681251e+09,0,1,1.79909283120695495609e+09,'9987',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,1);
-INSERT INTO "kd_runs" VALUES(4,'t_8c166afd','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:9880:0cb39e80d5014ea0df35ce84e7bf40f8','@PLACE@/home/kanban/workspaces/t_8c166afd',0,NULL,900.0,1799093731.35969,0,1,1.79909283149862098691e+09,'10038',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,1);
-INSERT INTO "kd_runs" VALUES(5,'t_a142bf51','coder','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}','host:9880:610ab4601e31cfd0cc2a74bdb0ea821c','@PLACE@/home/kanban/workspaces/t_a142bf51',0,NULL,900.0,1.79909373186810040475e+09,0,1,1.79909283204204058651e+09,'10184',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": null}','2c39defd199c8e2533dc4aeb10f317675acd76a0',0,0,0,0,NULL,1);
-INSERT INTO "kd_runs" VALUES(6,'t_a142bf51','coder','process','check','{"version": 1, "runtime": "process", "command": ["sh", "-c", "grep two app.txt"], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop", "max_runtime": 3600}','host:9880:98ae05dd3a49f0886ddbe70ee45d5688','@PLACE@/home/kanban/dispatcher/runs/6/copy/t_a142bf51',6,3600.0,900.0,1.79909373232737827301e+09,0,1,1.79909283243484187124e+09,'10363',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": 3600}','2c39defd199c8e2533dc4aeb10f317675acd76a0',0,0,0,0,'1fa717cfa222d2cc1226126d0375eba4613db669',1);
-INSERT INTO "kd_runs" VALUES(7,'t_21eebbeb','remote','manual',NULL,'{"version": 1, "runtime": "pull"}','host:10451:7123898b508ad0242a96611c569059db','@PLACE@/home/kanban/workspaces/t_21eebbeb',0,NULL,900.0,1.79909373289791512488e+09,1,0,1.79909283289848041537e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"seconds": null}',NULL,0,0,0,0,NULL,2);
+INSERT INTO "kd_runs" VALUES(2,'t_a128f75e','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:27323:1ebc622ae074914c94184b4de1869d0f','@PLACE@/home/kanban/workspaces/t_a128f75e',0,NULL,900.0,1.7990940947332036495e+09,0,1,1.79909319486719655994e+09,'27546',NULL,NULL,'{"outcome":"complete","summary":"counted","reason":null,"kind":null,"metadata":{"files":42},"artifacts":[]}',1.79909319620869064329e+09,NULL,NULL,NULL,0,'{"seconds": null}',NULL,0,0,0,0,NULL,1);
+INSERT INTO "kd_runs" VALUES(3,'t_c7807671','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:27323:b9d276df62ed05a0a1c2749ba8821f1d','@PLACE@/home/kanban/workspaces/t_c7807671',0,NULL,900.0,1.79909409473547244068e+09,0,1,1.79909319490341734889e+09,'27565',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,1);
+INSERT INTO "kd_runs" VALUES(4,'t_c7807671','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:27323:a5e5a7843d365a9188753aa7ff5ac961','@PLACE@/home/kanban/workspaces/t_c7807671',0,NULL,900.0,1.79909409506913423536e+09,0,1,1.79909319517667222023e+09,'27652',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,1);
+INSERT INTO "kd_runs" VALUES(5,'t_c516e5ac','coder','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}','host:27323:ca6fde1445f28d3b43a0a17e0ca5490a','@PLACE@/home/kanban/workspaces/t_c516e5ac',0,NULL,900.0,1.79909409634201765057e+09,0,1,1.79909319682653164864e+09,'28578',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": null}','45f09dc784feb659d582a78c80f8cb1fb073afbb',0,0,0,0,NULL,1);
+INSERT INTO "kd_runs" VALUES(6,'t_c516e5ac','coder','process','check','{"version": 1, "runtime": "process", "command": ["sh", "-c", "grep two app.txt"], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop", "max_runtime": 3600}','host:27323:2c7e5a07f731935b7cae29bce0777cfd','@PLACE@/home/kanban/dispatcher/runs/6/copy/t_c516e5ac',6,3600.0,900.0,1.79909409774300932879e+09,0,1,1.79909319787486410139e+09,'29075',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": 3600}','45f09dc784feb659d582a78c80f8cb1fb073afbb',0,0,0,0,'1fa717cfa222d2cc1226126d0375eba4613db669',1);
+INSERT INTO "kd_runs" VALUES(7,'t_28f366b4','remote','manual',NULL,'{"version": 1, "runtime": "pull"}','host:29097:4553e4415170286f533f83953c225638','@PLACE@/home/kanban/workspaces/t_28f366b4',0,NULL,900.0,1799094098.28387,1,0,1.7990931982844176292e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"seconds": null}',NULL,0,0,0,0,NULL,2);
 CREATE TABLE kd_sessions (
     id TEXT PRIMARY KEY,
     kind TEXT NOT NULL,  -- link, browser or metrics
@@ -240,7 +240,7 @@ CREATE TABLE kd_submissions (
     landed TEXT,                         -- the commit that brought it to the base
     was_undone INTEGER NOT NULL
 );
-INSERT INTO "kd_submissions" VALUES(1,'t_a142bf51',1,'awaiting_review',NULL,'coder','{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}',5,'grown','null','[]','2c39defd199c8e2533dc4aeb10f317675acd76a0','1fa717cfa222d2cc1226126d0375eba4613db669','66087d851d5817e06c50e7eb55f816be8652bc78','66087d851d5817e06c50e7eb55f816be8652bc78',1,'{}',0,0,0,'["human"]','[]',NULL,0,0,0,NULL,NULL,NULL,NULL,NULL,0);
+INSERT INTO "kd_submissions" VALUES(1,'t_c516e5ac',1,'awaiting_review',NULL,'coder','{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}',5,'grown','null','[]','45f09dc784feb659d582a78c80f8cb1fb073afbb','1fa717cfa222d2cc1226126d0375eba4613db669','f43558204b9ce0eaa7d42e1b07d724ad03e0b95e','f43558204b9ce0eaa7d42e1b07d724ad03e0b95e',1,'{}',0,0,0,'["human"]','[]',NULL,0,0,0,NULL,NULL,NULL,NULL,NULL,0);
 CREATE TABLE kd_tokens (
     id TEXT PRIMARY KEY,
     lane TEXT NOT NULL,
@@ -249,7 +249,7 @@ CREATE TABLE kd_tokens (
     created_at INTEGER NOT NULL,
     revoked_at INTEGER
 ) WITHOUT ROWID;
-INSERT INTO "kd_tokens" VALUES('b33e2f16','remote','8d1dfefd5fced85bfabd667d7daabcadb05820f0bbc0da42647278ce0e0335fd',NULL,1799092832,NULL);
+INSERT INTO "kd_tokens" VALUES('b84c97b0','remote','a567ab91e663a509dee48ebd94660cbd4962ab48ebf23ef1d295a40d392e139a',NULL,1799093198,NULL);
 CREATE TABLE task_attachments (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -260,7 +260,7 @@ CREATE TABLE task_attachments (
     uploaded_by TEXT,
     created_at INTEGER NOT NULL
 );
-INSERT INTO "task_attachments" VALUES(1,'t_1df4fb39','notes.txt','@PLACE@/home/kanban/attachments/t_1df4fb39/notes.txt','text/plain',5,'user',1799092830);
+INSERT INTO "task_attachments" VALUES(1,'t_a128f75e','notes.txt','@PLACE@/home/kanban/attachments/t_a128f75e/notes.txt','text/plain',5,'user',1799093194);
 CREATE TABLE task_comments (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -268,11 +268,11 @@ CREATE TABLE task_comments (
     body TEXT NOT NULL,
     created_at INTEGER NOT NULL
 );
-INSERT INTO "task_comments" VALUES(1,'t_1df4fb39','user','Zählt für ✓',1799092830);
-INSERT INTO "task_comments" VALUES(2,'t_a142bf51','kanban-docker','{
-  "commit": "2c39defd199c8e2533dc4aeb10f317675acd76a0",
-  "branch": "kanban/t_a142bf51",
-  "diff_path": "@PLACE@/home/kanban/diffs/t_a142bf51/2c39defd199c.diff",
+INSERT INTO "task_comments" VALUES(1,'t_a128f75e','user','Zählt für ✓',1799093194);
+INSERT INTO "task_comments" VALUES(2,'t_c516e5ac','kanban-docker','{
+  "commit": "45f09dc784feb659d582a78c80f8cb1fb073afbb",
+  "branch": "kanban/t_c516e5ac",
+  "diff_path": "@PLACE@/home/kanban/diffs/t_c516e5ac/45f09dc784fe.diff",
   "changed_files": [
     "app.txt"
   ],
@@ -286,7 +286,7 @@ INSERT INTO "task_comments" VALUES(2,'t_a142bf51','kanban-docker','{
       "passed": true
     }
   ]
-}',1799092832);
+}',1799093197);
 CREATE TABLE task_events (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -295,50 +295,50 @@ CREATE TABLE task_events (
     payload TEXT,
     created_at INTEGER NOT NULL
 );
-INSERT INTO "task_events" VALUES(1,'t_1df4fb39',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799092830);
-INSERT INTO "task_events" VALUES(2,'t_1df4fb39',NULL,'attached','{"filename": "notes.txt", "size": 5, "by": "user"}',1799092830);
-INSERT INTO "task_events" VALUES(3,'t_1df4fb39',NULL,'commented','{"author": "user", "len": 11}',1799092830);
-INSERT INTO "task_events" VALUES(4,'t_8c166afd',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799092830);
-INSERT INTO "task_events" VALUES(5,'t_a142bf51',NULL,'created','{"assignee": "coder", "status": "todo", "parents": ["t_1df4fb39"], "tenant": null}',1799092830);
-INSERT INTO "task_events" VALUES(6,'t_c9e6a6a2',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": "shop"}',1799092830);
-INSERT INTO "task_events" VALUES(7,'t_eb0b9d8b',NULL,'created','{"assignee": "local", "status": "todo", "parents": ["t_c9e6a6a2"], "tenant": null}',1799092830);
-INSERT INTO "task_events" VALUES(8,'t_6ded1187',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799092830);
-INSERT INTO "task_events" VALUES(9,'t_6ded1187',1,'blocked','{"reason": "which colour?", "kind": null}',1799092830);
-INSERT INTO "task_events" VALUES(10,'t_43aed1e1',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799092830);
-INSERT INTO "task_events" VALUES(11,'t_43aed1e1',NULL,'archived',NULL,1799092830);
-INSERT INTO "task_events" VALUES(12,'t_1df4fb39',2,'claimed','{"lock": "host:9880:43779adcfe63af685b0bd72724afecbd", "expires": 1799093732, "run_id": 2}',1799092831);
-INSERT INTO "task_events" VALUES(13,'t_8c166afd',3,'claimed','{"lock": "host:9880:975062f75f5f1b1072f1f3222805ec04", "expires": 1799093732, "run_id": 3}',1799092831);
-INSERT INTO "task_events" VALUES(14,'t_1df4fb39',2,'spawned','{"runtime": "process", "id": "9977"}',1799092831);
-INSERT INTO "task_events" VALUES(15,'t_8c166afd',3,'spawned','{"runtime": "process", "id": "9987"}',1799092831);
-INSERT INTO "task_events" VALUES(16,'t_8c166afd',3,'crashed','{"error": "exited with status 3", "failures": 1, "counted": true}',1799092831);
-INSERT INTO "task_events" VALUES(17,'t_8c166afd',4,'claimed','{"lock": "host:9880:0cb39e80d5014ea0df35ce84e7bf40f8", "expires": 1799093732, "run_id": 4}',1799092831);
-INSERT INTO "task_events" VALUES(18,'t_8c166afd',4,'spawned','{"runtime": "process", "id": "10038"}',1799092831);
-INSERT INTO "task_events" VALUES(19,'t_8c166afd',4,'crashed','{"error": "exited with status 3", "failures": 2, "counted": true}',1799092831);
-INSERT INTO "task_events" VALUES(20,'t_8c166afd',4,'gave_up','{"reason": "gave up after 2 tries: exited with status 3", "error": "exited with status 3", "failures": 2, "trigger_outcome": "crashed"}',1799092831);
-INSERT INTO "task_events" VALUES(21,'t_8c166afd',4,'blocked','{"reason": "gave up after 2 tries: exited with status 3"}',1799092831);
-INSERT INTO "task_events" VALUES(22,'t_1df4fb39',2,'completed','{"summary": "counted", "result_len": 0}',1799092831);
-INSERT INTO "task_events" VALUES(23,'t_a142bf51',NULL,'promoted',NULL,1799092831);
-INSERT INTO "task_events" VALUES(24,'t_a142bf51',5,'claimed','{"lock": "host:9880:610ab4601e31cfd0cc2a74bdb0ea821c", "expires": 1799093732, "run_id": 5}',1799092831);
-INSERT INTO "task_events" VALUES(25,'t_a142bf51',5,'spawned','{"runtime": "process", "id": "10184"}',1799092832);
-INSERT INTO "task_events" VALUES(26,'t_a142bf51',5,'saved','{"commit": "2c39defd199c8e2533dc4aeb10f317675acd76a0", "branch": "kanban/t_a142bf51"}',1799092832);
-INSERT INTO "task_events" VALUES(27,'t_a142bf51',6,'claimed','{"step": "check", "lane": "coder"}',1799092832);
-INSERT INTO "task_events" VALUES(28,'t_a142bf51',6,'spawned','{"runtime": "process", "id": "10363"}',1799092832);
-INSERT INTO "task_events" VALUES(29,'t_a142bf51',NULL,'check_passed','{"revision": "2c39defd199c8e2533dc4aeb10f317675acd76a0"}',1799092832);
-INSERT INTO "task_events" VALUES(30,'t_a142bf51',NULL,'commented','{"author": "kanban-docker", "len": 351}',1799092832);
-INSERT INTO "task_events" VALUES(31,'t_a142bf51',5,'blocked','{"reason": "review-required: grown", "kind": null}',1799092832);
-INSERT INTO "task_events" VALUES(32,'t_21eebbeb',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": null}',1799092832);
-INSERT INTO "task_events" VALUES(33,'t_21eebbeb',7,'claimed','{"lock": "host:10451:7123898b508ad0242a96611c569059db", "expires": 1799093733, "run_id": 7}',1799092832);
-INSERT INTO "task_events" VALUES(34,'t_21eebbeb',7,'spawned','{"runtime": "manual", "id": null}',1799092832);
-INSERT INTO "task_events" VALUES(35,'t_50ab180e',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799092832);
-INSERT INTO "task_events" VALUES(36,'t_f1cc19f4',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799092832);
-INSERT INTO "task_events" VALUES(37,'t_143251e1',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799092832);
+INSERT INTO "task_events" VALUES(1,'t_a128f75e',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799093194);
+INSERT INTO "task_events" VALUES(2,'t_a128f75e',NULL,'attached','{"filename": "notes.txt", "size": 5, "by": "user"}',1799093194);
+INSERT INTO "task_events" VALUES(3,'t_a128f75e',NULL,'commented','{"author": "user", "len": 11}',1799093194);
+INSERT INTO "task_events" VALUES(4,'t_c7807671',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799093194);
+INSERT INTO "task_events" VALUES(5,'t_c516e5ac',NULL,'created','{"assignee": "coder", "status": "todo", "parents": ["t_a128f75e"], "tenant": null}',1799093194);
+INSERT INTO "task_events" VALUES(6,'t_f84b00d9',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": "shop"}',1799093194);
+INSERT INTO "task_events" VALUES(7,'t_ee536e8c',NULL,'created','{"assignee": "local", "status": "todo", "parents": ["t_f84b00d9"], "tenant": null}',1799093194);
+INSERT INTO "task_events" VALUES(8,'t_4924279e',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799093194);
+INSERT INTO "task_events" VALUES(9,'t_4924279e',1,'blocked','{"reason": "which colour?", "kind": null}',1799093194);
+INSERT INTO "task_events" VALUES(10,'t_e2a9ba4f',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799093194);
+INSERT INTO "task_events" VALUES(11,'t_e2a9ba4f',NULL,'archived',NULL,1799093194);
+INSERT INTO "task_events" VALUES(12,'t_a128f75e',2,'claimed','{"lock": "host:27323:1ebc622ae074914c94184b4de1869d0f", "expires": 1799094095, "run_id": 2}',1799093194);
+INSERT INTO "task_events" VALUES(13,'t_c7807671',3,'claimed','{"lock": "host:27323:b9d276df62ed05a0a1c2749ba8821f1d", "expires": 1799094095, "run_id": 3}',1799093194);
+INSERT INTO "task_events" VALUES(14,'t_a128f75e',2,'spawned','{"runtime": "process", "id": "27546"}',1799093194);
+INSERT INTO "task_events" VALUES(15,'t_c7807671',3,'spawned','{"runtime": "process", "id": "27565"}',1799093194);
+INSERT INTO "task_events" VALUES(16,'t_c7807671',3,'crashed','{"error": "exited with status 3", "failures": 1, "counted": true}',1799093195);
+INSERT INTO "task_events" VALUES(17,'t_c7807671',4,'claimed','{"lock": "host:27323:a5e5a7843d365a9188753aa7ff5ac961", "expires": 1799094096, "run_id": 4}',1799093195);
+INSERT INTO "task_events" VALUES(18,'t_c7807671',4,'spawned','{"runtime": "process", "id": "27652"}',1799093195);
+INSERT INTO "task_events" VALUES(19,'t_c7807671',4,'crashed','{"error": "exited with status 3", "failures": 2, "counted": true}',1799093195);
+INSERT INTO "task_events" VALUES(20,'t_c7807671',4,'gave_up','{"reason": "gave up after 2 tries: exited with status 3", "error": "exited with status 3", "failures": 2, "trigger_outcome": "crashed"}',1799093195);
+INSERT INTO "task_events" VALUES(21,'t_c7807671',4,'blocked','{"reason": "gave up after 2 tries: exited with status 3"}',1799093195);
+INSERT INTO "task_events" VALUES(22,'t_a128f75e',2,'completed','{"summary": "counted", "result_len": 0}',1799093196);
+INSERT INTO "task_events" VALUES(23,'t_c516e5ac',NULL,'promoted',NULL,1799093196);
+INSERT INTO "task_events" VALUES(24,'t_c516e5ac',5,'claimed','{"lock": "host:27323:ca6fde1445f28d3b43a0a17e0ca5490a", "expires": 1799094097, "run_id": 5}',1799093196);
+INSERT INTO "task_events" VALUES(25,'t_c516e5ac',5,'spawned','{"runtime": "process", "id": "28578"}',1799093196);
+INSERT INTO "task_events" VALUES(26,'t_c516e5ac',5,'saved','{"commit": "45f09dc784feb659d582a78c80f8cb1fb073afbb", "branch": "kanban/t_c516e5ac"}',1799093197);
+INSERT INTO "task_events" VALUES(27,'t_c516e5ac',6,'claimed','{"step": "check", "lane": "coder"}',1799093197);
+INSERT INTO "task_events" VALUES(28,'t_c516e5ac',6,'spawned','{"runtime": "process", "id": "29075"}',1799093197);
+INSERT INTO "task_events" VALUES(29,'t_c516e5ac',NULL,'check_passed','{"revision": "45f09dc784feb659d582a78c80f8cb1fb073afbb"}',1799093197);
+INSERT INTO "task_events" VALUES(30,'t_c516e5ac',NULL,'commented','{"author": "kanban-docker", "len": 351}',1799093197);
+INSERT INTO "task_events" VALUES(31,'t_c516e5ac',5,'blocked','{"reason": "review-required: grown", "kind": null}',1799093197);
+INSERT INTO "task_events" VALUES(32,'t_28f366b4',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": null}',1799093198);
+INSERT INTO "task_events" VALUES(33,'t_28f366b4',7,'claimed','{"lock": "host:29097:4553e4415170286f533f83953c225638", "expires": 1799094099, "run_id": 7}',1799093198);
+INSERT INTO "task_events" VALUES(34,'t_28f366b4',7,'spawned','{"runtime": "manual", "id": null}',1799093198);
+INSERT INTO "task_events" VALUES(35,'t_5e62f380',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799093198);
+INSERT INTO "task_events" VALUES(36,'t_a6ede1d5',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799093198);
+INSERT INTO "task_events" VALUES(37,'t_6d2999bb',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799093198);
 CREATE TABLE task_links (
     parent_id TEXT NOT NULL,
     child_id TEXT NOT NULL,
     PRIMARY KEY (parent_id, child_id)
 );
-INSERT INTO "task_links" VALUES('t_1df4fb39','t_a142bf51');
-INSERT INTO "task_links" VALUES('t_c9e6a6a2','t_eb0b9d8b');
+INSERT INTO "task_links" VALUES('t_a128f75e','t_c516e5ac');
+INSERT INTO "task_links" VALUES('t_f84b00d9','t_ee536e8c');
 CREATE TABLE task_runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -357,13 +357,13 @@ CREATE TABLE task_runs (
     metadata TEXT,
     error TEXT
 );
-INSERT INTO "task_runs" VALUES(1,'t_6ded1187','local',NULL,'blocked',NULL,NULL,NULL,NULL,NULL,1799092830,1799092830,'blocked','which colour?',NULL,NULL);
-INSERT INTO "task_runs" VALUES(2,'t_1df4fb39','local',NULL,'done',NULL,NULL,NULL,NULL,1799092831,1799092831,1799092831,'completed','counted','{"files": 42}',NULL);
-INSERT INTO "task_runs" VALUES(3,'t_8c166afd','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799092831,1799092831,1799092831,'crashed',NULL,NULL,'exited with status 3');
-INSERT INTO "task_runs" VALUES(4,'t_8c166afd','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799092831,1799092831,1799092831,'crashed',NULL,NULL,'exited with status 3');
-INSERT INTO "task_runs" VALUES(5,'t_a142bf51','coder',NULL,'done',NULL,NULL,NULL,NULL,1799092831,1799092831,1799092832,'completed','grown',NULL,NULL);
-INSERT INTO "task_runs" VALUES(6,'t_a142bf51','coder','check','passed',NULL,NULL,NULL,3600,1799092832,1799092832,1799092832,'passed','two',NULL,NULL);
-INSERT INTO "task_runs" VALUES(7,'t_21eebbeb','remote',NULL,'running','host:10451:7123898b508ad0242a96611c569059db',NULL,NULL,NULL,1799092832,1799092832,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "task_runs" VALUES(1,'t_4924279e','local',NULL,'blocked',NULL,NULL,NULL,NULL,NULL,1799093194,1799093194,'blocked','which colour?',NULL,NULL);
+INSERT INTO "task_runs" VALUES(2,'t_a128f75e','local',NULL,'done',NULL,NULL,NULL,NULL,1799093194,1799093194,1799093196,'completed','counted','{"files": 42}',NULL);
+INSERT INTO "task_runs" VALUES(3,'t_c7807671','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799093194,1799093194,1799093195,'crashed',NULL,NULL,'exited with status 3');
+INSERT INTO "task_runs" VALUES(4,'t_c7807671','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799093195,1799093195,1799093195,'crashed',NULL,NULL,'exited with status 3');
+INSERT INTO "task_runs" VALUES(5,'t_c516e5ac','coder',NULL,'done',NULL,NULL,NULL,NULL,1799093196,1799093196,1799093197,'completed','grown',NULL,NULL);
+INSERT INTO "task_runs" VALUES(6,'t_c516e5ac','coder','check','passed',NULL,NULL,NULL,3600,1799093197,1799093197,1799093197,'passed','two',NULL,NULL);
+INSERT INTO "task_runs" VALUES(7,'t_28f366b4','remote',NULL,'running','host:29097:4553e4415170286f533f83953c225638',NULL,NULL,NULL,1799093198,1799093198,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE tasks (
     id TEXT PRIMARY KEY,
     title TEXT NOT NULL,
@@ -401,17 +401,17 @@ CREATE TABLE tasks (
     block_kind TEXT,
     block_recurrences INTEGER NOT NULL DEFAULT 0
 );
-INSERT INTO "tasks" VALUES('t_1df4fb39','done','kanban complete --summary counted --metadata ''{"files": 42}''','local','done',0,'user',1799092830,1799092831,1799092831,'scratch','@PLACE@/home/kanban/workspaces/t_1df4fb39',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799092831,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_8c166afd','gave up','exit 3','local','blocked',0,'user',1799092830,1799092831,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_8c166afd',NULL,NULL,NULL,NULL,NULL,NULL,NULL,2,NULL,'exited with status 3',NULL,1799092831,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_a142bf51','awaiting review','echo two >> app.txt; echo grown','coder','blocked',0,'user',1799092830,1799092831,NULL,'worktree','@PLACE@/shop','kanban/t_a142bf51',NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799092832,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_c9e6a6a2','ready','true','remote','ready',5,'user',1799092830,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,'shop',NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_eb0b9d8b','todo','true','local','todo',0,'user',1799092830,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_6ded1187','blocked','true','local','blocked',0,'user',1799092830,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_43aed1e1','archived','true','local','archived',0,'user',1799092830,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_21eebbeb','running','true','remote','running',0,'user',1799092832,1799092832,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_21eebbeb',NULL,NULL,'host:10451:7123898b508ad0242a96611c569059db',1799093733,NULL,NULL,NULL,0,NULL,NULL,NULL,1799092832,7,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_50ab180e','triage','true',NULL,'triage',0,'user',1799092832,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_f1cc19f4','scheduled','true',NULL,'scheduled',0,'user',1799092832,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_143251e1','review','true',NULL,'review',0,'user',1799092832,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_a128f75e','done','kanban complete --summary counted --metadata ''{"files": 42}''','local','done',0,'user',1799093194,1799093194,1799093196,'scratch','@PLACE@/home/kanban/workspaces/t_a128f75e',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799093194,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_c7807671','gave up','exit 3','local','blocked',0,'user',1799093194,1799093194,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_c7807671',NULL,NULL,NULL,NULL,NULL,NULL,NULL,2,NULL,'exited with status 3',NULL,1799093195,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_c516e5ac','awaiting review','echo two >> app.txt; echo grown','coder','blocked',0,'user',1799093194,1799093196,NULL,'worktree','@PLACE@/shop','kanban/t_c516e5ac',NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799093197,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_f84b00d9','ready','true','remote','ready',5,'user',1799093194,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,'shop',NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_ee536e8c','todo','true','local','todo',0,'user',1799093194,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_4924279e','blocked','true','local','blocked',0,'user',1799093194,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_e2a9ba4f','archived','true','local','archived',0,'user',1799093194,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_28f366b4','running','true','remote','running',0,'user',1799093198,1799093198,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_28f366b4',NULL,NULL,'host:29097:4553e4415170286f533f83953c225638',1799094099,NULL,NULL,NULL,0,NULL,NULL,NULL,1799093198,7,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_5e62f380','triage','true',NULL,'triage',0,'user',1799093198,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_a6ede1d5','scheduled','true',NULL,'scheduled',0,'user',1799093198,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_6d2999bb','review','true',NULL,'review',0,'user',1799093198,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
 CREATE INDEX idx_tasks_assignee_status ON tasks (assignee, status);
 CREATE INDEX idx_tasks_status ON tasks (status);
 CREATE INDEX idx_tasks_tenant ON tasks (tenant);
