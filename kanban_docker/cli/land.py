@@ -97,25 +97,17 @@ def _say_queued(board: Board, task_ids: list[str]) -> None:
 def _follow(board: Board, config: "Config", task_ids: list[str]) -> list[str]:
     """Report each card as its request ends, and return those that did not land."""
     from kanban_docker.operations import landing
-    from kanban_docker.operations.waiting import wait_while
 
-    waiting, failed, announced = list(task_ids), [], set()
+    failed = []
 
-    def is_under_way() -> bool:
-        for submission in landing.progress(board, waiting):
-            if not landing.is_under_way(submission):
-                waiting.remove(submission.task_id)
-                if not _report(board, submission):
-                    failed.append(submission.task_id)
-        for step in landing.checks_under_way(board) if waiting else ():
-            if (step.revision, step.lane) not in announced:
-                announced.add((step.revision, step.lane))
-                output.note(f"Running the check of lane '{step.lane}'; its output: kanban-docker log {step.task_id}")
-        return bool(waiting)
+    def report(submission: Submission) -> None:
+        if not _report(board, submission):
+            failed.append(submission.task_id)
 
-    if not wakeup.is_served(board.paths):
-        landing.advance(board, config, task_ids)
-    wait_while(board, is_under_way, waiting, common.listen)
+    def announce(lane: str, task_id: str) -> None:
+        output.note(f"Running the check of lane '{lane}'; its output: kanban-docker log {task_id}")
+
+    landing.follow(board, config, Actor.from_environment(), task_ids, common.listen, report, announce)
     return failed
 
 

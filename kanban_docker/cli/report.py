@@ -135,7 +135,7 @@ def _in_one_line(entry: Entry) -> None:
     if entry.check:
         facts.append(f"check {entry.check}")
     if entry.base:
-        facts.append(f"{entry.base} {(entry.commit or '')[:12]}".strip())
+        facts.append(f"commit {entry.commit[:12]} for {entry.base}" if entry.commit else f"for {entry.base}")
     if entry.at:
         facts.append(f"{format_duration(time.time() - entry.at)} ago")
     details = f"  ({'; '.join(facts)})" if facts else ""

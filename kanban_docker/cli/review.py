@@ -123,7 +123,9 @@ def recheck(ctx: typer.Context, task_id: CardId) -> None:
     """Check a card's work as it now is, on today's base, with no worker. Its reviewers follow."""
     board, task_id = common.open_card(ctx, task_id)
     earlier = len(runs.of_card(board, task_id))
-    reviews.check_again(board, loader.load(board.paths.home), Actor.from_environment(), task_id)
+    submission = reviews.check_again(board, loader.load(board.paths.home), Actor.from_environment(), task_id)
+    if submission.stage == "rejected":
+        output.say(f"{submission.reason} It needs its worker.")
     _wait_for_steps(board, task_id, earlier)
     raise typer.Exit(queries.show(board, task_id).stage == "rejected")
 

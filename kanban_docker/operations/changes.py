@@ -6,7 +6,7 @@ from kanban_docker.board import claims
 from kanban_docker.board.branches import Branch
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Submission
-from kanban_docker.errors import Conflict
+from kanban_docker.errors import Conflict, Invalid
 from kanban_docker.pipeline import code, latest
 from kanban_docker.workspaces.git.changes import Form
 
@@ -37,6 +37,8 @@ def write_diff(board: Board, branch: Branch, target: IO[bytes], *, form: Form = 
 def require_revision(submission: Submission, seen: str | None) -> None:
     """Refuse to act on work other than what the person has seen."""
     revision = submission.content.revision
+    if seen is not None and not seen.strip():  # As from a variable that was not set
+        raise Invalid("the commit is empty. Give the one that `kanban-docker diff` showed, or leave it out.")
     if seen and not revision.startswith(seen.strip().lower()):
         raise Conflict(
             f"the work is at {revision[:12]}, not {seen}. Look again: `kanban-docker diff {submission.task_id}`."

@@ -19,7 +19,7 @@ from kanban_docker.errors import closest, did_you_mean
 from kanban_docker.home import lanes_file
 from kanban_docker.lanes import file, hermes
 from kanban_docker.lanes.runtime_kinds import kind_of
-from kanban_docker.pipeline import latest
+from kanban_docker.pipeline import latest, parents
 from kanban_docker.pipeline.latest import Latest
 from kanban_docker.units import format_duration
 from kanban_docker.workspaces import folders, policy
@@ -179,6 +179,8 @@ def _at_stage(board: Board, card: Card, submission: Submission, branch: Branch |
         if not wakeup.is_served(board.paths):
             return Explanation("no_dispatcher", "It is queued to land, but no dispatcher is running.", _SERVE)
         return Explanation("queued_to_land", f"It is in the queue to land on {base}.", "kanban-docker ps")
+    if submission.awaits_landing and (found := _held_by_a_parent(board, submission)):
+        return found
     if submission.awaits_landing:
         cause = f"Its work is accepted, but {reason}." if submission.was_undone else f"It did not land: {reason}."
         cause = cause if reason else "Its work is accepted, and has not landed."
@@ -186,6 +188,17 @@ def _at_stage(board: Board, card: Card, submission: Submission, branch: Branch |
     if submission.hold == "failing_base":
         cause = f"It waits for {base} to be fixed, and is checked again when that moves. {reason}"
         return Explanation("failing_base", cause, f"kanban-docker log {card.id}")
+    return None
+
+
+def _held_by_a_parent(board: Board, submission: Submission) -> Explanation | None:
+    for parent_id in parents.before_landing(board, submission):
+        cause = f"Its work is accepted, but builds on that of {parent_id}"
+        if (standing := parents.standing(board, parent_id)) == "unapproved":
+            return Explanation("awaiting_parent", f"{cause}, which is not approved.", f"kanban-docker why {parent_id}")
+        if standing == "withdrawn":
+            cause += ", which was withdrawn. A recheck does without it."
+            return Explanation("awaiting_parent", cause, f"kanban-docker recheck {submission.task_id}")
     return None
 
 
@@ -241,13 +254,13 @@ def _blocked(board: Board, card: Card) -> Explanation:
 
 
 def _waiting(board: Board, card: Card) -> Explanation:
-    parents = [cards.get(board, parent) for parent in transitions.open_parents(board, card.id)[:100]]
-    if not parents:
+    waited_for = [cards.get(board, parent) for parent in transitions.open_parents(board, card.id)[:100]]
+    if not waited_for:
         return Explanation("no_dispatcher", "Its parents are finished, and the next pass makes it ready.", _SERVE)
-    parents.sort(key=lambda parent: parent.status != "blocked")
-    named = ", ".join(f"{parent.id} ({parent.status})" for parent in parents[:3])
-    more = " and others" if len(parents) > 3 else ""
-    return Explanation("open_parents", f"It waits for {named}{more}.", f"kanban-docker why {parents[0].id}")
+    waited_for.sort(key=lambda parent: parent.status != "blocked")
+    named = ", ".join(f"{parent.id} ({parent.status})" for parent in waited_for[:3])
+    more = " and others" if len(waited_for) > 3 else ""
+    return Explanation("open_parents", f"It waits for {named}{more}.", f"kanban-docker why {waited_for[0].id}")
 
 
 def _ready(board: Board, card: Card) -> Explanation:

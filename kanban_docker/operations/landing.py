@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kanban_docker.board import branches, cards, steps, submissions
+from kanban_docker.board import branches, cards, steps, submissions, wakeup
 from kanban_docker.board.branches import Branch
 from kanban_docker.board.overview import label
 from kanban_docker.board.store import Board
@@ -12,6 +12,7 @@ from kanban_docker.errors import Conflict, KanbanError
 from kanban_docker.lanes.model import Config
 from kanban_docker.operations import changes
 from kanban_docker.operations.actors import Actor
+from kanban_docker.operations.waiting import Listen, wait_while
 from kanban_docker.pipeline import code, flow, parents, pull_requests, queue, stages, sync
 
 
@@ -76,7 +77,60 @@ def advance(board: Board, config: Config, task_ids: list[str]) -> None:
         queue.advance(board, config, target)
 
 
-def is_under_way(submission: Submission) -> bool:
+def follow(
+    board: Board,
+    config: Config,
+    actor: Actor,
+    task_ids: list[str],
+    listen: Listen,
+    on_end: Callable[[Submission], None],
+    on_check: Callable[[str, str], None],
+) -> None:
+    """Wait until each card's request has ended. With no `serve`, advance the queues here. Ctrl-C cancels the rest.
+
+    `on_end` also gets other cards that land with these. `on_check` gets each check's lane, and the card with its log.
+    """
+    waiting, others, announced = list(task_ids), _queued_beside(board, task_ids), set[tuple[str, str]]()
+
+    def is_waiting() -> bool:
+        for submission in progress(board, waiting):
+            if not _is_under_way(submission):
+                waiting.remove(submission.task_id)
+                on_end(submission)
+        for step in steps.due(board) if waiting else ():
+            if step.kind == "land" and (step.revision, step.lane) not in announced:
+                announced.add((step.revision, step.lane))
+                on_check(step.lane, step.task_id)
+        return bool(waiting)
+
+    try:
+        if not wakeup.is_served(board.paths):
+            advance(board, config, task_ids)
+        wait_while(board, is_waiting, waiting, listen)
+    except KeyboardInterrupt:
+        _cancel(board, actor, waiting)
+        is_waiting()
+        raise
+    finally:
+        for submission in filter(lambda each: each.landed, progress(board, others)):
+            on_end(submission)
+
+
+def _cancel(board: Board, actor: Actor, task_ids: list[str]) -> None:
+    for task_id, branch in branches.of_cards(board, task_ids).items():
+        with queue.lock(board, branch.repo):
+            sync.card(board, task_id)  # The base may have moved just now.
+            flow.apply(board, task_id, stages.Dequeued(f"{actor.name} interrupted its landing"))
+
+
+def _queued_beside(board: Board, task_ids: list[str]) -> list[str]:
+    """The other cards that wait in these cards' queues."""
+    targets = {branch.target for branch in branches.of_cards(board, task_ids).values()}
+    queued = (each for target in targets for each in queue.entries(board, target) if each.awaits_landing)
+    return [each.task_id for each in queued if each.task_id not in task_ids]
+
+
+def _is_under_way(submission: Submission) -> bool:
     """Whether a request to land it has yet to succeed, fail, or get stuck behind another card."""
     return submission.stage == "landing" or (submission.stage == "queued" and not submission.reason)
 
@@ -84,10 +138,6 @@ def is_under_way(submission: Submission) -> bool:
 def progress(board: Board, task_ids: list[str]) -> list[Submission]:
     with board.read():
         return [flow.current(board, task_id) for task_id in task_ids]
-
-
-def checks_under_way(board: Board) -> list[steps.Step]:
-    return [step for step in steps.due(board) if step.kind == "land"]
 
 
 def publish(

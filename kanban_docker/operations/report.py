@@ -418,7 +418,8 @@ def _landed(board: Board, since: int, changed: dict[str, Latest]) -> list[Entry]
 
 def _retried(board: Board, ran: list[RunCost]) -> list[Entry]:
     """The cards that had failed runs and went on, each with its last failure."""
-    failed = [run for run in ran if run.outcome in _FAILED_OUTCOMES]
+    # A check of the base, or of a batch, is no failure of the card that it ran under.
+    failed = [run for run in ran if run.outcome in _FAILED_OUTCOMES and run.step not in ("base", "land")]
     counts, found = Counter(run.task_id for run in failed), []
     for task_id, run in {run.task_id: run for run in failed}.items():
         if card := cards.find(board, task_id):

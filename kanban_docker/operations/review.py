@@ -100,7 +100,8 @@ def check_again(board: Board, config: Config, actor: Actor, task_id: str) -> Sub
 def rerun(board: Board, actor: Actor, task_id: str, *, fresh: bool = False) -> Card:
     """Run the card's worker again. `fresh` drops all of its work first, and keeps only its history."""
     actor.require_not_worker_of(task_id, "rerun")
-    sync.card(board, task_id)
+    if branch := branches.find(board, task_id):
+        sync.base(board, branch.target)  # It may have landed.
     with _outside_a_landing(board, task_id):
         return _rerun(board, actor, task_id, fresh=fresh)
 
@@ -136,7 +137,8 @@ def _drop_work(board: Board, actor: Actor, card: Card) -> None:
     branch = branches.find(board, card.id)
     if card.workspace_kind == "dir":
         raise Conflict(f"cannot start {card.id} afresh: it works in a folder of yours. Clear that yourself.")
-    if branch and branch.has_edits and code.store_for(board, branch.repo).source.tip(branch.name):
+    tip = code.store_for(board, branch.repo).source.tip(branch.name) if branch else None
+    if branch and tip and (branch.has_edits or tip != branch.tip):
         raise Conflict(
             f"cannot start {card.id} afresh: {branch.name} holds a person's commits. Rename or delete it first."
         )

@@ -19,6 +19,7 @@ from kanban_docker.lanes.model import Config
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.pipeline import code, flow, parents, stages, sync
 from kanban_docker.workspaces.git import changes, landing
+from kanban_docker.workspaces.git.base_move import InTheWay
 from kanban_docker.workspaces.git.repository import MergeConflict
 from kanban_docker.workspaces.git.store import Store
 
@@ -233,6 +234,9 @@ def _land(board: Board, config: Config, store: Store, target: Base, tip: str, ba
             landing.move_base(store, target.name, tip, commit)
     except landing.BaseMoved:
         return
+    except InTheWay as error:
+        _dequeue_in_the_way(board, store, batch, error)
+        return
     with board.write():
         for submission, _, _ in batch:
             # Hermes may have moved or deleted the card while the base moved.
@@ -240,6 +244,20 @@ def _land(board: Board, config: Config, store: Store, target: Base, tip: str, ba
                 flow.apply(board, submission.task_id, stages.Landed(commits[submission.task_id]))
         if branches.base_tips(board).get(target) == tip:
             branches.set_base_tip(board, target, commit)
+
+
+def _dequeue_in_the_way(board: Board, store: Store, batch: list[_Applied], error: InTheWay) -> None:
+    """Take out only the cards that touch the files in the way, so that the others can land."""
+    touched = {
+        each.submission.task_id: set(changes.files(store, code.work_of(each.submission.content).change))
+        & set(error.paths)
+        for each in batch
+    }
+    if not any(touched.values()):  # As when a file stands where a folder is needed
+        raise error
+    for task_id, paths in touched.items():
+        if paths:
+            flow.apply(board, task_id, stages.Dequeued(str(InTheWay(error.root, paths))))
 
 
 def _commit(board: Board, config: Config, store: Store, parent: str, applied: _Applied) -> str:

@@ -14,7 +14,7 @@ from kanban_docker.board.submissions import Submission
 from kanban_docker.errors import Conflict, Invalid
 from kanban_docker.pipeline import code, flow, stages, upgrade
 from kanban_docker.workspaces.git import landed
-from kanban_docker.workspaces.git.store import Store
+from kanban_docker.workspaces.git.store import Store, Work
 
 
 class _News(NamedTuple):
@@ -146,6 +146,13 @@ def _has_worker(board: Board, branch: Branch) -> bool:
 def _landed(store: Store, seen: str | None, tip: str, work: list[tuple[Submission, Branch]]) -> Iterator[_News]:
     waiting = {each.task_id: code.work_of(each.content) for each, _ in work if each.content.has_change}
     commits = landed.find_landed(store, seen, tip, waiting) if waiting else {}
+    for child, _ in work:
+        # Merging the top of a stack brings its parents' work too, even where the child has edited that.
+        if child.task_id in commits and child.content.parents:
+            base_commit, _, head = code.work_of(child.content)
+            whole = landed.find_landed(store, seen, tip, {child.task_id: Work(base_commit, base_commit, head)})
+            as_built_on = (each for each in waiting if child.content.parents.get(each) == waiting[each].head)
+            commits = {**dict.fromkeys(as_built_on if whole else (), commits[child.task_id]), **commits}
     for submission, branch in work:
         if commit := commits.get(submission.task_id):
             yield _News(submission, branch, stages.Landed(commit))

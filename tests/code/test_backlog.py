@@ -189,6 +189,9 @@ def test_a_hand_fix_is_rechecked_and_a_card_is_edited_and_started_afresh(kanban,
     kanban.run("recheck", fixed)
     assert (stage(kanban, fixed), count(kanban, [fixed], None)) == ("accepted", 1)
     assert "a person's commits" in kanban.refused("rerun", fixed, "--fresh")
+    repo.git("branch", "-f", f"kanban/{redone}", repo.git("commit-tree", "-m", "mine", "-p", "main", "main^{tree}"))
+    kanban.refused("rerun", redone, "--fresh")
+    repo.git("branch", "-m", f"kanban/{redone}", "kept")
 
     kanban.run(
         "edit",

@@ -1,5 +1,6 @@
 """A card's stage is stored in one place, and every command tells the same story of it."""
 
+import signal
 import subprocess
 from contextlib import nullcontext
 
@@ -265,3 +266,43 @@ def test_an_edited_summary_is_the_text_of_the_commit(operator, repo):
     operator.run("land", card)
 
     assert repo.git("log", "-1", "--format=%b").startswith("second\n")
+
+
+def test_ctrl_c_takes_a_card_out_of_the_queue_and_land_names_all_that_landed(operator, repo, tmp_path):
+    operator.configure(coder=gated_lane(repo, tmp_path / "gate"))
+    stopped, queued, named = (operator.add(f"touch {name}", "coder") for name in "abc")
+    operator.drain()
+    landing = start_landing(operator, repo, tmp_path / "gate", stopped)
+    landing.send_signal(signal.SIGINT)
+    assert landing.wait(60) == 130
+    (tmp_path / "gate").unlink()
+    operator.run("land", queued, "--no-wait")
+
+    assert {line.split()[0] for line in operator.run("land", named).stdout.splitlines()} == {queued, named}
+    assert (operator.json("show", stopped)["stage"], "a" in repo.files("main")) == ("accepted", False)
+
+
+def test_an_uncommitted_file_holds_up_only_the_card_that_touches_it(operator, repo):
+    operator.configure(coder=repo.lane(**HOST))
+    made = [operator.add(body, "coder") for body in ("touch a", "echo two >> app.txt", "touch b")]
+    operator.drain()
+    (repo.path / "app.txt").write_text("mine\n")
+    operator.refused("land", "--all")
+
+    assert [operator.json("show", card)["stage"] for card in made] == ["landed", "accepted", "landed"]
+    assert (repo.path / "app.txt").read_text() == "mine\n"
+
+
+def test_merging_the_top_of_a_stack_by_hand_lands_its_parent_too(operator, repo):
+    operator.configure(coder=repo.lane(reviewer="human", **HOST))
+    parent = operator.add("echo first > notes", "coder")
+    options = ["--assignee", "coder", "--body", "echo second > notes", "--parent", parent, "--stack"]
+    child = operator.json("create", "x", *options)["id"]
+    operator.drain()
+    operator.run("review", "approve", child, "--commit", "", status=1)
+    operator.run("review", "approve", child)
+    assert operator.json("why", child)["code"] == "awaiting_parent"
+    repo.git("merge", "-q", "--squash", f"kanban/{child}")
+    repo.git("commit", "-qm", "mine")
+
+    assert [card["stage"] for card in operator.json("list")] == ["landed"] * 2

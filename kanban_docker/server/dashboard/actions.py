@@ -113,14 +113,14 @@ def approve(
 
 @router.post("/{task_id}/request-changes")
 def request_changes(site: OurSite, operator: Operator, task_id: str, note: Field, commit: Field = "") -> Reply:
-    review.request_changes(site.board, site.config, operator, task_id, note, commit=commit)
+    review.request_changes(site.board, site.config, operator, task_id, note, commit=commit or None)
     return {"go": card_url(task_id)}
 
 
 @router.post("/{task_id}/land")
 def land(site: OurSite, operator: Operator, task_id: str, commit: Field = "") -> Reply:
     """The dispatcher takes it from here, and the page follows."""
-    _, refused = landing.request(site.board, site.config, operator, [task_id], commit=commit)
+    _, refused = landing.request(site.board, site.config, operator, [task_id], commit=commit or None)
     if refused:
         raise refused[task_id]
     [submission] = landing.progress(site.board, [task_id])

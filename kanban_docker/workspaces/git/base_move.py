@@ -10,7 +10,7 @@ import os
 import shutil
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,17 @@ _OPERATIONS = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase or `git am`",
 }
+
+
+class InTheWay(Conflict):
+    """The checkout has files that are not committed where the move would write."""
+
+    def __init__(self, root: Path, paths: Collection[str]) -> None:
+        super().__init__(
+            f"files that are not committed are in the way in {root}: {name_some(sorted(paths))}. "
+            "Commit, stash or move them, and land again."
+        )
+        self.root, self.paths = root, paths
 
 
 class BaseMoved(Conflict):
@@ -236,10 +247,7 @@ class _Move:
         self.files.back_up()
         self._copy_index()
         if blocking := self.files.in_the_way(self.index):
-            raise Conflict(
-                f"files that are not committed are in the way in {root}: {name_some(blocking)}. "
-                "Commit, stash or move them, and land again."
-            )
+            raise InTheWay(root, blocking)
         files.replace(self.folder / "moving-files", b"", synced=True)
         self.files.git("read-tree", "-m", "-u", "--no-recurse-submodules", self.old, self.new, index=self.index)
 
