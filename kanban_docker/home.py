@@ -98,10 +98,6 @@ class BoardPaths(NamedTuple):
     def log(self, task_id: str) -> Path:
         return self.logs / f"{task_id}.log"
 
-    def log_files(self, task_id: str) -> list[Path]:
-        """Every file that holds output of the card's runs."""
-        return sorted(self.logs.glob(f"{task_id}.log*"))
-
     def make_state(self) -> None:
         """Make the dispatcher's folder, in a home that git ignores."""
         self.state.mkdir(mode=0o700, parents=True, exist_ok=True)

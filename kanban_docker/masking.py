@@ -3,16 +3,18 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import filterfalse
 from typing import Any
 
 MASK = b"***"
 _SHORTEST_LINE = 16
+_PEM_LABEL = re.compile(r"-----(BEGIN|END) [A-Z0-9 ]+-----")  # The same in every key
 
 
 def _forms(secret: str) -> set[str]:
     """How a secret turns up in output: whole, JSON-escaped, or one line at a time."""
     lines = {line.strip() for line in secret.splitlines() if len(line.strip()) >= _SHORTEST_LINE}
-    return {secret.strip(), json.dumps(secret.strip())[1:-1], *lines} - {""}
+    return {secret.strip(), json.dumps(secret.strip())[1:-1], *filterfalse(_PEM_LABEL.fullmatch, lines)} - {""}
 
 
 class Masker:

@@ -1,5 +1,7 @@
 """Finds what a board no longer needs."""
 
+import os
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
@@ -7,9 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kanban_docker import locks
-from kanban_docker.board import branches, claims, retention, submissions
+from kanban_docker.board import branches, cards, claims, retention, submissions
 from kanban_docker.board.branches import Branch
 from kanban_docker.board.store import Board
+from kanban_docker.errors import Conflict
 from kanban_docker.home import BoardPaths
 from kanban_docker.runtimes.protocol import Runtime
 from kanban_docker.workspaces import folders, setup_cache
@@ -54,18 +57,48 @@ def ended_run_folders(board: Board) -> list[Path]:
     return [folder for folder in run_folders if folder.name not in active]
 
 
+def is_spent(board: Board, task_id: str) -> bool:
+    """Whether a card is over, so that its workspace holds nothing that a run needs or that is still to be saved."""
+    card, branch = cards.find(board, task_id), branches.find(board, task_id)
+    if (card and card.status not in ("done", "archived")) or claims.active_on(board, task_id):
+        return False
+    if not card or not branch:
+        return True
+    # Saved commits are in the git store, so a clone is needed only for a card that may run again.
+    return not branch.unsaved and (card.status == "archived" or not branch.has_change or has_landed(board, task_id))
+
+
+def has_landed(board: Board, task_id: str) -> bool:
+    submission = submissions.latest(board, task_id)
+    return bool(submission and submission.landed)
+
+
+def remove_workspace_folder(board: Board, task_id: str, folder: Path, is_due: Callable[[], bool]) -> bool:
+    """Remove one of a card's workspace folders if it is still due, and say whether it was. Needs the files lock."""
+    discarded = workspace_folders(board.paths, task_id)[-1]
+    remove_tree(discarded)
+    with board.write():  # Renamed under the write lock, so that a card that is reopened never gets half a workspace.
+        if not is_due():
+            return False
+        if folder.is_dir() and not folder.is_symlink():
+            folder.rename(discarded)
+    remove_tree(discarded)
+    return True
+
+
 def on_disk(board: Board, keep: Retention) -> Iterator[Garbage]:
     """The files, branches and events of finished cards and ended runs that are past keeping."""
     now, seen = board.clock(), set[tuple[int, int]]()
+    logs = defaultdict[str, list[Path]](list)
+    for log in sorted(board.paths.logs.glob("*.log*")):
+        logs[log.name.partition(".log")[0]].append(log)
     for card in retention.finished_cards(board):
-        branch, submission = branches.find(board, card.task_id), submissions.latest(board, card.task_id)
-        has_landed = bool(submission and submission.landed)
-        # Saved commits are in the git store, so a clone is needed only for a card that may run again.
-        is_spent = not branch or (not branch.unsaved and (has_landed or not branch.has_change or card.status != "done"))
-        if folders.is_folder_name(card.task_id) and is_spent:
-            yield from _of_card(board, card, keep, seen, is_code=branch is not None)
-            if branch and (has_landed or card.status == "deleted"):
-                yield from _of_branch(board, branch, is_deleted=card.status == "deleted")
+        if not folders.is_folder_name(card.task_id) or not is_spent(board, card.task_id):
+            continue
+        yield from _of_card(board, card, keep, logs[card.task_id], seen)
+        is_deleted, branch = card.status == "deleted", branches.find(board, card.task_id)
+        if branch and (is_deleted or has_landed(board, card.task_id)):
+            yield from _of_branch(board, branch, is_deleted=is_deleted)
     for folder in ended_run_folders(board):
         yield from _tree("run files", folder, seen)
     before = now - keep.event_days * _DAY
@@ -89,19 +122,35 @@ def containers(board: Board, runtime: Runtime) -> Iterator[Garbage]:
 
 
 def _of_card(
-    board: Board, card: retention.Finished, keep: Retention, seen: set[tuple[int, int]], *, is_code: bool
+    board: Board, card: retention.Finished, keep: Retention, logs: list[Path], seen: set[tuple[int, int]]
 ) -> Iterator[Garbage]:
-    (task_id, status, completed_at), paths, now = card, board.paths, board.clock()
-    if is_code or status != "done" or (completed_at or now) <= now - keep.workspace_days * _DAY:
-        for folder in workspace_folders(paths, task_id):
-            yield from _tree("workspace", folder, seen)
+    task_id, status, paths, now = card.task_id, card.status, board.paths, board.clock()
+    for folder in workspace_folders(paths, task_id):
+        if os.path.lexists(folder) and _is_past_keeping(board, task_id, keep):
+            for found in _tree("workspace", folder, seen):
+                yield found._replace(remove=partial(_remove_workspace, board, task_id, folder, keep))
     if status != "done":
         yield from _tree("diffs", paths.diffs / task_id, seen)
     if status == "deleted":
         yield from _tree("attachments", paths.attachments / task_id, seen)
-    for log in paths.log_files(task_id):
+    for log in logs:
         if log.is_file() and (status == "deleted" or log.stat().st_mtime <= now - keep.log_days * _DAY):
             yield Garbage("log", str(log), allocated(log.stat()), log.unlink)
+
+
+def _is_past_keeping(board: Board, task_id: str, keep: Retention) -> bool:
+    """Whether a workspace may go. A done card's plain folder is its result, and so is kept for a time."""
+    card = cards.find(board, task_id)
+    if card and card.status == "done" and not branches.find(board, task_id):
+        now = board.clock()
+        if (card.completed_at or now) > now - keep.workspace_days * _DAY:
+            return False
+    return is_spent(board, task_id)
+
+
+def _remove_workspace(board: Board, task_id: str, folder: Path, keep: Retention) -> None:
+    if not remove_workspace_folder(board, task_id, folder, partial(_is_past_keeping, board, task_id, keep)):
+        raise Conflict(f"{task_id} has just been reopened")
 
 
 def _of_branch(board: Board, branch: Branch, *, is_deleted: bool) -> Iterator[Garbage]:

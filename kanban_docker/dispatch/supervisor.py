@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from kanban_docker import files
-from kanban_docker.board import cards, claims, events, runs
+from kanban_docker.board import branches, cards, claims, events, runs
 from kanban_docker.board.claims import Claim, StopReason
 from kanban_docker.board.endings import Blocked, Ending, Failed, Judged, headline
 from kanban_docker.board.store import Board
@@ -22,7 +22,7 @@ from kanban_docker.dispatch.setups import Setups
 from kanban_docker.errors import Forbidden, Invalid, KanbanError, Unavailable
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.spec import RunSpec
-from kanban_docker.pipeline.clones import BrokenByTheWork
+from kanban_docker.pipeline import clones
 from kanban_docker.pipeline.results import Evidence
 from kanban_docker.runtimes.protocol import CannotStart, NotTheCardsFault, Observer, RunFolder, Unreachable, Worker
 from kanban_docker.runtimes.registry import Runtimes
@@ -46,7 +46,8 @@ class _RunObserver(Observer):
         self._board, self._claim = board, claim
 
     def is_wanted(self) -> bool:
-        return claims.get(self._board, self._claim.run_id).current
+        claim = claims.get(self._board, self._claim.run_id)
+        return claim.current and not claim.stop_reason
 
     def add_event(self, kind: str, facts: dict[str, Any]) -> None:
         with self._board.write():
@@ -107,7 +108,7 @@ class Supervisor:
         self.unwatched.discard(claim.run_id)
         try:
             worker = self._start(claim)
-        except BrokenByTheWork as error:
+        except clones.BrokenByTheWork as error:
             self._end(claim, Judged(False, str(error)) if claim.is_check else Blocked(str(error)), None)
         except (Forbidden, Invalid) as error:
             self._end(claim, Blocked(_describe(error), "capability"), None)
@@ -171,12 +172,22 @@ class Supervisor:
             raise Invalid(f"its log cannot be written: {_describe(error)}. Fix that, then unblock the card.") from error
         launch = inputs.prepare(self._board, claim, RunSpec.from_json(claim.spec), self.credentials)
         launch = dataclasses.replace(launch, is_followed=self._serving)
-        with ThreadPoolExecutor(1) as pool:  # Services start while setup runs.
-            sidecars = pool.submit(runtime.start_sidecars, launch, observer)
-            launch = self.setups.apply(claim, launch, observer, run_log)
-            sidecars.result()
+        try:
+            with ThreadPoolExecutor(1) as pool:  # Services start while setup runs.
+                sidecars = pool.submit(runtime.start_sidecars, launch, observer)
+                launch = self.setups.apply(claim, launch, observer, run_log)
+                sidecars.result()
+        finally:  # A setup that was stopped fails too, but this is the cause.
+            if (now := claims.get(self._board, claim.run_id)).stop_reason == "disk_full":
+                raise Forbidden(now.trouble)
         run_log.begin_worker()
-        return runtime.start(launch, observer)
+        marked = clones.mark_unsaved(self._board, claim)
+        try:
+            return runtime.start(launch, observer)
+        except CannotStart:  # Nobody has touched the clone, so the next run may get a fresh one.
+            if marked:
+                branches.amend(self._board, marked, unsaved=False)
+            raise
 
     def _owns_folder(self, claim: Claim) -> bool:
         """Whether the run's folder was made for this claim. After a restore, another run may have had its id."""
@@ -298,7 +309,9 @@ class Supervisor:
     def _collect(self, claim: Claim, worker: Worker | None) -> None:
         if worker is None:  # A start that we gave up on could still take effect.
             self._runtimes[claim.runtime].remove(claim.run_id)
-        masker, watched = self.credentials.masker(claim), claim.run_id not in self.unwatched
+        # A run with neither worker nor folder was under way when a backup was taken, and this is the restored board.
+        watched = claim.run_id not in self.unwatched and (worker is not None or self._owns_folder(claim))
+        masker = self.credentials.masker(claim)
         tail = self._log(claim).finish() if claim.handle else ""
         spec, now = RunSpec.from_json(claim.spec), self._board.clock()
         ending = None if worker and worker.is_lost else collect.from_verdict(self._board, claim, masker)

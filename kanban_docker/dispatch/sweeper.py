@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from kanban_docker.board import branches, cards, claims, events, submissions
+from kanban_docker.board import branches, cards, claims, events
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import cleanup
 from kanban_docker.errors import Unavailable
@@ -67,36 +67,32 @@ class Sweeper:
     def _sweep_cards(self, task_ids: set[str]) -> None:
         for task_id in filter(folders.is_folder_name, task_ids):
             places = cleanup.workspace_folders(self._board.paths, task_id)
-            if not any(map(os.path.lexists, places)) or not self._is_spent(task_id):
+            if not any(map(os.path.lexists, places)) or not self._is_due(task_id):
                 continue
             try:
                 self._remove_workspace(task_id)
             except OSError as error:
                 log.warning("cannot remove the workspace of %s: %s", task_id, error)
 
-    def _is_spent(self, task_id: str) -> bool:
+    def _is_due(self, task_id: str) -> bool:
         """Whether a card of ours is archived or has landed, with its work saved. Notes one to come back to."""
+        board = self._board
         self._waiting.discard(task_id)
-        card, submission = cards.find(self._board, task_id), submissions.latest(self._board, task_id)
-        if not card or not (card.status == "archived" or (card.status == "done" and submission and submission.landed)):
+        if not (card := cards.find(board, task_id)) or not (
+            card.status == "archived" or cleanup.has_landed(board, task_id)
+        ):
             return False
-        if claims.active_on(self._board, task_id):
+        if claims.active_on(board, task_id):
             self._waiting.add(task_id)
-            return False
-        if branch := branches.find(self._board, task_id):
-            return not branch.unsaved
-        return cards.last_workspace(self._board, task_id) == str(self._board.paths.workspaces / task_id)
+        is_ours = branches.find(board, task_id) or cards.last_workspace(board, task_id) == str(
+            board.paths.workspaces / task_id
+        )
+        return bool(is_ours) and cleanup.is_spent(board, task_id)
 
     def _remove_workspace(self, task_id: str) -> None:
-        *live, discarded = cleanup.workspace_folders(self._board.paths, task_id)
         with cleanup.files_lock(self._board.paths, shared=False):
-            remove_tree(discarded)
-            for folder in live:
-                # Renamed under the write lock, so that a card that is reopened never gets half a workspace.
-                with self._board.write():
-                    if folder.is_dir() and not folder.is_symlink() and self._is_spent(task_id):
-                        folder.rename(discarded)
-                remove_tree(discarded)
+            for folder in cleanup.workspace_folders(self._board.paths, task_id)[:-1]:
+                cleanup.remove_workspace_folder(self._board, task_id, folder, lambda: self._is_due(task_id))
 
     def _sweep_run_folders(self) -> None:
         for folder in cleanup.ended_run_folders(self._board):

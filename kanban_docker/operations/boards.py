@@ -8,6 +8,7 @@ from kanban_docker.board import cards, catalog, claims, wakeup
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Conflict
 from kanban_docker.home import DEFAULT_BOARD, BoardPaths, board_slug, boards_folder
+from kanban_docker.lanes.runtime_kinds import kind_of
 from kanban_docker.workspaces.policy import real
 from kanban_docker.workspaces.untrusted import remove_tree
 
@@ -66,7 +67,9 @@ def set_aside(home: Path, slug: str) -> Path:
     if wakeup.is_served(paths):
         raise Conflict(f"cannot remove '{paths.slug}': `serve` is running on it. Stop that first.")
     with Board(paths) as board:
-        if any(claim.runtime != "manual" for claim in claims.active(board)) or cards.totals(board).get("running"):
+        if any(not kind_of(claim.runtime).is_by_hand for claim in claims.active(board)) or cards.totals(board).get(
+            "running"
+        ):
             raise Conflict(
                 f"cannot remove '{paths.slug}': it has workers. Archive its running cards, then run "
                 f"`kanban-docker --board {paths.slug} dispatch --max 0`."

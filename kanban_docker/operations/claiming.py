@@ -44,6 +44,7 @@ def claim_by_hand(board: Board, config: Config, task_id: str, lease: float) -> C
         folders.make(board.paths, place.folder)
         if place.repo:
             clones.make_for_worker(board, taken, lane.spec)
+            clones.mark_unsaved(board, taken)
     except (KanbanError, OSError) as error:
         lifecycle.reclaim(board, task_id, str(error))
         raise

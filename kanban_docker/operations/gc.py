@@ -32,6 +32,11 @@ def collect(board: Board, config: Config, keep: Retention, *, dry_run: bool) -> 
             sync.everything(board)  # A landing may have been undone.
         garbage += cleanup.on_disk(board, keep)
         garbage += cleanup.setups(board, config.dispatcher.max_setup_cache)
+        for task_id in retention.archived_with_unsaved_work(board):
+            result.warnings.append(
+                f"{board.paths.workspaces / task_id} is kept, since it holds work that was not saved. "
+                f"Copy out what you need, then run `kanban-docker archive --rm {task_id}`."
+            )
         if dry_run:
             return result._replace(removed=garbage)
         for item in garbage:

@@ -66,7 +66,7 @@ class Workers:
         with board.write():
             # Inside the transaction, so that no claim can follow a revocation.
             token = tokens.find(board, lane_token)
-            if not token or token.lane not in config.lanes or config.lanes[token.lane].runtime != "pull":
+            if not token or token.lane not in config.lanes or not config.lanes[token.lane].kind.is_pull:
                 raise Forbidden("this token has been revoked, or its lane is no longer a pull lane.")
             if token.lane in hermes.profiles(board.paths.home):
                 raise Forbidden(hermes.name_clash(token.lane))

@@ -47,10 +47,18 @@ def make_for_worker(board: Board, claim: Claim, spec: RunSpec) -> Work:
             branch = branches.amend(board, branch, clone_at=None, unsaved=False)
             folders.make(board.paths, folder)
             clone.make(store, folder, work, branch.name, branch.base, conflicted=conflicted, on_host=on_host)
+            if (record := clone.Record.read(folder)) and record.conflicted_tree:  # Its save will build on this.
+                store.keep(branch.task_id, "conflicted", record.conflicted_tree)
             branch = branches.amend(board, branch, clone_at=branch.head, clone_on_host=on_host)
-    if spec.role != "orchestrator":
-        branches.amend(board, branch, unsaved=True)
     return work_in(folder) or code.work_of(branch)
+
+
+def mark_unsaved(board: Board, claim: Claim) -> Branch | None:
+    """Note that a worker is about to write to its card's clone. Return the branch, if that is news."""
+    branch = branches.find(board, claim.task_id)
+    if not branch or branch.unsaved or claim.step or RunSpec.from_json(claim.spec).role == "orchestrator":
+        return None
+    return branches.amend(board, branch, unsaved=True)
 
 
 def work_in(folder: Path) -> Work | None:

@@ -86,7 +86,7 @@ def _advance_once(board: Board, config: Config, target: Base) -> bool:
     if not any(each.awaits_landing for each in entries(board, target)):
         return False
     store = code.store_for(board, target.repo)
-    landing.finish_interrupted(store, target.name)
+    landing.finish_interrupted(store)
     tip = sync.base(board, target) or store.fetch(target.name)
     queued = entries(board, target)
     if any(step.kind == "land" for each in queued if (step := steps.find(board, each.task_id))):

@@ -37,7 +37,7 @@ def base(board: Board, target: Base) -> str | None:
         from kanban_docker.workspaces.git import landing
 
         with suppress(Conflict):  # The queue meets the same trouble, and reports it.
-            landing.finish_interrupted(store, target.name)
+            landing.finish_interrupted(store)
     tip, found = _look(board, store, target, seen, work)
     for news in found:
         if news.edited:

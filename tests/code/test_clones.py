@@ -419,3 +419,39 @@ def test_gc_goes_on_past_a_repository_that_is_broken(kanban, repo):
     kanban.run("gc")
 
     assert not kanban.workspace(card).exists()
+
+
+def test_a_run_that_never_started_leaves_no_stale_clone(kanban, repo):
+    repo.commit({"key.env": "old\n"})
+    kanban.configure({"failure_limit": 1}, coder=repo.lane(setup="false"))
+    card = kanban.add("test ! -e key.env; touch mine", "coder")
+    kanban.run("dispatch")
+    assert kanban.outcomes(card) == ["spawn_failed"]
+
+    repo.git("reset", "--hard", "HEAD~1")
+    kanban.configure(coder=repo.lane())
+    kanban.run("unblock", card, status=None)
+    kanban.serve()
+    kanban.wait_status(card, "done")
+    assert len(kanban.outcomes(card)) == 2
+
+
+def test_gc_keeps_what_a_clone_in_conflict_was_made_from(operator, repo):
+    operator.configure(coder=repo.lane(runtime="process"))
+    card = operator.add(
+        f"if [ -e extra ]; then {HOLD}\necho both > app.txt; else echo card | tee extra app.txt; fi", "coder"
+    )
+    operator.drain()
+    (repo.path / "app.txt").write_text("rewritten\n")
+    repo.git("commit", "-q", "-a", "--amend", "-m", "rewritten")
+    operator.run("rerun", card)
+    operator.run("dispatch")
+    operator.wait_holding(card)
+    assert "<<<<<<<" in (operator.workspace(card) / "app.txt").read_text()
+    for path in (Store(operator.paths, repo.path).root / "objects").rglob("*"):
+        os.utime(path, (0, 0))
+    operator.run("gc")
+    operator.release(card)
+    operator.drain()
+
+    assert repo.show(f"kanban/{card}", "app.txt") == "both"

@@ -74,7 +74,7 @@ def test_log_reaches_each_run_and_names_those_that_are_gone(operator):
         assert operator.run("log", card, "--run", run).stdout == f"I am {run}\n--- run 1 ---\n{numbers(400)}"
     assert operator.run("log", card, "--tail", 3000).stdout == whole[-3000:]
     assert "has no run 99" in operator.refused("log", card, "--run", 99)
-    assert len(operator.paths.log_files(card)) == FILES_SET_ASIDE + 2
+    assert len(list(operator.paths.logs.glob(f"{card}.log*"))) == FILES_SET_ASIDE + 2
 
 
 def test_a_check_does_not_hide_a_full_log_from_log_or_tail(operator, tmp_path):

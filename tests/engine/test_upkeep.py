@@ -5,10 +5,13 @@ import signal
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from kanban_docker.board import attachments, cards, claims, wakeup
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch import status
+from kanban_docker.dispatch import cleanup, disk, status
 from kanban_docker.dispatch.loop import open_loop
+from kanban_docker.errors import Conflict
 from kanban_docker.home import BoardPaths
 from kanban_docker.workspaces.untrusted import disk_usage
 from tests.support.operator import HOLD, SCRIPT, SH, Operator
@@ -43,6 +46,7 @@ def test_a_backup_of_a_home_in_use_is_a_home_of_its_own(kanban, tmp_path):
         assert (restored.log(done), os.readlink(folder / "link")) == ("said\n", "/etc")
         assert (folder / "a").samefile(folder / "b")
         assert (folder / "hole").stat().st_size == 2**30 > 1000 * disk_usage(folder, set())
+        restored.configure({"failure_limit": 1})  # Losing its worker is not the card's failure.
         restored.drain()
         assert restored.card(busy).status == "done"
     assert len(kanban.containers(running=True)) == 1
@@ -63,6 +67,64 @@ def test_serve_clears_landed_and_archived_workspaces_and_keeps_the_rest(kanban, 
     wait_for(lambda: not any(path.exists() for path in [old_run, *map(kanban.workspace, (archived, landed, dropped))]))
     assert all(kanban.workspace(card).exists() for card in (done, foreign, unlanded))
     assert repo.show(f"kanban/{dropped}", "b") == "x"
+
+
+def test_gc_spares_a_card_that_is_reopened_while_it_works(operator):
+    operator.configure(script={**SCRIPT, "runtime": "process"})
+    card = operator.add("touch result", "script")
+    operator.drain()
+    [workspace] = cleanup.on_disk(operator.board, cleanup.Retention(30, 30, 0))
+    operator.run("rerun", card)
+
+    with pytest.raises(Conflict):
+        workspace.remove()
+    assert (operator.workspace(card) / "result").exists()
+
+
+def test_gc_names_unsaved_work_and_removes_it_only_with_its_card(operator, repo):
+    operator.env["TOKEN"] = "made-up-token-1234"
+    operator.configure({"failure_limit": 1}, coder=repo.lane(runtime="process", secrets=["TOKEN"]))
+    card = operator.add("echo $TOKEN > leak; exit 1", "coder")
+    operator.drain()
+    operator.run("archive", card)
+    assert str(operator.workspace(card)) in operator.run("gc").stderr
+    assert operator.workspace(card).exists()
+
+    operator.run("archive", "--rm", card)
+    operator.run("gc")
+    assert not operator.workspace(card).exists()
+    assert not operator.paths.log(card).exists()
+
+
+def test_a_setup_that_fills_the_disk_is_stopped_and_its_worker_never_starts(kanban):
+    kanban.configure(sh={**SH, "setup": "echo begun; sleep 600"})
+    card = kanban.add("touch ran")
+    kanban.serve()
+    wait_for(lambda: "begun" in kanban.log(card))
+    claims.amend(kanban.board, claims.active_on(kanban.board, card).run_id, stop_reason="disk_full", trouble="full")
+
+    kanban.wait_status(card, "blocked")
+    assert (kanban.outcomes(card), (kanban.workspace(card) / "ran").exists()) == (["blocked"], False)
+
+
+@pytest.mark.parametrize(
+    ("free", "written", "culprit"),
+    [
+        (100, {1: 900}, None),  # There is still room.
+        (50, {1: 100, 2: 850}, 2),
+        (50, {1: 100}, None),  # Something else took most of the space.
+    ],
+)
+def test_only_the_run_that_took_most_of_the_space_is_blamed(free, written, culprit):
+    assert disk.judge(disk.Sample(disk.Space(1000, 100), {}), disk.Sample(disk.Space(free, 100), written))[0] == culprit
+
+
+def test_small_writes_to_a_low_disk_are_blamed_once_they_add_up():
+    baseline, culprits = disk.Sample(disk.Space(90, 100), {}), []
+    for size in (10, 20, 30):
+        culprit, baseline = disk.judge(baseline, disk.Sample(disk.Space(90 - size, 100), {1: size}))
+        culprits.append(culprit)
+    assert culprits == [None, None, 1]
 
 
 def test_sizes_are_those_that_du_gives(tmp_path):

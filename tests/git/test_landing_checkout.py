@@ -92,7 +92,7 @@ def test_unrelated_edits_stay(project, monkeypatch):
     assert project.checkout()["turns/in"] == b"in\n"
     assert_nothing_is_left(project)
     calls = count_git_calls(monkeypatch)
-    landing.finish_interrupted(project.store, "main")
+    landing.finish_interrupted(project.store)
     assert calls == []
 
 
@@ -192,7 +192,7 @@ def test_a_kill_at_any_step_is_completed_or_undone(project):
     old, new = project.prepare(mixed_card(project))
     own_edits, before, endings = edit_own_files(project), project.checkout(), []
     while start_move(project, old, new, str(len(endings) + 1)).wait() == -signal.SIGKILL:
-        landing.finish_interrupted(project.store, "main")
+        landing.finish_interrupted(project.store)
         endings.append(project.repo.tip("main"))
         assert status(project) == own_edits
         assert_nothing_is_left(project)
@@ -235,7 +235,7 @@ def test_files_are_never_left_half_moved(project, tmp_path, ending, count):
         since = {"many/0002": b"edited since\n", "many/0003": b"edited since\n"}
         for name, text in {**since, "many/0004": b""}.items():  # The last is as git leaves a file it had just opened.
             (project.repo.path / name).write_bytes(text)
-        landing.finish_interrupted(project.store, "main")
+        landing.finish_interrupted(project.store)
         assert (project.repo.tip("main"), project.checkout()) == (old, before | since)
         (project.repo.path / "many/0003").unlink()
         project.repo.git("checkout", "many/0002")
@@ -259,6 +259,6 @@ def test_a_kill_inside_the_update_of_the_branch_leaves_no_lock(project, tmp_path
     finally:
         kill_with_children(process)
     (git_dir / "logs/refs/heads/main").unlink()
-    landing.finish_interrupted(project.store, "main")
+    landing.finish_interrupted(project.store)
     assert (project.repo.tip("main"), project.checkout()) == (old, before)
     assert_nothing_is_left(project)

@@ -208,6 +208,23 @@ def test_a_conflict_that_shows_no_markers_needs_an_edit_too(repo, card, attribut
     assert card.save("printf '\\0both' > data").problems == []
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "git rebase main || git add -A; GIT_EDITOR=true git rebase --continue",
+        "old=$(git rev-parse HEAD); git reset --hard main; git cherry-pick $old~1 $old || git add -A\n"
+        "GIT_EDITOR=true git cherry-pick --continue",
+    ],
+)
+def test_markers_that_a_rebase_committed_are_not_saved(repo, card, script):
+    work = card.make().save(f"echo card > app.txt; {COMMIT}; touch extra; {COMMIT}").work
+    repo.commit({"app.txt": "base\n"})
+    saved = card.make(work).save(script)
+
+    assert (len(saved.problems), saved.work.head, saved.is_complete) == (1, work.head, False)
+    assert card.save("echo both > app.txt").problems == []
+
+
 def test_markers_in_a_file_that_did_not_conflict_are_just_text(card):
     assert card.make().save("printf '<<<<<<< a\\n=======\\n>>>>>>> b\\n' > fixture").problems == []
 
@@ -268,6 +285,13 @@ def test_a_secret_in_a_message_is_squashed_away_and_a_merge_of_the_base_stays(re
 
     assert (saved.problems, SECRET in history(torn, saved)) == ([], False)
     assert torn.store.git("log", "-1", "--format=%P", saved.work.head).split() == [torn.work.head, repo.tip("main")]
+
+
+def test_the_label_of_a_key_is_no_secret_but_its_body_is(card):
+    key = f"-----BEGIN PRIVATE KEY-----\n{SECRET}\n-----END PRIVATE KEY-----"
+
+    assert card.make().save("echo '-----BEGIN PRIVATE KEY-----' > parser", secrets=[key]).problems == []
+    assert len(card.save(f"echo {SECRET} > parser", secrets=[key]).problems) == 1
 
 
 def test_short_secrets_and_those_already_in_the_file_are_let_through(repo, card):

@@ -169,6 +169,7 @@ class PipelineMachine(RuleBasedStateMachine):
                 self.settled.clear()  # A check that fails is a cause to run again.
             return endings.Judged(passed, "checked")
         clones.make_for_worker(self.board, claim, RunSpec.from_json(claim.spec))
+        clones.mark_unsaved(self.board, claim)
         if luck != "same":
             self.versions += 1
             (folder / claim.task_id).write_text(f"{luck} {self.versions}")

@@ -17,7 +17,7 @@ from typing import Any
 
 from kanban_docker import files
 from kanban_docker.errors import Conflict
-from kanban_docker.workspaces.git import disk, objects
+from kanban_docker.workspaces.git import object_files, objects
 from kanban_docker.workspaces.git.moving_files import MovingFiles
 from kanban_docker.workspaces.git.objects import Edit, Entry
 from kanban_docker.workspaces.git.repository import GitError, Repository, name_some
@@ -67,8 +67,8 @@ def move_base(store: Store, base: str, old: str, new: str) -> None:
         _uninterrupted(_Move(source, turn, plan).run)
 
 
-def finish_interrupted(store: Store, base: str) -> None:
-    """Complete or undo a move that was killed. A repository has one at most, so it may be of another base."""
+def finish_interrupted(store: Store) -> None:
+    """Complete or undo a move that was killed, of whichever base. A repository has one at most."""
     if (store.source.common_dir / _FOLDER).exists():
         with _turn(store.source) as turn:
             _finish(store.source, turn)
@@ -216,7 +216,7 @@ class _Move:
         deadline = time.monotonic() + _LOCK_TIMEOUT
         while time.monotonic() < deadline:
             with suppress(FileExistsError):
-                return disk.link(self.folder / "lock", self.lock)
+                return object_files.link(self.folder / "lock", self.lock)
             time.sleep(0.02)
         raise Conflict(
             f"another git command holds {self.lock}. Land again once it has ended, or remove that file if none runs."

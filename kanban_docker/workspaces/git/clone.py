@@ -21,7 +21,7 @@ import kanban_docker.guest
 from kanban_docker import files
 from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.workspaces import copies, owner
-from kanban_docker.workspaces.git import disk, lfs, merging, objects, settings, snapshots
+from kanban_docker.workspaces.git import lfs, merging, object_files, objects, settings, snapshots
 from kanban_docker.workspaces.git.repository import NO_CONFIG, Repository, init, lines, run_git
 from kanban_docker.workspaces.git.snapshots import View
 from kanban_docker.workspaces.git.store import Change, Store, Work
@@ -174,7 +174,7 @@ def _lend(store: Store, view: View, sources: Path, own: list[str], trees: list[s
     first = new_folder()
     store.lend(view, first / "objects")
     lfs.lend(store, store.source, trees, first / "lfs" / "objects")
-    disk.make_readable(first / "lfs")
+    object_files.make_readable(first / "lfs")
     if set(own) <= set(view.roots):
         return [first / "objects"]
     second = new_folder()
@@ -183,7 +183,7 @@ def _lend(store: Store, view: View, sources: Path, own: list[str], trees: list[s
     with open(pack, "wb") as file:
         store.run("pack-objects", "-q", "--revs", "--stdout", stdin=revisions, stdout=file)
     store.run("index-pack", str(pack))
-    disk.make_readable(second)
+    object_files.make_readable(second)
     return [first / "objects", second / "objects"]
 
 

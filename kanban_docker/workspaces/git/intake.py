@@ -14,7 +14,7 @@ import kanban_docker.guest
 from kanban_docker.errors import Invalid, NotFound
 from kanban_docker.masking import Masker
 from kanban_docker.workspaces import setup_cache, untrusted
-from kanban_docker.workspaces.git import clone, disk, lfs, objects, settings
+from kanban_docker.workspaces.git import clone, lfs, object_files, objects, settings
 from kanban_docker.workspaces.git.clone import Record
 from kanban_docker.workspaces.git.repository import name_some
 from kanban_docker.workspaces.git.screening import NewCommits
@@ -49,7 +49,7 @@ def prepare(store: Store, folder: Path, inputs: Path, branch: str, message: str)
     (inputs / "message").write_bytes(message.replace("\0", "").encode(errors="replace"))
     from_setup = setup_cache.copied(setup_cache.record_of(store.paths, folder))
     (inputs / "from-setup").write_bytes(setup_cache.ignore_patterns(from_setup))
-    disk.make_readable(inputs)
+    object_files.make_readable(inputs)
     known = " ".join(_given(store, record, record.work))
     return {"BRANCH": branch, "KNOWN": known, "CONFLICTED": record.conflicted_tree or ""}
 
@@ -143,6 +143,7 @@ def _screen(
     unmerged = set(_read(outputs, "unmerged"))
     resolved = (entry.partition("\t")[2] for entry in _read(outputs, "resolved"))
     conflicted = {*record.conflicted_paths, *unmerged, *resolved}
+    conflicted |= _changed_on_both_sides(store, given[0], record.lent_tip, head)
     commits = NewCommits(store, head, given, record.conflicted_tree)
     marked = commits.paths_with_markers(conflicted)
     if unresolved := {*marked, *(unmerged - set(_read(outputs, "edited")))}:
@@ -166,6 +167,13 @@ def _screen(
     if with_secrets or unfiltered or commits.has_secret_in_message(secrets):
         return commits.squashed(secrets), problems
     return head, problems
+
+
+def _changed_on_both_sides(store: Store, earlier: str, lent_tip: str, head: str) -> set[str]:
+    """The paths that can have conflicted in a rebase or cherry-pick, which leaves no trace of its conflicts."""
+    if not (fork := store.shared(earlier, lent_tip)) or fork == lent_tip:
+        return set()
+    return objects.diff(store, fork, lent_tip).keys() & objects.diff(store, lent_tip, head).keys()
 
 
 def _left_out(store: Store, outputs: Path, start: str, lent_tip: str, head: str) -> list[str]:

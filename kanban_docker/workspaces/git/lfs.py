@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from kanban_docker.errors import Invalid
-from kanban_docker.workspaces.git import disk, objects
+from kanban_docker.workspaces.git import object_files, objects
 from kanban_docker.workspaces.git.repository import Repository, lines
 
 _POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})\n")
@@ -60,7 +60,7 @@ def add(store: Repository, file: IO[bytes]) -> None:
         os.fchmod(copy.fileno(), 0o444)
         target.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):  # Another save has just added it.
-            disk.link(Path(copy.name), target)
+            object_files.link(Path(copy.name), target)
 
 
 def lend(store: Repository, source: Repository, trees: Iterable[str], target: Path) -> None:
@@ -75,7 +75,7 @@ def lend(store: Repository, source: Repository, trees: Iterable[str], target: Pa
                 add(store, file)
         if stored.exists():
             place(target, oid).parent.mkdir(parents=True, exist_ok=True)
-            disk.link(stored, place(target, oid))
+            object_files.link(stored, place(target, oid))
 
 
 def export(store: Repository, source: Repository, revisions: bytes) -> None:

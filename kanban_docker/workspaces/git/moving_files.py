@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from kanban_docker.workspaces.git import disk
+from kanban_docker.workspaces.git import object_files
 from kanban_docker.workspaces.git.objects import SUBMODULE, Edit
 from kanban_docker.workspaces.git.repository import GitError, Repository
 
@@ -39,7 +39,7 @@ class MovingFiles:
         """Link to each file. Git replaces a file, so the link keeps the old one."""
         for number, path in enumerate(self.edits):
             if _is_file(self.checkout.root, path):
-                disk.link(self.checkout.root / path, self.folder / str(number))
+                object_files.link(self.checkout.root / path, self.folder / str(number))
 
     def in_the_way(self, index: Path) -> set[str]:
         """The files whose uncommitted content the move would lose. Refreshes `index`, a copy of the checkout's."""

@@ -14,7 +14,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from kanban_docker.workspaces.git import disk
+from kanban_docker.workspaces.git import object_files
 from kanban_docker.workspaces.git.repository import Repository, init, lines
 from kanban_docker.workspaces.untrusted import remove_tree
 
@@ -73,13 +73,13 @@ def _build(store: Repository, view: View, snapshot: Path) -> None:
     for earlier in _newest_first(store)[:_SPARES]:
         if _is_within(store, held := _view_of(earlier), view):
             for file in earlier.glob("objects/pack/pack-*"):
-                disk.link(file, partial / "objects" / "pack" / file.name)
+                object_files.link(file, partial / "objects" / "pack" / file.name)
             revisions += [f"^{root}" for root in held.roots]
             break
     options = ("-q", "--revs", "--non-empty", "--delta-base-offset")
     store.run("pack-objects", *options, str(partial.absolute() / "objects" / "pack" / "pack"), stdin=lines(revisions))
-    disk.merge_packs(partial)
-    disk.make_readable(partial / "objects")
+    object_files.merge_packs(partial)
+    object_files.make_readable(partial / "objects")
     (partial / "users").mkdir()
     (partial / "view.json").write_text(json.dumps(view))
     snapshot.parent.mkdir(exist_ok=True)

@@ -21,7 +21,7 @@ from typing import IO, Any, NamedTuple
 from kanban_docker import files, locks
 from kanban_docker.errors import Invalid
 from kanban_docker.home import BoardPaths
-from kanban_docker.workspaces.git import disk, lfs, objects, snapshots
+from kanban_docker.workspaces.git import lfs, object_files, objects, snapshots
 from kanban_docker.workspaces.git.repository import NO_CONFIG, NO_LAZY_FETCH, GitError, Repository, init, lines
 from kanban_docker.workspaces.git.snapshots import View
 
@@ -109,7 +109,7 @@ class Store(Repository):
         """Take in a pack that a worker made, unless an object in it is malformed or refers to one that is missing."""
         with self._writing():
             self.run("index-pack", "--stdin", "--fix-thin", "--strict", stdin=pack)
-            disk.merge_packs(self.root)
+            object_files.merge_packs(self.root)
 
     def lend(self, view: View, link: Path) -> None:
         """Make `link` lead to an object folder that holds a view and nothing else."""
@@ -184,7 +184,7 @@ class Store(Repository):
     def prune(self) -> None:
         """Free what no card, no clone and no branch of the source holds any longer.
 
-        Objects that git wrote here within the hour stay, since a merge may be about to keep them.
+        Loose objects stay for an hour, since a merge may be about to keep them.
         """
         if not self._exists():
             return
@@ -295,7 +295,7 @@ class Store(Repository):
             files.replace(noted, lines(shallow))
         if commit := self.commit(wanted[0]):
             self.run("update-ref", _LAST_COPIED, commit)
-        disk.merge_packs(self.root)
+        object_files.merge_packs(self.root)
 
     def _cut_history(self, candidates: set[str]) -> None:
         """Mark as shallow those of the commits whose parents we lack."""
@@ -346,7 +346,7 @@ def _downloads_aside(source: Repository) -> Iterator[dict[str, str]]:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="kanban-download-"))
             Path(folder, "info").mkdir()
             Path(folder, "info", "alternates").write_bytes(lines([str(own)]))
-            disk.make_readable(Path(folder, "info"))
+            object_files.make_readable(Path(folder, "info"))
             source.give_to_owner(folder)
             environment["GIT_OBJECT_DIRECTORY"] = folder
         yield environment
