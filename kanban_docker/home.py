@@ -98,6 +98,10 @@ class BoardPaths(NamedTuple):
     def log(self, task_id: str) -> Path:
         return self.logs / f"{task_id}.log"
 
+    @property
+    def disk_reserve(self) -> Path:
+        return self.state / "reserve"
+
     def make_state(self) -> None:
         """Make the dispatcher's folder, in a home that git ignores."""
         self.state.mkdir(mode=0o700, parents=True, exist_ok=True)

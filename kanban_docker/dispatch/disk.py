@@ -41,11 +41,20 @@ class Space(NamedTuple):
     def is_low(self) -> bool:
         return self.free < self.minimum
 
+    @property
+    def reserve(self) -> int:
+        """The size of the file that is deleted when a run has filled the disk, so that the board can record that."""
+        return min(_RESERVE, self.minimum // 2)
+
 
 def shortage(paths: BoardPaths, settings: Settings) -> str | None:
     """Why the board's disk has no room for another run, if that is so."""
     for folder in (paths.database.parent, paths.workspaces):
-        if folder.exists() and (space := Space.at(folder, settings)).is_low:
+        if not folder.exists():
+            continue
+        space = Space.at(folder, settings)
+        # Giving up the reserve makes no room for a run.
+        if space.free < space.minimum + (0 if paths.disk_reserve.exists() else space.reserve):
             return (
                 f"the disk of {folder} has less than {format_size(space.minimum)} free, so no run starts. "
                 "Free some space, as with `kanban-docker gc`, or lower [dispatcher] min_free_disk."
@@ -80,7 +89,6 @@ class DiskGuard:
         self.shortage: str | None = None
         self.jobs = Background(lambda: None)
         self._board, self._lanes, self._runtimes = board, lanes, runtimes
-        self._reserve = board.paths.state / "reserve"
         self._adopted = {claim.run_id for claim in claims.active(board)}
         self._began: dict[int, float] = {}
         self._looked_at = -math.inf
@@ -125,9 +133,10 @@ class DiskGuard:
         for device, folders in by_device.items():
             with suppress(FileNotFoundError):  # The run has just ended.
                 self._look_at_disk(device, folders, began)
-        if not self.shortage and not self._reserve.exists():
+        paths = self._board.paths
+        if not paths.disk_reserve.exists() and not shortage(paths, self._lanes.current.dispatcher):
             with suppress(OSError):
-                self._reserve.write_bytes(bytes(min(_RESERVE, self._space(self._board.paths.root).minimum // 2)))
+                paths.disk_reserve.write_bytes(bytes(self._space(paths.root).reserve))
 
     def _look_at_disk(self, device: int, folders: list[tuple[Claim, Path]], began: dict[int, float]) -> None:
         space = self._space(folders[0][1])
@@ -170,6 +179,6 @@ class DiskGuard:
         except Unavailable:  # The disk is too full even for that.
             is_recorded = False
         self._runtimes[claim.runtime].stop(claim.run_id, force=True)
-        self._reserve.unlink(missing_ok=True)  # It was kept so that the board can record this ending.
+        self._board.paths.disk_reserve.unlink(missing_ok=True)
         if not is_recorded:
             claims.amend(self._board, claim.run_id, stop_reason="disk_full", trouble=cause)

@@ -27,6 +27,7 @@ class StandInGh:
         folder.mkdir()
         (folder / "gh").write_text(GH % sys.executable)
         (folder / "gh").chmod(0o755)
+        (folder / "view").write_text('{"state": "OPEN"}')
 
     def add_origin(self, repo):
         origin = Repo(self.folder / "origin.git")

@@ -62,7 +62,7 @@ def test_nothing_that_a_worker_writes_reaches_a_check_or_another_card(kanban, re
         critic=reviewer(f"test -s deps/stamp && {APPROVE}"),
     )
     poisoner = kanban.add("echo poison | tee deps/stamp $HOME/stamp app.txt", "coder")
-    later = kanban.add(f"{clean} || exit 1", "coder", parents=[poisoner])
+    later = kanban.add(f"{clean} && touch later", "coder", parents=[poisoner])
     kanban.drain()
 
     assert steps(kanban, poisoner) == steps(kanban, later) == ["work completed", "check passed", "review approved"]
@@ -127,7 +127,7 @@ def test_a_lock_file_that_breaks_setup_goes_back_to_the_worker_who_can_still_sta
     )
     kanban.drain()
 
-    assert steps(kanban, card) == ["work completed", "check failed", "work completed", "check passed"]
+    assert steps(kanban, card) == ["work completed", "check failed", "base passed", "work completed", "check passed"]
     assert "no such package" in kanban.runs(card)[1].summary
 
 

@@ -7,6 +7,7 @@ import sys
 from kanban_docker.board import graph, lifecycle, overview, submissions
 from kanban_docker.board.overview import Filter
 from kanban_docker.board.store import Board
+from kanban_docker.pipeline import flow
 from kanban_docker.server.dashboard import layout, patches
 
 
@@ -17,6 +18,7 @@ def test_columns_are_cut_short_but_counted_in_full(operator, board):
     lifecycle.block(board, stuck, "no review-required: here")
     with board.write():
         board.update("tasks", {"id": hermes}, status="triage")
+    flow.catch_up(board)
 
     def shown(wanted):
         columns = overview.columns(board, wanted, 2).items()
@@ -45,6 +47,7 @@ def test_blocks_by_another_program_are_sorted_too_and_again_when_it_drops_our_tr
         subprocess.run([sys.executable, "-c", program, board.paths.database, "".join(statements)], check=True)
 
     def sorted_out(opened):
+        flow.catch_up(opened)
         columns = overview.columns(opened, Filter(), 10)
         return [[tile.id for tile in columns[name].tiles] for name in ("review", "blocked")]
 
@@ -52,9 +55,12 @@ def test_blocks_by_another_program_are_sorted_too_and_again_when_it_drops_our_tr
     assert sorted_out(board) == [[asks], others]
     write(f"DELETE FROM tasks WHERE id = '{others.pop()}';")
     assert sorted_out(board) == [[asks], others]
-    write("DROP TRIGGER kd_block_event;", event.format(others[0], payloads[0]))
+    write(
+        "DROP TRIGGER kd_block_update; DROP TRIGGER kd_move_status;",
+        f"UPDATE tasks SET status = 'ready' WHERE id = '{others[0]}';",
+    )
     with Board(board.paths) as reopened:
-        assert sorted_out(reopened) == [[asks, others[0]], others[1:]]
+        assert sorted_out(reopened) == [[asks], others[1:]]
 
 
 def test_columns_cost_little_more_when_many_cards_wait_for_a_person(operator, board):

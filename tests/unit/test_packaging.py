@@ -48,7 +48,7 @@ def test_the_wheel_has_every_file_of_the_package_and_the_images(site):
 
     assert carried == files_in(ROOT / "kanban_docker") | {f"images/{name}" for name in files_in(ROOT / "images")}
     assert carried >= {"py.typed", "board/schema.sql", "guest/save.sh", "images/worker/Dockerfile"}
-    assert any(name.startswith("web/") and name.endswith(".html") for name in carried)
+    assert any(name.startswith("server/dashboard/") and name.endswith(".html") for name in carried)
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"kanban_docker"}
 
 
@@ -75,7 +75,7 @@ def test_an_installation_and_a_checkout_agree_on_the_built_in_images(site, tmp_p
 
 def test_the_metadata_and_the_changelog_name_this_version(site):
     (info,) = site.glob("*.dist-info")
-    newest = re.findall(r"^## (\S+)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.MULTILINE)[0]
+    newest = re.findall(r"^## (\d\S+)", (ROOT / "CHANGELOG.md").read_text("utf-8"), re.MULTILINE)[0]
 
     assert email.message_from_bytes((info / "METADATA").read_bytes())["Version"] == newest == kanban_docker.__version__
     assert "kanban-docker = kanban_docker.cli.main:main" in (info / "entry_points.txt").read_text()
