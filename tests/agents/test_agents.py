@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+import kanban_docker
 from kanban_docker.board import claims
 from tests.support.manual import examples, follow
 from tests.support.model_server import Say, Shell, Status, Tool
@@ -271,7 +272,7 @@ def test_hermes_gets_a_profiles_instructions_and_skills_but_not_its_keys(kanban,
 def test_an_agent_is_added_to_a_lanes_own_image_on_first_use(kanban, model):
     (kanban.home / "tools").mkdir()
     (kanban.home / "tools" / "Dockerfile").write_text(
-        "FROM kanban-docker-worker:0.1.0\nRUN echo ours > /marker\nUSER 1234\n"
+        f"FROM kanban-docker-worker:{kanban_docker.__version__}\nRUN echo ours > /marker\nUSER 1234\n"
     )
     for tag in (tag for image in kanban.engine.images.list("kanban-docker-tools") for tag in image.tags):
         kanban.env["KANBAN_TOOLS_IMAGE"] = tag  # Made by scripts/make-agent-images where no registry answers.

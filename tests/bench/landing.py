@@ -13,10 +13,10 @@ import tomlkit
 
 from kanban_docker.home import BoardPaths
 from tests.bench.measuring import folder, scaled, side_by_side, timed
+from tests.support.released import unpack
 from tests.support.repos import Repo
 from tests.support.waiting import wait_for
 
-RELEASE = "aad4b18"
 TODAY = Path(__file__).parents[2]
 CARDS, CHECK_SECONDS = scaled(20, quick=3), scaled(5, quick=1)
 
@@ -87,8 +87,7 @@ def land(source):
 
 def run():
     with folder() as released:
-        archive = subprocess.check_output(["git", "-C", TODAY, "archive", RELEASE])
-        subprocess.run(["tar", "-x", "-C", released], input=archive, check=True)
+        unpack(released)
         turns = [(*land(TODAY), *land(released)) for _ in range(scaled(3))]
         ours, our_checks, theirs, their_checks = map(statistics.median, zip(*turns, strict=True))
         yield f"Landing {CARDS} accepted cards with a {CHECK_SECONDS} s check", ours, theirs, "released"

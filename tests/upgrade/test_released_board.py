@@ -7,27 +7,22 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 import tomlkit
 
 from kanban_docker.board.store import FORMAT_VERSION
 from tests.support.operator import HOLD, SH, Operator
+from tests.support.released import unpack
 from tests.support.repos import APPROVE, reviewer, steps
 from tests.support.waiting import wait_for
 
-RELEASE = "aad4b18"
 PAUSE = "while [ -e /gate/closed ]; do sleep 0.05; done"
 
 
 @pytest.fixture(scope="module")
 def released_source(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("released")
-    archive = subprocess.run(["git", "-C", Path(__file__).parents[2], "archive", RELEASE], capture_output=True)
-    assert archive.returncode == 0, f"this test needs commit {RELEASE}: run `git fetch --unshallow`"
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    return folder
+    return unpack(tmp_path_factory.mktemp("released"))
 
 
 class Released:
