@@ -12,6 +12,10 @@ from kanban_docker.board.store import Board
 from kanban_docker.errors import Conflict, NotFound
 
 StopReason = Literal["timed_out", "superseded", "lingering", "no_model", "over_budget", "disk_full"]
+# Why a call to a model failed. The first two may pass, the next two are the card's own, and the rest need a person.
+FaultKind = Literal[
+    "unavailable", "rate_limit", "too_long", "rejected", "bad_key", "no_credit", "no_access", "no_price"
+]
 # Hermes requeues a running card whose claim has no expiry, or has expired. We renew ours, but `serve` may be down.
 _HERMES_LEASE = 24 * 3600
 _RENEW_EVERY = 60
@@ -55,6 +59,7 @@ class Claim(NamedTuple):
     stop_reason: StopReason | None
     stop_at: float | None
     trouble: str | None
+    fault: FaultKind | None
     revision: str | None
     tree: str | None
     current: bool  # False once anyone has moved, reassigned or deleted the card
@@ -62,6 +67,11 @@ class Claim(NamedTuple):
     @property
     def is_check(self) -> bool:
         return self.step not in (None, "review")
+
+    @property
+    def outgrew_context(self) -> bool:
+        """Whether its last call was too long for its model. Its conversation would be again, if it were resumed."""
+        return self.fault == "too_long"
 
     @property
     def deadline(self) -> float:
