@@ -136,7 +136,9 @@ CREATE TABLE IF NOT EXISTS kd_cards (
     made_by_task TEXT,                      -- set on cards that a worker made
     made_by_run INTEGER,
     depth INTEGER NOT NULL DEFAULT 0,       -- generations of worker-made cards above this one
-    open_link INTEGER NOT NULL DEFAULT 0    -- the rowid of its first link to an open parent, when last looked at
+    open_link INTEGER NOT NULL DEFAULT 0,   -- the rowid of its first link to an open parent, when last looked at
+    token_budget INTEGER,                   -- these two replace its lanes'
+    cost_budget REAL
 ) WITHOUT ROWID;
 
 CREATE INDEX IF NOT EXISTS kd_cards_by_maker ON kd_cards (made_by_task) WHERE made_by_task IS NOT NULL;
@@ -173,6 +175,10 @@ CREATE TABLE IF NOT EXISTS kd_runs (
     tokens_out INTEGER NOT NULL DEFAULT 0,
     tokens_cached INTEGER NOT NULL DEFAULT 0,
     writes INTEGER NOT NULL DEFAULT 0,
+    fault TEXT,                       -- the kind of its `trouble`; see FaultKind in claims.py
+    tokens_cache_writes INTEGER NOT NULL DEFAULT 0,  -- a part of tokens_in
+    tokens_priced INTEGER NOT NULL DEFAULT 0,        -- how many of all its tokens `cost` covers
+    cost REAL NOT NULL DEFAULT 0,     -- US dollars
     tree TEXT,                        -- what a check ran on
     seen_comment INTEGER NOT NULL DEFAULT 0  -- the newest comment that its worker has been given
 );
@@ -336,6 +342,8 @@ CREATE TABLE IF NOT EXISTS kd_spending (
     lane TEXT NOT NULL,
     day TEXT NOT NULL,  -- UTC
     tokens INTEGER NOT NULL,
+    tokens_priced INTEGER NOT NULL DEFAULT 0,
+    cost REAL NOT NULL DEFAULT 0,
     PRIMARY KEY (lane, day)
 ) WITHOUT ROWID;
 

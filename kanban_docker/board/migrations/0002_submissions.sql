@@ -12,9 +12,17 @@ DELETE FROM kd_sessions WHERE kind != 'metrics';  -- Their cookies went to every
 ALTER TABLE kd_findings RENAME TO kd_judgements;
 ALTER TABLE kd_runs RENAME COLUMN terms TO spec;
 ALTER TABLE kd_runs RENAME COLUMN held TO active;
+ALTER TABLE kd_runs ADD COLUMN fault TEXT;
+ALTER TABLE kd_runs ADD COLUMN tokens_cache_writes INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE kd_runs ADD COLUMN tokens_priced INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE kd_runs ADD COLUMN cost REAL NOT NULL DEFAULT 0;
 ALTER TABLE kd_runs ADD COLUMN tree TEXT;
 ALTER TABLE kd_runs ADD COLUMN seen_comment INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE kd_cards ADD COLUMN open_link INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE kd_cards ADD COLUMN token_budget INTEGER;
+ALTER TABLE kd_cards ADD COLUMN cost_budget REAL;
+ALTER TABLE kd_spending ADD COLUMN tokens_priced INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE kd_spending ADD COLUMN cost REAL NOT NULL DEFAULT 0;
 
 -- A stored lane has the keys and defaults of a spec of version 1.
 UPDATE kd_runs SET spec = json_set(spec, '$.version', 1);

@@ -17,15 +17,15 @@ CREATE TABLE kd_bases (
     changes INTEGER NOT NULL DEFAULT 0,  -- goes up whenever one of its cards has news
     PRIMARY KEY (repo, name)
 ) WITHOUT ROWID;
-INSERT INTO "kd_bases" VALUES('@PLACE@/shop','main','f43558204b9ce0eaa7d42e1b07d724ad03e0b95e',2);
+INSERT INTO "kd_bases" VALUES('@PLACE@/shop','main','7742c6e27490948f3cf6fd90d70a976deffc814c',2);
 CREATE TABLE kd_blocks (
     task_id TEXT PRIMARY KEY,
     place INTEGER,                  -- the card's rowid, while it is blocked
     awaits_review INTEGER NOT NULL  -- by the stage of its latest submission
 ) WITHOUT ROWID;
-INSERT INTO "kd_blocks" VALUES('t_4924279e',6,0);
-INSERT INTO "kd_blocks" VALUES('t_c516e5ac',3,1);
-INSERT INTO "kd_blocks" VALUES('t_c7807671',2,0);
+INSERT INTO "kd_blocks" VALUES('t_1f895dea',3,1);
+INSERT INTO "kd_blocks" VALUES('t_d3184c0c',2,0);
+INSERT INTO "kd_blocks" VALUES('t_f70261f3',6,0);
 CREATE TABLE kd_branches (
     task_id TEXT PRIMARY KEY,
     repo TEXT NOT NULL,
@@ -46,7 +46,7 @@ CREATE TABLE kd_branches (
     pushed_revision TEXT,                -- and the submission's revision that it was made from
     pr_url TEXT
 ) WITHOUT ROWID;
-INSERT INTO "kd_branches" VALUES('t_c516e5ac','@PLACE@/shop','main','kanban/t_c516e5ac','f43558204b9ce0eaa7d42e1b07d724ad03e0b95e','f43558204b9ce0eaa7d42e1b07d724ad03e0b95e','45f09dc784feb659d582a78c80f8cb1fb073afbb','1fa717cfa222d2cc1226126d0375eba4613db669',1,'{}','45f09dc784feb659d582a78c80f8cb1fb073afbb',0,'45f09dc784feb659d582a78c80f8cb1fb073afbb',1,0,NULL,NULL,NULL);
+INSERT INTO "kd_branches" VALUES('t_1f895dea','@PLACE@/shop','main','kanban/t_1f895dea','7742c6e27490948f3cf6fd90d70a976deffc814c','7742c6e27490948f3cf6fd90d70a976deffc814c','19128aa3ec643927629f338ee85be76f62e612c5','1fa717cfa222d2cc1226126d0375eba4613db669',1,'{}','19128aa3ec643927629f338ee85be76f62e612c5',0,'19128aa3ec643927629f338ee85be76f62e612c5',1,0,NULL,NULL,NULL);
 CREATE TABLE kd_calls (
     run_id INTEGER NOT NULL,
     key TEXT NOT NULL,
@@ -64,10 +64,12 @@ CREATE TABLE kd_cards (
     made_by_task TEXT,                      -- set on cards that a worker made
     made_by_run INTEGER,
     depth INTEGER NOT NULL DEFAULT 0,       -- generations of worker-made cards above this one
-    open_link INTEGER NOT NULL DEFAULT 0    -- the rowid of its first link to an open parent, when last looked at
+    open_link INTEGER NOT NULL DEFAULT 0,   -- the rowid of its first link to an open parent, when last looked at
+    token_budget INTEGER,                   -- these two replace its lanes'
+    cost_budget REAL
 ) WITHOUT ROWID;
-INSERT INTO "kd_cards" VALUES('t_c516e5ac',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0);
-INSERT INTO "kd_cards" VALUES('t_c7807671',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0);
+INSERT INTO "kd_cards" VALUES('t_1f895dea',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL);
+INSERT INTO "kd_cards" VALUES('t_d3184c0c',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL);
 CREATE TABLE kd_checks (
     tree TEXT NOT NULL,
     check_key TEXT NOT NULL,
@@ -103,7 +105,7 @@ CREATE TABLE kd_grants (
     rule TEXT NOT NULL,
     PRIMARY KEY (task_id, rule)
 ) WITHOUT ROWID;
-INSERT INTO "kd_grants" VALUES('t_f84b00d9','packages.example.com');
+INSERT INTO "kd_grants" VALUES('t_3c0dad9e','packages.example.com');
 CREATE TABLE kd_hosts (
     run_id INTEGER NOT NULL,
     host TEXT NOT NULL,
@@ -121,23 +123,23 @@ CREATE TABLE kd_judgements (
     basis TEXT,  -- of a check: a hash of how it was run
     created_at INTEGER NOT NULL
 );
-INSERT INTO "kd_judgements" VALUES(1,'t_c516e5ac','45f09dc784feb659d582a78c80f8cb1fb073afbb','check','passed','kanban-docker','two','bb87e12d6a041bde',1799093197);
+INSERT INTO "kd_judgements" VALUES(1,'t_1f895dea','19128aa3ec643927629f338ee85be76f62e612c5','check','passed','kanban-docker','two','bb87e12d6a041bde',1799217212);
 CREATE TABLE kd_lent (path TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE kd_meta (
     key TEXT PRIMARY KEY,
     value TEXT NOT NULL  -- JSON
 ) WITHOUT ROWID;
-INSERT INTO "kd_meta" VALUES('clock','{"boot": "be60ebca-ba13-40eb-995e-e961117ece43", "offset": 1799087535.8617435}');
+INSERT INTO "kd_meta" VALUES('clock','{"boot": "6bbe35a4-1141-4e35-b7cb-3e598712e6d3", "offset": 1799216477.7486129}');
 INSERT INTO "kd_meta" VALUES('dispatcher','{"lanes": {"local": ["process", null, null, null, false, false], "coder": ["process", null, null, null, false, false], "remote": ["pull", null, null, null, false, false]}, "outages": {}, "max_running": 8, "stop_grace": 15.0, "config_error": null, "low_disk": null}');
 INSERT INTO "kd_meta" VALUES('format','2');
 INSERT INTO "kd_meta" VALUES('root','"@PLACE@/home/kanban"');
-INSERT INTO "kd_meta" VALUES('swept','{"after": 24, "waiting": []}');
+INSERT INTO "kd_meta" VALUES('swept','{"after": 31, "waiting": []}');
 CREATE TABLE kd_moves (
     id INTEGER PRIMARY KEY,
     task_id TEXT NOT NULL,
     status TEXT NOT NULL
 );
-INSERT INTO "kd_moves" VALUES(1,'t_6d2999bb','review');
+INSERT INTO "kd_moves" VALUES(1,'t_048b998f','review');
 CREATE TABLE kd_runs (
     run_id INTEGER PRIMARY KEY,
     task_id TEXT NOT NULL,
@@ -169,15 +171,19 @@ CREATE TABLE kd_runs (
     tokens_out INTEGER NOT NULL DEFAULT 0,
     tokens_cached INTEGER NOT NULL DEFAULT 0,
     writes INTEGER NOT NULL DEFAULT 0,
+    fault TEXT,                       -- the kind of its `trouble`; see FaultKind in claims.py
+    tokens_cache_writes INTEGER NOT NULL DEFAULT 0,  -- a part of tokens_in
+    tokens_priced INTEGER NOT NULL DEFAULT 0,        -- how many of all its tokens `cost` covers
+    cost REAL NOT NULL DEFAULT 0,     -- US dollars
     tree TEXT,                        -- what a check ran on
     seen_comment INTEGER NOT NULL DEFAULT 0  -- the newest comment that its worker has been given
 );
-INSERT INTO "kd_runs" VALUES(2,'t_a128f75e','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:27323:1ebc622ae074914c94184b4de1869d0f','@PLACE@/home/kanban/workspaces/t_a128f75e',0,NULL,900.0,1.7990940947332036495e+09,0,1,1.79909319486719655994e+09,'27546',NULL,NULL,'{"outcome":"complete","summary":"counted","reason":null,"kind":null,"metadata":{"files":42},"artifacts":[]}',1.79909319620869064329e+09,NULL,NULL,NULL,0,'{"seconds": null}',NULL,0,0,0,0,NULL,1);
-INSERT INTO "kd_runs" VALUES(3,'t_c7807671','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:27323:b9d276df62ed05a0a1c2749ba8821f1d','@PLACE@/home/kanban/workspaces/t_c7807671',0,NULL,900.0,1.79909409473547244068e+09,0,1,1.79909319490341734889e+09,'27565',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,1);
-INSERT INTO "kd_runs" VALUES(4,'t_c7807671','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:27323:a5e5a7843d365a9188753aa7ff5ac961','@PLACE@/home/kanban/workspaces/t_c7807671',0,NULL,900.0,1.79909409506913423536e+09,0,1,1.79909319517667222023e+09,'27652',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,1);
-INSERT INTO "kd_runs" VALUES(5,'t_c516e5ac','coder','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}','host:27323:ca6fde1445f28d3b43a0a17e0ca5490a','@PLACE@/home/kanban/workspaces/t_c516e5ac',0,NULL,900.0,1.79909409634201765057e+09,0,1,1.79909319682653164864e+09,'28578',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": null}','45f09dc784feb659d582a78c80f8cb1fb073afbb',0,0,0,0,NULL,1);
-INSERT INTO "kd_runs" VALUES(6,'t_c516e5ac','coder','process','check','{"version": 1, "runtime": "process", "command": ["sh", "-c", "grep two app.txt"], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop", "max_runtime": 3600}','host:27323:2c7e5a07f731935b7cae29bce0777cfd','@PLACE@/home/kanban/dispatcher/runs/6/copy/t_c516e5ac',6,3600.0,900.0,1.79909409774300932879e+09,0,1,1.79909319787486410139e+09,'29075',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": 3600}','45f09dc784feb659d582a78c80f8cb1fb073afbb',0,0,0,0,'1fa717cfa222d2cc1226126d0375eba4613db669',1);
-INSERT INTO "kd_runs" VALUES(7,'t_28f366b4','remote','manual',NULL,'{"version": 1, "runtime": "pull"}','host:29097:4553e4415170286f533f83953c225638','@PLACE@/home/kanban/workspaces/t_28f366b4',0,NULL,900.0,1799094098.28387,1,0,1.7990931982844176292e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"seconds": null}',NULL,0,0,0,0,NULL,2);
+INSERT INTO "kd_runs" VALUES(2,'t_b297ccda','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:26664:99ccff998b19de531396d27b19ac5829','@PLACE@/home/kanban/workspaces/t_b297ccda',0,NULL,900.0,1.79921811111559867856e+09,0,1,1.79921721131165885925e+09,'26679',NULL,NULL,'{"outcome":"complete","summary":"counted","reason":null,"kind":null,"metadata":{"files":42},"artifacts":[]}',1.79921721225766301156e+09,NULL,NULL,NULL,0,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
+INSERT INTO "kd_runs" VALUES(3,'t_d3184c0c','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:26664:4084810e640b9845d9135d97beb5b7af','@PLACE@/home/kanban/workspaces/t_d3184c0c',0,NULL,900.0,1.79921811111765551569e+09,0,1,1.79921721131617307664e+09,'26680',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
+INSERT INTO "kd_runs" VALUES(4,'t_d3184c0c','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:26664:87aedd9d226ada972afa8f1c150da281','@PLACE@/home/kanban/workspaces/t_d3184c0c',0,NULL,900.0,1.79921811143782758718e+09,0,1,1.79921721166368150709e+09,'26694',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
+INSERT INTO "kd_runs" VALUES(5,'t_1f895dea','coder','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}','host:26664:ecf8067abe9604f12ecf21e3dbae13a4','@PLACE@/home/kanban/workspaces/t_1f895dea',0,NULL,900.0,1.79921811235278844834e+09,0,1,1.79921721250746965408e+09,'26745',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": null}','19128aa3ec643927629f338ee85be76f62e612c5',0,0,0,0,NULL,0,0,0.0,NULL,1);
+INSERT INTO "kd_runs" VALUES(6,'t_1f895dea','coder','process','check','{"version": 1, "runtime": "process", "command": ["sh", "-c", "grep two app.txt"], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop", "max_runtime": 3600}','host:26664:b354245933f01da978515fca0166ec9c','@PLACE@/home/kanban/dispatcher/runs/6/copy/t_1f895dea',6,3600.0,900.0,1.79921811273405265812e+09,0,1,1.79921721281696820257e+09,'26880',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": 3600}','19128aa3ec643927629f338ee85be76f62e612c5',0,0,0,0,NULL,0,0,0.0,'1fa717cfa222d2cc1226126d0375eba4613db669',1);
+INSERT INTO "kd_runs" VALUES(7,'t_10a8bfeb','remote','manual',NULL,'{"version": 1, "runtime": "pull"}','host:26888:580f36438dc0103194b2912825a96edc','@PLACE@/home/kanban/workspaces/t_10a8bfeb',0,NULL,900.0,1.79921811317999911315e+09,1,0,1.7992172131803650856e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,2);
 CREATE TABLE kd_sessions (
     id TEXT PRIMARY KEY,
     kind TEXT NOT NULL,  -- link, browser or metrics
@@ -190,6 +196,8 @@ CREATE TABLE kd_spending (
     lane TEXT NOT NULL,
     day TEXT NOT NULL,  -- UTC
     tokens INTEGER NOT NULL,
+    tokens_priced INTEGER NOT NULL DEFAULT 0,
+    cost REAL NOT NULL DEFAULT 0,
     PRIMARY KEY (lane, day)
 ) WITHOUT ROWID;
 CREATE TABLE kd_stacks (
@@ -240,7 +248,7 @@ CREATE TABLE kd_submissions (
     landed TEXT,                         -- the commit that brought it to the base
     was_undone INTEGER NOT NULL
 );
-INSERT INTO "kd_submissions" VALUES(1,'t_c516e5ac',1,'awaiting_review',NULL,'coder','{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}',5,'grown','null','[]','45f09dc784feb659d582a78c80f8cb1fb073afbb','1fa717cfa222d2cc1226126d0375eba4613db669','f43558204b9ce0eaa7d42e1b07d724ad03e0b95e','f43558204b9ce0eaa7d42e1b07d724ad03e0b95e',1,'{}',0,0,0,'["human"]','[]',NULL,0,0,0,NULL,NULL,NULL,NULL,NULL,0);
+INSERT INTO "kd_submissions" VALUES(1,'t_1f895dea',1,'awaiting_review',NULL,'coder','{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}',5,'grown','null','[]','19128aa3ec643927629f338ee85be76f62e612c5','1fa717cfa222d2cc1226126d0375eba4613db669','7742c6e27490948f3cf6fd90d70a976deffc814c','7742c6e27490948f3cf6fd90d70a976deffc814c',1,'{}',0,0,0,'["human"]','[]',NULL,0,0,0,NULL,NULL,NULL,NULL,NULL,0);
 CREATE TABLE kd_tokens (
     id TEXT PRIMARY KEY,
     lane TEXT NOT NULL,
@@ -249,7 +257,7 @@ CREATE TABLE kd_tokens (
     created_at INTEGER NOT NULL,
     revoked_at INTEGER
 ) WITHOUT ROWID;
-INSERT INTO "kd_tokens" VALUES('b84c97b0','remote','a567ab91e663a509dee48ebd94660cbd4962ab48ebf23ef1d295a40d392e139a',NULL,1799093198,NULL);
+INSERT INTO "kd_tokens" VALUES('1c7f9f2e','remote','db3f495e7513101b81f186f76fe5e8e80241ed4278425937ced7b3bd88e05c96',NULL,1799217213,NULL);
 CREATE TABLE task_attachments (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -260,7 +268,7 @@ CREATE TABLE task_attachments (
     uploaded_by TEXT,
     created_at INTEGER NOT NULL
 );
-INSERT INTO "task_attachments" VALUES(1,'t_a128f75e','notes.txt','@PLACE@/home/kanban/attachments/t_a128f75e/notes.txt','text/plain',5,'user',1799093194);
+INSERT INTO "task_attachments" VALUES(1,'t_b297ccda','notes.txt','@PLACE@/home/kanban/attachments/t_b297ccda/notes.txt','text/plain',5,'user',1799217210);
 CREATE TABLE task_comments (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -268,11 +276,11 @@ CREATE TABLE task_comments (
     body TEXT NOT NULL,
     created_at INTEGER NOT NULL
 );
-INSERT INTO "task_comments" VALUES(1,'t_a128f75e','user','Zählt für ✓',1799093194);
-INSERT INTO "task_comments" VALUES(2,'t_c516e5ac','kanban-docker','{
-  "commit": "45f09dc784feb659d582a78c80f8cb1fb073afbb",
-  "branch": "kanban/t_c516e5ac",
-  "diff_path": "@PLACE@/home/kanban/diffs/t_c516e5ac/45f09dc784fe.diff",
+INSERT INTO "task_comments" VALUES(1,'t_b297ccda','user','Zählt für ✓',1799217210);
+INSERT INTO "task_comments" VALUES(2,'t_1f895dea','kanban-docker','{
+  "commit": "19128aa3ec643927629f338ee85be76f62e612c5",
+  "branch": "kanban/t_1f895dea",
+  "diff_path": "@PLACE@/home/kanban/diffs/t_1f895dea/19128aa3ec64.diff",
   "changed_files": [
     "app.txt"
   ],
@@ -286,7 +294,7 @@ INSERT INTO "task_comments" VALUES(2,'t_c516e5ac','kanban-docker','{
       "passed": true
     }
   ]
-}',1799093197);
+}',1799217212);
 CREATE TABLE task_events (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -295,50 +303,50 @@ CREATE TABLE task_events (
     payload TEXT,
     created_at INTEGER NOT NULL
 );
-INSERT INTO "task_events" VALUES(1,'t_a128f75e',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799093194);
-INSERT INTO "task_events" VALUES(2,'t_a128f75e',NULL,'attached','{"filename": "notes.txt", "size": 5, "by": "user"}',1799093194);
-INSERT INTO "task_events" VALUES(3,'t_a128f75e',NULL,'commented','{"author": "user", "len": 11}',1799093194);
-INSERT INTO "task_events" VALUES(4,'t_c7807671',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799093194);
-INSERT INTO "task_events" VALUES(5,'t_c516e5ac',NULL,'created','{"assignee": "coder", "status": "todo", "parents": ["t_a128f75e"], "tenant": null}',1799093194);
-INSERT INTO "task_events" VALUES(6,'t_f84b00d9',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": "shop"}',1799093194);
-INSERT INTO "task_events" VALUES(7,'t_ee536e8c',NULL,'created','{"assignee": "local", "status": "todo", "parents": ["t_f84b00d9"], "tenant": null}',1799093194);
-INSERT INTO "task_events" VALUES(8,'t_4924279e',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799093194);
-INSERT INTO "task_events" VALUES(9,'t_4924279e',1,'blocked','{"reason": "which colour?", "kind": null}',1799093194);
-INSERT INTO "task_events" VALUES(10,'t_e2a9ba4f',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799093194);
-INSERT INTO "task_events" VALUES(11,'t_e2a9ba4f',NULL,'archived',NULL,1799093194);
-INSERT INTO "task_events" VALUES(12,'t_a128f75e',2,'claimed','{"lock": "host:27323:1ebc622ae074914c94184b4de1869d0f", "expires": 1799094095, "run_id": 2}',1799093194);
-INSERT INTO "task_events" VALUES(13,'t_c7807671',3,'claimed','{"lock": "host:27323:b9d276df62ed05a0a1c2749ba8821f1d", "expires": 1799094095, "run_id": 3}',1799093194);
-INSERT INTO "task_events" VALUES(14,'t_a128f75e',2,'spawned','{"runtime": "process", "id": "27546"}',1799093194);
-INSERT INTO "task_events" VALUES(15,'t_c7807671',3,'spawned','{"runtime": "process", "id": "27565"}',1799093194);
-INSERT INTO "task_events" VALUES(16,'t_c7807671',3,'crashed','{"error": "exited with status 3", "failures": 1, "counted": true}',1799093195);
-INSERT INTO "task_events" VALUES(17,'t_c7807671',4,'claimed','{"lock": "host:27323:a5e5a7843d365a9188753aa7ff5ac961", "expires": 1799094096, "run_id": 4}',1799093195);
-INSERT INTO "task_events" VALUES(18,'t_c7807671',4,'spawned','{"runtime": "process", "id": "27652"}',1799093195);
-INSERT INTO "task_events" VALUES(19,'t_c7807671',4,'crashed','{"error": "exited with status 3", "failures": 2, "counted": true}',1799093195);
-INSERT INTO "task_events" VALUES(20,'t_c7807671',4,'gave_up','{"reason": "gave up after 2 tries: exited with status 3", "error": "exited with status 3", "failures": 2, "trigger_outcome": "crashed"}',1799093195);
-INSERT INTO "task_events" VALUES(21,'t_c7807671',4,'blocked','{"reason": "gave up after 2 tries: exited with status 3"}',1799093195);
-INSERT INTO "task_events" VALUES(22,'t_a128f75e',2,'completed','{"summary": "counted", "result_len": 0}',1799093196);
-INSERT INTO "task_events" VALUES(23,'t_c516e5ac',NULL,'promoted',NULL,1799093196);
-INSERT INTO "task_events" VALUES(24,'t_c516e5ac',5,'claimed','{"lock": "host:27323:ca6fde1445f28d3b43a0a17e0ca5490a", "expires": 1799094097, "run_id": 5}',1799093196);
-INSERT INTO "task_events" VALUES(25,'t_c516e5ac',5,'spawned','{"runtime": "process", "id": "28578"}',1799093196);
-INSERT INTO "task_events" VALUES(26,'t_c516e5ac',5,'saved','{"commit": "45f09dc784feb659d582a78c80f8cb1fb073afbb", "branch": "kanban/t_c516e5ac"}',1799093197);
-INSERT INTO "task_events" VALUES(27,'t_c516e5ac',6,'claimed','{"step": "check", "lane": "coder"}',1799093197);
-INSERT INTO "task_events" VALUES(28,'t_c516e5ac',6,'spawned','{"runtime": "process", "id": "29075"}',1799093197);
-INSERT INTO "task_events" VALUES(29,'t_c516e5ac',NULL,'check_passed','{"revision": "45f09dc784feb659d582a78c80f8cb1fb073afbb"}',1799093197);
-INSERT INTO "task_events" VALUES(30,'t_c516e5ac',NULL,'commented','{"author": "kanban-docker", "len": 351}',1799093197);
-INSERT INTO "task_events" VALUES(31,'t_c516e5ac',5,'blocked','{"reason": "review-required: grown", "kind": null}',1799093197);
-INSERT INTO "task_events" VALUES(32,'t_28f366b4',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": null}',1799093198);
-INSERT INTO "task_events" VALUES(33,'t_28f366b4',7,'claimed','{"lock": "host:29097:4553e4415170286f533f83953c225638", "expires": 1799094099, "run_id": 7}',1799093198);
-INSERT INTO "task_events" VALUES(34,'t_28f366b4',7,'spawned','{"runtime": "manual", "id": null}',1799093198);
-INSERT INTO "task_events" VALUES(35,'t_5e62f380',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799093198);
-INSERT INTO "task_events" VALUES(36,'t_a6ede1d5',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799093198);
-INSERT INTO "task_events" VALUES(37,'t_6d2999bb',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799093198);
+INSERT INTO "task_events" VALUES(1,'t_b297ccda',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799217210);
+INSERT INTO "task_events" VALUES(2,'t_b297ccda',NULL,'attached','{"filename": "notes.txt", "size": 5, "by": "user"}',1799217210);
+INSERT INTO "task_events" VALUES(3,'t_b297ccda',NULL,'commented','{"author": "user", "len": 11}',1799217210);
+INSERT INTO "task_events" VALUES(4,'t_d3184c0c',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799217210);
+INSERT INTO "task_events" VALUES(5,'t_1f895dea',NULL,'created','{"assignee": "coder", "status": "todo", "parents": ["t_b297ccda"], "tenant": null}',1799217210);
+INSERT INTO "task_events" VALUES(6,'t_3c0dad9e',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": "shop"}',1799217210);
+INSERT INTO "task_events" VALUES(7,'t_04f24543',NULL,'created','{"assignee": "local", "status": "todo", "parents": ["t_3c0dad9e"], "tenant": null}',1799217210);
+INSERT INTO "task_events" VALUES(8,'t_f70261f3',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799217210);
+INSERT INTO "task_events" VALUES(9,'t_f70261f3',1,'blocked','{"reason": "which colour?", "kind": null}',1799217210);
+INSERT INTO "task_events" VALUES(10,'t_c2bd51bb',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799217210);
+INSERT INTO "task_events" VALUES(11,'t_c2bd51bb',NULL,'archived',NULL,1799217210);
+INSERT INTO "task_events" VALUES(12,'t_b297ccda',2,'claimed','{"lock": "host:26664:99ccff998b19de531396d27b19ac5829", "expires": 1799218112, "run_id": 2}',1799217211);
+INSERT INTO "task_events" VALUES(13,'t_d3184c0c',3,'claimed','{"lock": "host:26664:4084810e640b9845d9135d97beb5b7af", "expires": 1799218112, "run_id": 3}',1799217211);
+INSERT INTO "task_events" VALUES(14,'t_d3184c0c',3,'spawned','{"runtime": "process", "id": "26680"}',1799217211);
+INSERT INTO "task_events" VALUES(15,'t_b297ccda',2,'spawned','{"runtime": "process", "id": "26679"}',1799217211);
+INSERT INTO "task_events" VALUES(16,'t_d3184c0c',3,'crashed','{"error": "exited with status 3", "failures": 1, "counted": true}',1799217211);
+INSERT INTO "task_events" VALUES(17,'t_d3184c0c',4,'claimed','{"lock": "host:26664:87aedd9d226ada972afa8f1c150da281", "expires": 1799218112, "run_id": 4}',1799217211);
+INSERT INTO "task_events" VALUES(18,'t_d3184c0c',4,'spawned','{"runtime": "process", "id": "26694"}',1799217211);
+INSERT INTO "task_events" VALUES(19,'t_d3184c0c',4,'crashed','{"error": "exited with status 3", "failures": 2, "counted": true}',1799217211);
+INSERT INTO "task_events" VALUES(20,'t_d3184c0c',4,'gave_up','{"reason": "gave up after 2 tries: exited with status 3", "error": "exited with status 3", "failures": 2, "trigger_outcome": "crashed"}',1799217211);
+INSERT INTO "task_events" VALUES(21,'t_d3184c0c',4,'blocked','{"reason": "gave up after 2 tries: exited with status 3"}',1799217211);
+INSERT INTO "task_events" VALUES(22,'t_b297ccda',2,'completed','{"summary": "counted", "result_len": 0}',1799217212);
+INSERT INTO "task_events" VALUES(23,'t_1f895dea',NULL,'promoted',NULL,1799217212);
+INSERT INTO "task_events" VALUES(24,'t_1f895dea',5,'claimed','{"lock": "host:26664:ecf8067abe9604f12ecf21e3dbae13a4", "expires": 1799218113, "run_id": 5}',1799217212);
+INSERT INTO "task_events" VALUES(25,'t_1f895dea',5,'spawned','{"runtime": "process", "id": "26745"}',1799217212);
+INSERT INTO "task_events" VALUES(26,'t_1f895dea',5,'saved','{"commit": "19128aa3ec643927629f338ee85be76f62e612c5", "branch": "kanban/t_1f895dea"}',1799217212);
+INSERT INTO "task_events" VALUES(27,'t_1f895dea',6,'claimed','{"step": "check", "lane": "coder"}',1799217212);
+INSERT INTO "task_events" VALUES(28,'t_1f895dea',6,'spawned','{"runtime": "process", "id": "26880"}',1799217212);
+INSERT INTO "task_events" VALUES(29,'t_1f895dea',NULL,'check_passed','{"revision": "19128aa3ec643927629f338ee85be76f62e612c5"}',1799217212);
+INSERT INTO "task_events" VALUES(30,'t_1f895dea',NULL,'commented','{"author": "kanban-docker", "len": 351}',1799217212);
+INSERT INTO "task_events" VALUES(31,'t_1f895dea',5,'blocked','{"reason": "review-required: grown", "kind": null}',1799217212);
+INSERT INTO "task_events" VALUES(32,'t_10a8bfeb',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": null}',1799217213);
+INSERT INTO "task_events" VALUES(33,'t_10a8bfeb',7,'claimed','{"lock": "host:26888:580f36438dc0103194b2912825a96edc", "expires": 1799218114, "run_id": 7}',1799217213);
+INSERT INTO "task_events" VALUES(34,'t_10a8bfeb',7,'spawned','{"runtime": "manual", "id": null}',1799217213);
+INSERT INTO "task_events" VALUES(35,'t_55af999a',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799217213);
+INSERT INTO "task_events" VALUES(36,'t_1385c4fa',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799217213);
+INSERT INTO "task_events" VALUES(37,'t_048b998f',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799217213);
 CREATE TABLE task_links (
     parent_id TEXT NOT NULL,
     child_id TEXT NOT NULL,
     PRIMARY KEY (parent_id, child_id)
 );
-INSERT INTO "task_links" VALUES('t_a128f75e','t_c516e5ac');
-INSERT INTO "task_links" VALUES('t_f84b00d9','t_ee536e8c');
+INSERT INTO "task_links" VALUES('t_b297ccda','t_1f895dea');
+INSERT INTO "task_links" VALUES('t_3c0dad9e','t_04f24543');
 CREATE TABLE task_runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -357,13 +365,13 @@ CREATE TABLE task_runs (
     metadata TEXT,
     error TEXT
 );
-INSERT INTO "task_runs" VALUES(1,'t_4924279e','local',NULL,'blocked',NULL,NULL,NULL,NULL,NULL,1799093194,1799093194,'blocked','which colour?',NULL,NULL);
-INSERT INTO "task_runs" VALUES(2,'t_a128f75e','local',NULL,'done',NULL,NULL,NULL,NULL,1799093194,1799093194,1799093196,'completed','counted','{"files": 42}',NULL);
-INSERT INTO "task_runs" VALUES(3,'t_c7807671','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799093194,1799093194,1799093195,'crashed',NULL,NULL,'exited with status 3');
-INSERT INTO "task_runs" VALUES(4,'t_c7807671','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799093195,1799093195,1799093195,'crashed',NULL,NULL,'exited with status 3');
-INSERT INTO "task_runs" VALUES(5,'t_c516e5ac','coder',NULL,'done',NULL,NULL,NULL,NULL,1799093196,1799093196,1799093197,'completed','grown',NULL,NULL);
-INSERT INTO "task_runs" VALUES(6,'t_c516e5ac','coder','check','passed',NULL,NULL,NULL,3600,1799093197,1799093197,1799093197,'passed','two',NULL,NULL);
-INSERT INTO "task_runs" VALUES(7,'t_28f366b4','remote',NULL,'running','host:29097:4553e4415170286f533f83953c225638',NULL,NULL,NULL,1799093198,1799093198,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "task_runs" VALUES(1,'t_f70261f3','local',NULL,'blocked',NULL,NULL,NULL,NULL,NULL,1799217210,1799217210,'blocked','which colour?',NULL,NULL);
+INSERT INTO "task_runs" VALUES(2,'t_b297ccda','local',NULL,'done',NULL,NULL,NULL,NULL,1799217211,1799217211,1799217212,'completed','counted','{"files": 42}',NULL);
+INSERT INTO "task_runs" VALUES(3,'t_d3184c0c','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799217211,1799217211,1799217211,'crashed',NULL,NULL,'exited with status 3');
+INSERT INTO "task_runs" VALUES(4,'t_d3184c0c','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799217211,1799217211,1799217211,'crashed',NULL,NULL,'exited with status 3');
+INSERT INTO "task_runs" VALUES(5,'t_1f895dea','coder',NULL,'done',NULL,NULL,NULL,NULL,1799217212,1799217212,1799217212,'completed','grown',NULL,NULL);
+INSERT INTO "task_runs" VALUES(6,'t_1f895dea','coder','check','passed',NULL,NULL,NULL,3600,1799217212,1799217212,1799217212,'passed','two',NULL,NULL);
+INSERT INTO "task_runs" VALUES(7,'t_10a8bfeb','remote',NULL,'running','host:26888:580f36438dc0103194b2912825a96edc',NULL,NULL,NULL,1799217213,1799217213,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE tasks (
     id TEXT PRIMARY KEY,
     title TEXT NOT NULL,
@@ -401,17 +409,17 @@ CREATE TABLE tasks (
     block_kind TEXT,
     block_recurrences INTEGER NOT NULL DEFAULT 0
 );
-INSERT INTO "tasks" VALUES('t_a128f75e','done','kanban complete --summary counted --metadata ''{"files": 42}''','local','done',0,'user',1799093194,1799093194,1799093196,'scratch','@PLACE@/home/kanban/workspaces/t_a128f75e',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799093194,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_c7807671','gave up','exit 3','local','blocked',0,'user',1799093194,1799093194,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_c7807671',NULL,NULL,NULL,NULL,NULL,NULL,NULL,2,NULL,'exited with status 3',NULL,1799093195,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_c516e5ac','awaiting review','echo two >> app.txt; echo grown','coder','blocked',0,'user',1799093194,1799093196,NULL,'worktree','@PLACE@/shop','kanban/t_c516e5ac',NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799093197,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_f84b00d9','ready','true','remote','ready',5,'user',1799093194,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,'shop',NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_ee536e8c','todo','true','local','todo',0,'user',1799093194,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_4924279e','blocked','true','local','blocked',0,'user',1799093194,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_e2a9ba4f','archived','true','local','archived',0,'user',1799093194,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_28f366b4','running','true','remote','running',0,'user',1799093198,1799093198,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_28f366b4',NULL,NULL,'host:29097:4553e4415170286f533f83953c225638',1799094099,NULL,NULL,NULL,0,NULL,NULL,NULL,1799093198,7,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_5e62f380','triage','true',NULL,'triage',0,'user',1799093198,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_a6ede1d5','scheduled','true',NULL,'scheduled',0,'user',1799093198,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_6d2999bb','review','true',NULL,'review',0,'user',1799093198,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_b297ccda','done','kanban complete --summary counted --metadata ''{"files": 42}''','local','done',0,'user',1799217210,1799217211,1799217212,'scratch','@PLACE@/home/kanban/workspaces/t_b297ccda',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799217211,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_d3184c0c','gave up','exit 3','local','blocked',0,'user',1799217210,1799217211,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_d3184c0c',NULL,NULL,NULL,NULL,NULL,NULL,NULL,2,NULL,'exited with status 3',NULL,1799217211,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_1f895dea','awaiting review','echo two >> app.txt; echo grown','coder','blocked',0,'user',1799217210,1799217212,NULL,'worktree','@PLACE@/shop','kanban/t_1f895dea',NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799217212,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_3c0dad9e','ready','true','remote','ready',5,'user',1799217210,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,'shop',NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_04f24543','todo','true','local','todo',0,'user',1799217210,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_f70261f3','blocked','true','local','blocked',0,'user',1799217210,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_c2bd51bb','archived','true','local','archived',0,'user',1799217210,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_10a8bfeb','running','true','remote','running',0,'user',1799217213,1799217213,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_10a8bfeb',NULL,NULL,'host:26888:580f36438dc0103194b2912825a96edc',1799218114,NULL,NULL,NULL,0,NULL,NULL,NULL,1799217213,7,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_55af999a','triage','true',NULL,'triage',0,'user',1799217213,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_1385c4fa','scheduled','true',NULL,'scheduled',0,'user',1799217213,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_048b998f','review','true',NULL,'review',0,'user',1799217213,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
 CREATE INDEX idx_tasks_assignee_status ON tasks (assignee, status);
 CREATE INDEX idx_tasks_status ON tasks (status);
 CREATE INDEX idx_tasks_tenant ON tasks (tenant);
