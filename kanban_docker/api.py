@@ -11,7 +11,7 @@ from kanban_docker.dispatch import single_pass
 from kanban_docker.dispatch.single_pass import DispatchResult
 from kanban_docker.errors import KanbanError
 from kanban_docker.home import find_home
-from kanban_docker.operations import cards, moves, queries
+from kanban_docker.operations import cards, moves, queries, steering
 from kanban_docker.operations.actors import Actor
 
 __all__ = ["DispatchResult", "Kanban", "KanbanError"]
@@ -77,6 +77,9 @@ class Kanban:
 
     def comment(self, task_id: str, body: str, *, author: str = "user") -> None:
         cards.comment(self._board, Actor(author), task_id, body)
+
+    def steer(self, task_id: str, text: str, *, author: str = "user") -> None:
+        steering.steer(self._board, Actor(author), task_id, text)
 
     def complete(
         self,

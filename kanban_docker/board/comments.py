@@ -7,6 +7,8 @@ from typing import NamedTuple
 from kanban_docker.board import cards, events, limits
 from kanban_docker.board.store import Board
 
+BOARD = "kanban-docker"  # The author of the board's own comments
+
 
 class Comment(NamedTuple):
     author: str
@@ -47,13 +49,18 @@ def by_id(board: Board, ids: Sequence[int]) -> dict[int, Comment]:
     return {row[0]: Comment._make(row[1:]) for row in board.rows(sql, json.dumps(ids))}
 
 
-def unseen(board: Board, run_id: int, except_author: str, limit: int) -> list[int]:
-    """The ids of the oldest comments that a run's worker has not been given. Its own lane's are left out."""
+def after(board: Board, task_id: str, comment_id: int) -> dict[int, Comment]:
+    """A card's comments that are newer than that one, by id."""
+    return by_id(board, board.column("SELECT id FROM task_comments WHERE task_id = ? AND +id > ?", task_id, comment_id))
+
+
+def unseen(board: Board, run_id: int, limit: int = -1) -> list[int]:
+    """The ids of the oldest comments that a run's worker has not been given, but for its lane's and the board's."""
     sql = """
         SELECT id FROM kd_runs CROSS JOIN task_comments USING (task_id)
         WHERE run_id = ? AND +id > seen_comment AND author NOT IN (lane, ?) ORDER BY +id LIMIT ?
     """
-    return board.column(sql, run_id, except_author, limit)
+    return board.column(sql, run_id, BOARD, limit)
 
 
 def mark_seen(board: Board, task_id: str, run_id: int, ids: Sequence[int]) -> None:

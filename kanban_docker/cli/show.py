@@ -14,8 +14,9 @@ from kanban_docker.board.events import Event
 from kanban_docker.board.runs import Run
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, CardId
+from kanban_docker.cli.steer import print_steer
 from kanban_docker.errors import Invalid
-from kanban_docker.operations import queries
+from kanban_docker.operations import queries, steering
 from kanban_docker.operations.explain import Explanation, explain
 from kanban_docker.units import format_duration, format_size
 
@@ -43,9 +44,10 @@ def show(
     whole = queries.show(board, task_id)
     reason = explain(board, task_id, whole)
     shown_runs = _filtered(whole.runs, state_type, state_name)
+    steers = steering.steers(board, whole)
     if as_json:
-        listed = [run._asdict() for run in shown_runs]
-        return output.as_json({**whole.to_json(), "runs": listed, "why": aimed(reason)._asdict()})
+        listed = {"runs": [run._asdict() for run in shown_runs], "steers": [each._asdict() for each in steers]}
+        return output.as_json({**whole.to_json(), **listed, "why": aimed(reason)._asdict()})
     _print_facts(whole, reason)
     for title, text in (("Body", whole.card.body), ("Result", whole.card.result)):
         if text:
@@ -56,6 +58,10 @@ def show(
     for comment in whole.comments:
         output.say(f"  {output.line(comment.author)}, {output.when(comment.created_at)}")
         output.say(comment.body, indent="    ")
+    if steers:
+        _section("Steers")
+    for each in steers:
+        print_steer(each)
     if shown_runs:
         _section("Runs")
     for run in shown_runs:

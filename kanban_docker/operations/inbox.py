@@ -3,14 +3,13 @@
 from kanban_docker.board import comments
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
-from kanban_docker.pipeline import flow
 
 _AT_ONCE = 20
 
 
 def waiting(board: Board, claim: Claim) -> list[int]:
     """The ids of the next comments for the run's worker."""
-    return comments.unseen(board, claim.run_id, flow.BOARD, _AT_ONCE)
+    return comments.unseen(board, claim.run_id, _AT_ONCE)
 
 
 def take(board: Board, claim: Claim) -> list[int]:

@@ -7,6 +7,7 @@ from kanban_docker.board import (
     branches,
     cards,
     claims,
+    comments,
     endings,
     events,
     lifecycle,
@@ -28,7 +29,7 @@ from kanban_docker.pipeline.stages import CardMoved, Event, Rules
 if TYPE_CHECKING:  # Board verbs come here, and must not load pydantic.
     from kanban_docker.lanes.model import Config
 
-BOARD = "kanban-docker"  # The author of the board's own comments
+BOARD = comments.BOARD
 
 
 def current(board: Board, task_id: str) -> Submission:

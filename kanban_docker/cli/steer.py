@@ -1,0 +1,39 @@
+"""`steer`."""
+
+from typing import Annotated
+
+import typer
+
+from kanban_docker.board import wakeup
+from kanban_docker.cli import common, output
+from kanban_docker.cli.common import Author, CardId
+from kanban_docker.operations import steering
+from kanban_docker.operations.actors import Actor
+
+
+def steer(
+    ctx: typer.Context,
+    task_id: CardId,
+    text: Annotated[list[str], typer.Argument(help="What to tell it.")],
+    author: Author = None,
+) -> None:
+    """Tell a running agent something now. One that is in a long command is interrupted."""
+    board, task_id = common.open_card(ctx, task_id)
+    if not steering.steer(board, Actor.from_environment(author), task_id, " ".join(text)):
+        output.say(
+            f"Sent to {task_id}. Its worker is no agent: it gets this when it asks, or when it gives its verdict."
+        )
+    elif wakeup.is_served(board.paths):
+        output.say(f"Sent to {task_id}. Its agent gets this at its next turn, or within ten seconds.")
+    else:
+        output.say(f"Sent to {task_id}.")
+        output.warn("its agent gets this only once a dispatcher runs: kanban-docker serve")
+
+
+def print_steer(sent: steering.Steer) -> None:
+    if sent.delivered_at:
+        state = f"delivered {output.when(sent.delivered_at)}"
+    else:
+        state = "not delivered yet" if sent.is_pending else "its run ended first; a later run finds it in the thread"
+    output.say(f"  {output.line(sent.author)}, {output.when(sent.created_at)}, to run {sent.run_id}: {state}")
+    output.say(sent.text, indent="    ")
