@@ -14,7 +14,6 @@ from kanban_docker.board.events import Event
 from kanban_docker.board.runs import Run
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, CardId
-from kanban_docker.cli.steer import print_steer
 from kanban_docker.errors import Invalid
 from kanban_docker.operations import queries, steering
 from kanban_docker.operations.explain import Explanation, explain
@@ -58,10 +57,7 @@ def show(
     for comment in whole.comments:
         output.say(f"  {output.line(comment.author)}, {output.when(comment.created_at)}")
         output.say(comment.body, indent="    ")
-    if steers:
-        _section("Steers")
-    for each in steers:
-        print_steer(each)
+    _print_steers(steers)
     if shown_runs:
         _section("Runs")
     for run in shown_runs:
@@ -75,6 +71,18 @@ def show(
 def _section(title: str) -> None:
     output.say()
     output.heading(title)
+
+
+def _print_steers(steers: list[steering.Steer]) -> None:
+    if steers:
+        _section("Steers")
+    for sent in steers:
+        if sent.delivered_at:
+            state = f"delivered {output.when(sent.delivered_at)}"
+        else:
+            state = "not delivered yet" if sent.is_pending else "that run ended first"
+        output.say(f"  {output.line(sent.author)}, {output.when(sent.created_at)}, to run {sent.run_id}: {state}")
+        output.say(sent.text, indent="    ")
 
 
 def _print_facts(whole: CardDetails, reason: Explanation) -> None:

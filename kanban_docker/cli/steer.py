@@ -28,12 +28,3 @@ def steer(
     else:
         output.say(f"Sent to {task_id}.")
         output.warn("its agent gets this only once a dispatcher runs: kanban-docker serve")
-
-
-def print_steer(sent: steering.Steer) -> None:
-    if sent.delivered_at:
-        state = f"delivered {output.when(sent.delivered_at)}"
-    else:
-        state = "not delivered yet" if sent.is_pending else "its run ended first; a later run finds it in the thread"
-    output.say(f"  {output.line(sent.author)}, {output.when(sent.created_at)}, to run {sent.run_id}: {state}")
-    output.say(sent.text, indent="    ")
