@@ -21,6 +21,7 @@ _PANELS = {
     "Getting started": {"init": "init", "demo": "demo", "doctor": "doctor"},
     "Cards": {
         "create": "create edit link unlink comment attach",
+        "steer": "steer",
         "move": "assign reassign complete block unblock promote reclaim archive claim heartbeat",
     },
     "Looking": {
