@@ -52,8 +52,18 @@ def card(served):
 
 def test_nothing_of_the_board_is_served_without_signing_in(served, nobody, card):
     file = attachments.add(served.board, card, "notes.txt", b"private", "worker")
-    own = [f"/cards/{card}{rest}" for rest in ("", "/review", "/log", "/log/news", f"/attachments/{file.id}")]
-    for path in ["/", "/report", "/graph", "/diagnostics", "/new", "/metrics", "/nowhere", *own]:
+    own = [f"/cards/{card}{rest}" for rest in ("", "/review", "/log", f"/attachments/{file.id}")]
+    for path in [
+        "/",
+        "/report",
+        "/graph",
+        "/diagnostics",
+        "/new",
+        "/metrics",
+        "/nowhere",
+        f"/changes?log={card}",
+        *own,
+    ]:
         reply = nobody.get(path, headers={"Accept": "text/html"})
         assert (reply.status_code, "private" in reply.text) == (401, False), path
     assert nobody.post(f"/cards/{card}/archive", json={}).status_code == 401
@@ -185,7 +195,7 @@ def test_an_approval_must_name_the_work_as_it_now_is(served, client, card):
 
 def test_the_log_comes_in_whole_characters_and_bounded_pieces(served, client, card):
     def news(**place):
-        return client.get(f"/cards/{card}/log/news", params=place).json()
+        return client.get("/changes", params={"log": card, **place}).json()["log"]
 
     log = served.paths.log(card)
     log.parent.mkdir(exist_ok=True)

@@ -13,6 +13,7 @@ from kanban_docker.server.dashboard import (
     board_pages,
     card_pages,
     downloads,
+    feed,
     metrics,
     rendering,
     report_page,
@@ -34,7 +35,7 @@ def _explain(request: Request, error: Exception) -> Response:
 def make_app(site: Site, api: ASGIApp) -> ASGIApp:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.site = site
-    for module in (board_pages, card_pages, report_page, actions, downloads, auth, metrics):
+    for module in (board_pages, card_pages, report_page, actions, downloads, feed, auth, metrics):
         app.include_router(module.router)
     for kind in (KanbanError, OSError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)

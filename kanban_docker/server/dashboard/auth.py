@@ -85,10 +85,6 @@ class Auth:
         try:
             refusal = self._check_host(request) or self._check_origin(request) or self._check_size(request)
             refusal = refusal or await run_in_threadpool(self._authenticate, request)
-            if request.state.signed_in and (seen := request.headers.get("x-after")):
-                # An open page asks for itself again, and is answered when the board has changed.
-                await self._site.wait_until(lambda: self._site.version() != seen)
-                refusal = await run_in_threadpool(self._authenticate, request)
         except Unavailable as error:
             refusal = 503, str(error)
         if refusal:
@@ -129,9 +125,8 @@ class Auth:
         site, path = self._site, request.scope["path"]
         if path == "/sign-in" or path.startswith("/static/"):
             return None
-        request.state.signed_in = None
         if session := access.find_session(site.board, "browser", request.headers.get(SESSION_HEADER, "")):
-            request.state.signed_in = SignedIn(session, site.version(), time.monotonic())
+            request.state.signed_in = SignedIn(session, site.watcher.version(), time.monotonic())
             return None
         if self._is_file(request) and site.tickets.admits(path, request.query_params.get("ticket", "")):
             return None

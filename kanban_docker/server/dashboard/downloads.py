@@ -1,26 +1,19 @@
 """Files: our own static ones, and workers' logs, patches and attachments, which a browser must never run."""
 
-import codecs
-import re
 from pathlib import Path
-from typing import Annotated, Any
 from urllib.parse import quote
 
-from fastapi import APIRouter, Query, Response
-from fastapi.concurrency import run_in_threadpool
+from fastapi import APIRouter, Response
 from fastapi.responses import FileResponse, StreamingResponse
 
 from kanban_docker.board import attachments, cards, log_files
 from kanban_docker.errors import NotFound
-from kanban_docker.plain_text import clean
 from kanban_docker.server.dashboard.rendering import STATIC
-from kanban_docker.server.dashboard.site import OurSite, Site
+from kanban_docker.server.dashboard.site import OurSite
 
 router = APIRouter()
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _NEVER_RUN = {"Content-Security-Policy": "sandbox; default-src 'none'"}
-_LOG_BYTES = 128 * 1024
-_UNFINISHED = re.compile(rb"(?:\x1b(?:\[[0-?]{0,32})?|\r)\Z")
 
 
 @router.get("/static/{name}")
@@ -49,38 +42,11 @@ def attachment(site: OurSite, task_id: str, number: int) -> Response:
     raise NotFound(f"{task_id} has no such attachment. See `kanban-docker attachments {task_id}`.")
 
 
-def _log_of(site: Site, task_id: str) -> Path:
-    return site.board.paths.log(cards.get(site.board, task_id).id)
-
-
 @router.get("/cards/{task_id}/log")
 def whole_log(site: OurSite, task_id: str) -> Response:
-    path = _log_of(site, task_id)
+    path = site.board.paths.log(cards.get(site.board, task_id).id)
     pieces = log_files.CardLog(path).whole()
     for file in [piece.path for piece in pieces if isinstance(piece, log_files.Span)] or [path]:
         _require_inside(file, site.board.paths.logs, path.name)
     headers = {**_NEVER_RUN, "Content-Disposition": f'attachment; filename="{quote(path.name)}"'}
     return StreamingResponse(log_files.read(pieces), 200, headers, "application/octet-stream")
-
-
-@router.get("/cards/{task_id}/log/news")
-async def log_news(site: OurSite, task_id: str, size: Annotated[int, Query(ge=-1)] = -1, after: int = 0) -> Any:
-    """Wait until the log is no longer `size` bytes long, and return what follows `after`."""
-    path = await run_in_threadpool(_log_of, site, task_id)
-    await site.wait_until(lambda: _size(path) != size)
-    return await run_in_threadpool(_read_from, path, after)
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.is_file() else 0
-
-
-def _read_from(path: Path, after: int) -> dict[str, Any]:
-    size, data = _size(path), b""
-    start = max(after if 0 <= after <= size else 0, size - _LOG_BYTES)  # Shorter than before: it was set aside.
-    if size:
-        with open(path, "rb") as file:
-            file.seek(start)
-            data = _UNFINISHED.sub(b"", file.read(size - start))
-    text, used = codecs.utf_8_decode(data, "replace", False)  # Half a character is left for the next call.
-    return {"text": clean(text), "after": start + used, "size": size, "is_cut": start > 0 and start != after}

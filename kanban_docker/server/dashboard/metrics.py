@@ -23,7 +23,7 @@ _STALLED = 4 * IDLE_TICK
 def health(site: OurSite) -> Response:
     """Say whether a restart is called for, which an engine's outage is not. Anyone may ask, so it gives no detail."""
     try:
-        site.version()
+        site.watcher.version()
     except Unavailable:
         return JSONResponse({"status": "the board cannot be read"}, 503)
     if site.seconds_stalled() > _STALLED:

@@ -1,4 +1,4 @@
-"""Turns values into pages. Every string is cleaned and escaped on its way in; no template marks one as safe."""
+"""Turns values into pages. Every string is cleaned and escaped on its way in; only Markdown becomes markup."""
 
 import hashlib
 import json
@@ -14,6 +14,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from kanban_docker.plain_text import clean
+from kanban_docker.server.dashboard import markdown
 from kanban_docker.server.dashboard.site import SignedIn, Site
 from kanban_docker.units import format_duration, format_size
 
@@ -55,6 +56,7 @@ _templates.globals["static"] = lambda name: f"/static/{name}?v={_STATIC_VERSION}
 _templates.filters.update(
     card_url=card_url,
     ago=_ago,
+    markdown=markdown.render,
     utc=lambda moment: time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(moment)),
     duration=format_duration,
     size=format_size,

@@ -1,14 +1,11 @@
 """What every request shares."""
 
-import asyncio
-import os
 import threading
 import time
 from collections.abc import Callable
 from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Request
-from fastapi.concurrency import run_in_threadpool
 
 from kanban_docker.board.store import Board
 from kanban_docker.home import BoardPaths
@@ -18,9 +15,7 @@ from kanban_docker.operations import access
 from kanban_docker.operations.access import Session
 from kanban_docker.operations.actors import Actor
 from kanban_docker.server.dashboard.tickets import Tickets
-
-_POLL = 0.04
-_LONGEST_WAIT = 10.0  # Pages show ages, which change although the board does not.
+from kanban_docker.server.dashboard.watcher import Watcher
 
 
 class SignedIn(NamedTuple):
@@ -41,13 +36,11 @@ class Site:
         host_names: set[str],
         public_url: str | None,
     ) -> None:
-        self._lanes, self.reconcile_count, self.closing = lanes, reconcile_count, closing
+        self._lanes, self.reconcile_count = lanes, reconcile_count
         self.host_names, self.public_url = host_names, public_url
         # Not the dispatcher's connection, so that a slow search never holds up a pass.
         self.board = Board(paths)
-        # SQLite counts only other connections' commits, so this one never writes.
-        self._watcher = Board(paths)
-        self._life = os.urandom(4).hex()
+        self.watcher = Watcher(paths, closing)
         self.tickets = Tickets(self.board)
         # Boards may take turns on one port, so a browser stores a session for each.
         self.storage_key = f"kanban-{access.public_id(self.board)}"
@@ -57,21 +50,11 @@ class Site:
     def config(self) -> Config:
         return self._lanes.current
 
-    def version(self) -> str:
-        """A value that changes whenever the board does, whoever wrote to it."""
-        return f"{self._life}-{self._watcher.outside_version()}"
-
     def seconds_stalled(self) -> float:
         """For how long callers of this have seen the dispatcher finish no pass."""
         if self.reconcile_count() != self._last_pass[0]:
             self._last_pass = self.reconcile_count(), time.monotonic()
         return time.monotonic() - self._last_pass[1]
-
-    async def wait_until(self, condition: Callable[[], bool]) -> None:
-        """Wait for the condition, or until it is time to answer anyway."""
-        give_up = time.monotonic() + _LONGEST_WAIT
-        while not (self.closing.is_set() or time.monotonic() > give_up or await run_in_threadpool(condition)):
-            await asyncio.sleep(_POLL)
 
 
 async def _site(request: Request) -> Site:

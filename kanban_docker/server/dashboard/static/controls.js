@@ -4,41 +4,59 @@
 const toast = document.getElementById("toast");
 let toastTimer;
 
-function say(text, isError) {
+function say(text, isError, link) {
   Object.assign(toast, { textContent: text, className: isError ? "error" : "", hidden: false });
+  if (link) toast.append(" ", Object.assign(document.createElement("a"), { href: link, textContent: "Open it" }));
   clearTimeout(toastTimer);
   if (!isError) toastTimer = setTimeout(() => (toast.hidden = true), 4000);
 }
 
-async function send(form, address) {
+// A form with `data-changes-only` leaves out what the reader did not touch, so as not to undo someone else's edit.
+function valuesOf(form) {
+  const isWanted = ([name]) => !form.hasAttribute("data-changes-only") || isEdited(form.elements[name]);
+  return JSON.stringify(Object.fromEntries([...new FormData(form)].filter(isWanted)));
+}
+
+async function post(address, body) {
+  try {
+    const reply = await ask(address, { method: "POST", headers: { "Content-Type": "application/json" }, body });
+    return await reply.json();
+  } catch {
+    return { error: "The dispatcher did not answer. Check that it is running, and look at the card before you try again." };
+  }
+}
+
+// Sends a form, and on success empties it and dispatches `sent` on the window. A button whose action has no use for
+// the form's text has `data-keep-text`.
+async function send(form, button) {
   if (form.hasAttribute("aria-busy")) return;
   form.setAttribute("aria-busy", "true");
-  try {
-    const body = JSON.stringify(Object.fromEntries(new FormData(form)));
-    const reply = await ask(address, { method: "POST", headers: { "Content-Type": "application/json" }, body });
-    const answer = await reply.json();
-    if (answer.error) return say(answer.error, true);
-    if ("session" in answer) keepSession(answer.session);
-    if (answer.go) return location.assign(answer.go);
-    form.reset();
-    form.closest("details")?.removeAttribute("open");
-    say(answer.say);
-  } catch {
-    say("The dispatcher did not answer. Check that it is running, and look at the card before you try again.", true);
-  } finally {
-    form.removeAttribute("aria-busy");
+  const [body, drafts] = [valuesOf(form), draftsIn(form)];
+  const answer = await post(button?.getAttribute("formaction") ?? form.getAttribute("action"), body);
+  form.removeAttribute("aria-busy");
+  const isWrittenOn = drafts.some(({ field, text }) => field.value !== text);
+  if (answer.error || button?.hasAttribute("data-keep-text") || isWrittenOn) {
+    drafts.forEach((draft) => rescueIfGone(draft));
+  } else {
+    forgetDrafts(form);
+    if (!answer.go) form.reset();
+    form.closest("details:not(.panel)")?.removeAttribute("open");
   }
+  if (answer.error) return say(answer.error, true, answer.see);
+  if ("session" in answer) keepSession(answer.session);
+  dispatchEvent(new CustomEvent("sent", { detail: { form, button, answer } }));
+  if (answer.say) say(answer.say);
+  if (answer.go) location.assign(answer.go);
 }
 
 function applyFilters(form) {
   const chosen = new URLSearchParams([...new FormData(form)].filter(([, value]) => value)).toString();
-  history.replaceState(null, "", chosen ? `/?${chosen}` : "/");
-  dispatchEvent(new Event("moved"));
+  showInPlace(chosen ? `/?${chosen}` : "/");
 }
 
 document.addEventListener("submit", (event) => {
   const form = event.target;
-  if (form.method === "post") send(form, event.submitter?.getAttribute("formaction") ?? form.action);
+  if (form.method === "post") send(form, event.submitter);
   else if (form.id === "filters") applyFilters(form);
   else return; // Any other form leads to a page.
   event.preventDefault();
@@ -71,7 +89,10 @@ document.addEventListener("keydown", (event) => {
     if (isTyping) event.target.blur();
   } else if (isTyping) {
     const { form } = event.target;
-    if (event.key === "Enter" && hasCommandKey && form.querySelectorAll("button").length === 1) form.requestSubmit();
+    if (event.key === "Enter" && hasCommandKey && form) {
+      const buttons = [...form.querySelectorAll("button")].filter((button) => button.type === "submit");
+      if (buttons.length === 1) form.requestSubmit(buttons[0]);
+    }
   } else if (!hasCommandKey && !event.altKey) {
     const target = document.querySelector(`[aria-keyshortcuts="${CSS.escape(event.key)}"]`);
     if (target) event.preventDefault();
@@ -86,7 +107,7 @@ function signIn() {
   if (!form || !location.hash) return;
   form.elements.secret.value = location.hash.slice(1);
   history.replaceState(null, "", location.pathname);
-  send(form, form.action);
+  send(form);
 }
 addEventListener("hashchange", signIn);
 signIn();

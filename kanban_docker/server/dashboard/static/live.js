@@ -1,98 +1,95 @@
-// Keeps an open page current. The server renders everything; this asks again, and patches in the difference.
+// Keeps an open page current. The server renders everything: when its change feed has news, this fetches the page
+// again and patches in the difference.
+//
+// An element with `data-keep` is left as it is. After each patch, `patched` is dispatched on the window.
 "use strict";
 
 const main = document.querySelector("main");
-const LONGEST_LOG = 1_000_000;
+const offline = document.getElementById("offline"); // Only a signed-in page has it.
 const READERS_OWN = ["open", "aria-busy"];
+const AGES_LAST = 9000; // Pages show ages, which change although the board does not.
 
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
-const idOf = (node) => node.getAttribute?.("id") ?? null;
+
+function mayChange(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) return true;
+  if (old.hasAttribute("data-keep") || old.isEqualNode(fresh)) return false;
+  if (!old.matches("input, textarea, select") || old.name !== fresh.name) return true;
+  const isReaders = old === document.activeElement || isEdited(old);
+  return !isReaders || (old.value === fresh.value && old.checked === fresh.checked);
+}
 
 // Nodes are changed in place, so that focus, scrolling and half-written text survive.
 function patch(old, fresh) {
-  if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
-    return;
-  }
-  if (old.hasAttribute("data-keep") || old.isEqualNode(fresh)) return;
-  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
-    const value = fresh.getAttribute(name);
-    if (READERS_OWN.includes(name) || value === old.getAttribute(name)) continue;
-    if (value === null) old.removeAttribute(name);
-    else old.setAttribute(name, value);
-  }
-  const unclaimed = [...old.childNodes];
-  const wanted = [...fresh.childNodes].map((child) => {
-    const index = unclaimed.findIndex((node) => node.nodeName === child.nodeName && idOf(node) === idOf(child));
-    if (index < 0) return child;
-    const [kept] = unclaimed.splice(index, 1);
-    patch(kept, child);
-    return kept;
-  });
-  unclaimed.forEach((node) => node.remove());
   const focused = document.activeElement;
-  wanted.forEach((node, index) => {
-    if (old.childNodes[index] !== node) old.insertBefore(node, old.childNodes[index] ?? null);
+  const drafts = draftsIn(old);
+  Idiomorph.morph(old, fresh, {
+    callbacks: {
+      beforeNodeMorphed: mayChange,
+      beforeAttributeUpdated: (name, element) => !(READERS_OWN.includes(name) && element.hasChildNodes()),
+    },
   });
   if (document.activeElement !== focused && focused.isConnected) focused.focus({ preventScroll: true });
+  drafts.forEach((draft) => rescueIfGone(draft, draft.field === focused));
+  dispatchEvent(new Event("patched"));
 }
 
-// Calls `step` again and again. A hidden tab lets go, since a browser allows a host only six connections.
-function repeat(step) {
-  let current;
-  async function start() {
-    current?.abort();
-    const { signal } = (current = new AbortController());
-    while (!signal.aborted && !document.hidden) {
-      try {
-        await step(signal);
-        document.getElementById("offline").hidden = true;
-      } catch {
-        if (signal.aborted) return;
-        document.getElementById("offline").hidden = false;
-        await sleep(1000);
-      }
-    }
-  }
-  document.addEventListener("visibilitychange", start);
-  start();
-  return start;
-}
-
-async function refreshPage(signal) {
-  const headers = { Accept: "text/html", "X-After": main.dataset.version };
-  const reply = await ask(main.dataset.refresh || location.href, { headers, signal });
+async function fetchSignedIn(address, options) {
+  const reply = await ask(address, options);
   if ([401, 404].includes(reply.status)) location.reload();
   if (!reply.ok) throw new Error(reply.statusText);
-  patch(main, new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("main"));
-  followLog();
+  return reply;
+}
+
+let version = main.dataset.version ?? "";
+let refreshedAt = Date.now();
+
+async function refreshPage(signal) {
+  const headers = { Accept: "text/html", "X-After": version };
+  const reply = await fetchSignedIn(main.dataset.refresh || location.href, { headers, signal });
+  const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+  document.title = page.title;
+  patch(main, page.querySelector("main"));
+  [version, refreshedAt] = [main.dataset.version, Date.now()];
   // A busy board must not keep the dispatcher rendering: the dearer the page, the longer the rest.
-  await sleep(Math.max(60, 4 * Number(reply.headers.get("X-Milliseconds"))));
+  await sleep(4 * Number(reply.headers.get("X-Milliseconds")));
 }
 
-function followLog() {
-  const log = document.getElementById("log");
-  if (!log || log.isFollowed) return;
-  log.isFollowed = true;
-  let place = { size: -1, after: 0 };
-  repeat(async (signal) => {
-    const reply = await ask(`${log.dataset.source}?size=${place.size}&after=${place.after}`, { signal });
-    if (!reply.ok) throw new Error(reply.statusText);
-    place = await reply.json();
-    const isAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
-    if (place.is_cut) log.append("\n[Earlier output is left out here. The download has it.]\n");
-    if (place.text) log.append(place.text);
-    while (log.textContent.length > LONGEST_LOG) log.firstChild.remove();
-    if (isAtEnd) log.scrollTop = log.scrollHeight;
-    await sleep(60);
-  });
+async function awaitNews(signal) {
+  const reply = await fetchSignedIn(`/changes?${new URLSearchParams({ version, ...logPosition() })}`, { signal });
+  const news = await reply.json();
+  if (news.log) appendToLog(news.log);
+  if (news.version !== version) refreshedAt = 0;
+  version = news.version;
 }
 
-if (main.dataset.version) {
-  const restart = repeat(refreshPage);
-  addEventListener("moved", () => {
-    main.dataset.version = "none";
-    restart();
-  });
-  followLog();
+// A hidden tab lets go of the feed, since a browser allows a host only six connections.
+let following;
+async function follow() {
+  following?.abort();
+  const { signal } = (following = new AbortController());
+  while (!signal.aborted && !document.hidden) {
+    try {
+      const isDue = main.dataset.version && Date.now() - refreshedAt > AGES_LAST;
+      await (isDue ? refreshPage(signal) : awaitNews(signal));
+      offline.hidden = true;
+    } catch {
+      if (signal.aborted) return;
+      offline.hidden = false;
+      version = ""; // So that the feed answers as soon as it is back.
+      await sleep(1000);
+    }
+  }
+}
+
+// Shows another view of this page in place, as when a filter changes.
+function showInPlace(address) {
+  history.replaceState(null, "", address);
+  refreshedAt = 0;
+  follow();
+}
+
+if (offline) {
+  document.addEventListener("visibilitychange", follow);
+  follow();
 }

@@ -5,8 +5,9 @@ const STORAGE_KEY = document.documentElement.dataset.storageKey;
 const SESSION_HEADER = "X-Kanban-Session";
 
 function keepSession(secret) {
-  if (secret) localStorage.setItem(STORAGE_KEY, secret);
-  else localStorage.removeItem(STORAGE_KEY);
+  if (secret) return localStorage.setItem(STORAGE_KEY, secret);
+  localStorage.removeItem(STORAGE_KEY);
+  sessionStorage.clear(); // It holds drafts.
 }
 
 function ask(address, options) {
