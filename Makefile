@@ -9,7 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 .PHONY: demo test lint docs bench stop-engine
 
 demo: .venv/.installed
-	@scripts/with-engine $(BIN)/kanban-docker demo
+	@scripts/with-engine $(BIN)/kanban-docker demo $(ARGS)
 	@scripts/with-engine --explain
 
 test: .venv/.installed-dev $(call needed_by,hermes,$(HERMES))

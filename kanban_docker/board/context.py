@@ -38,6 +38,11 @@ def _sections(details: CardDetails, handoffs: list[Handoff]) -> Iterator[str | N
         yield _metadata(handoff.metadata)
         yield _files(handoff.card.id, handoff.attachments)
 
+    yield "## Cards that this card has made" if details.made else None
+    for made in details.made:
+        yield f"### {made.id} for {made.assignee}: {made.title_line} ({made.status})"
+        yield quoted(made.body)
+
     attempts = [run for run in details.runs if run.ended_at is not None]
     if attempts:
         yield "## Earlier attempts\n\nThe workspace is as the last attempt left it."

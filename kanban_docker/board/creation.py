@@ -36,6 +36,15 @@ def with_key(board: Board, idempotency_key: str | None) -> Card | None:
     return next(iter(cards.select(board, clause, idempotency_key)), None) if idempotency_key else None
 
 
+def ever_made(board: Board, idempotency_keys: Sequence[str]) -> dict[str, Card]:
+    """The newest card with each key, even an archived one, unless it was archived without being done."""
+    sql = f"""
+        SELECT idempotency_key, {cards.COLUMNS} FROM tasks WHERE idempotency_key IN (SELECT value FROM json_each(?))
+        AND (+status != 'archived' OR completed_at IS NOT NULL) ORDER BY created_at, rowid
+    """
+    return {row[0]: Card._make(row[1:]) for row in board.rows(sql, json.dumps(idempotency_keys))}
+
+
 def create(board: Board, new: NewCard) -> Card:
     """Store a card, or return the live one that has its idempotency key."""
     parents = list(dict.fromkeys(new.parents))

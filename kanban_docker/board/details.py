@@ -24,6 +24,7 @@ class CardDetails(NamedTuple):
     branch: Branch | None
     submission: Submission | None  # The latest
     judgements: list[Judgement]
+    made: list[Card]  # The cards that its workers made, but for archived ones
 
     @property
     def stage(self) -> Stage | None:
@@ -63,6 +64,7 @@ class CardDetails(NamedTuple):
             "latest_summary": self.latest_summary,
             "parents": self.parents,
             "children": self.children,
+            "made": [card.to_json() for card in self.made],
             "comments": [comment._asdict() for comment in self.comments],
             "events": [event._asdict() for event in self.events],
             "runs": [run._asdict() for run in self.runs],
@@ -92,6 +94,7 @@ def read(board: Board, task_id: str) -> CardDetails:
             branches.find(board, task_id),
             submissions.latest(board, task_id),
             submissions.judgements(board, task_id),
+            [card for card in cards.made_by(board, task_id) if card.status != "archived"],
         )
 
 

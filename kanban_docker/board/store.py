@@ -113,6 +113,12 @@ class Board:
                 wakeup.ring(self.paths)
 
     @contextmanager
+    def rehearse(self) -> Iterator[None]:
+        """Make writes as `write` does, and then undo them."""
+        with self._lock, self._transaction("BEGIN IMMEDIATE", end="ROLLBACK"):
+            yield
+
+    @contextmanager
     def read(self) -> Iterator[None]:
         """Several queries on one state of the board."""
         with self._lock, self._transaction("BEGIN"):
@@ -153,14 +159,14 @@ class Board:
         self.rows("PRAGMA wal_checkpoint(PASSIVE)")
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[None]:
+    def _transaction(self, begin: str, end: str = "COMMIT") -> Iterator[None]:
         if self._db.in_transaction:
             yield
             return
         self.rows(begin)
         try:
             yield
-            self.rows("COMMIT")
+            self.rows(end)
         finally:
             if self._db.in_transaction:
                 self.rows("ROLLBACK")

@@ -85,6 +85,13 @@ def read_file(path: str, limit: int) -> bytes:
     return content
 
 
+def read_text(path: str, limit: int) -> str:
+    try:
+        return read_file(path, limit).decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        raise Invalid(f"'{path}' is not UTF-8 text. Save it as UTF-8.") from error
+
+
 def _complete_id(ctx: typer.Context, incomplete: str) -> list[tuple[str, str]]:
     try:
         board = open_board(ctx)

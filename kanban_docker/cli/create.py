@@ -98,10 +98,7 @@ def _body(text: str | None, path: str | None) -> str | None:
         return text
     if text is not None:
         raise Invalid("--body and --body-file are both given. Keep one.")
-    try:
-        text = common.read_file(path, limits.BODY).decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError as error:
-        raise Invalid(f"'{path}' is not UTF-8 text. Save it as UTF-8, or use `attach`.") from error
+    text = common.read_text(path, limits.BODY)
     if not text.strip():
         output.warn(f"'{path}' is empty, so the card has only its title.")
     return text

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from kanban_docker.board import wakeup
+from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson
 from kanban_docker.errors import Unavailable
@@ -33,10 +34,12 @@ def link(
         return
     actor = Actor.from_environment()
     actor.require_operator()  # Or a worker would be told to start a dashboard.
-    board = common.open_board(ctx)
+    print_link(common.open_board(ctx), actor, _login_name() if name is None else name, open_it=open_it)
+
+
+def print_link(board: Board, actor: Actor, name: str, *, open_it: bool) -> None:
     if not (wakeup.is_served(board.paths) and (url := addresses.announced(board))):
         raise Unavailable("no dashboard is being served. Start one: `kanban-docker serve --listen 127.0.0.1:8080`.")
-    name = _login_name() if name is None else name
     # After the #, the secret stays out of proxies' logs, and a chat's link preview cannot spend it.
     address = f"{url}/sign-in#{access.create_link(board, actor, name)}"
     output.say(address)

@@ -1,5 +1,6 @@
 """`demo`."""
 
+import signal
 import sys
 from typing import Annotated
 
@@ -8,10 +9,15 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from kanban_docker.board import cards, runs
+from kanban_docker.board import details
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
+from kanban_docker.cli.dashboard import print_link
+from kanban_docker.dispatch.loop import open_loop
+from kanban_docker.operations.actors import Actor
 from kanban_docker.operations.demo import prepare
+from kanban_docker.server.addresses import Address, announce
+from kanban_docker.server.listening import listening
 
 _STYLES = {"done": "green", "running": "cyan", "blocked": "red", "ready": "blue", "todo": "dim"}
 _NEXT = """
@@ -25,6 +31,9 @@ Each card ran in a container of its own: not root, no network, a read-only root.
 
 def demo(
     image: Annotated[str | None, typer.Option(help="Any image with sh and sed, instead of the built-in one.")] = None,
+    open_it: Annotated[
+        bool, typer.Option("--open", help="Leave the code cards for you to review and land in the dashboard.")
+    ] = False,
 ) -> None:
     """Run a small pipeline in containers on a throwaway board. Needs no key and no set-up."""
     with prepare(image, output.note) as pipeline:
@@ -32,23 +41,40 @@ def demo(
             pipeline.run(common.listen)
         if not sys.stdout.isatty():
             output.say()
-        if commits := pipeline.finish():
-            output.say("Landed on main:")
+        if not pipeline.code_cards:
+            output.say("The code cards were left out: they need git, and `kanban-docker images build worker`.")
+        if open_it:
+            _serve_dashboard(pipeline.board)
+        elif pipeline.code_cards:
+            output.say("Approving the code cards, and landing them together. To do that yourself, add --open.")
+            pipeline.approve_and_land(common.listen)
+        if commits := pipeline.commits():
+            output.say("On main:")
             output.say("\n".join(commits), indent="  ")
-        else:
-            output.say("The code card was left out: it needs git, and `kanban-docker images build worker`.")
     output.say(f"The pipeline ended as planned.\n{_NEXT}")
+
+
+def _serve_dashboard(board: Board) -> None:
+    with open_loop(board) as loop, listening(loop.dispatcher, Address("127.0.0.1", 0, None, None)) as url:
+        announce(board, url)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: loop.stop())
+        output.say("Review and land the cards here. Ctrl-C ends the demo, and removes its board.")
+        print_link(board, Actor(), "you", open_it=True)
+        sys.stdout.flush()
+        loop.run()
 
 
 def _view(board: Board, ids: list[str]) -> Table:
     table = Table("CARD", "STATUS", "RUNS", "SAID", box=None, pad_edge=False)
     for task_id in ids:
-        card, attempts = cards.get(board, task_id), runs.of_card(board, task_id)
-        said = (attempts[-1].summary or attempts[-1].error or "") if attempts else ""
+        whole = details.read(board, task_id)
+        own = [run for run in whole.runs if not run.step_key]
+        said = (own[-1].summary or own[-1].error or "") if own else ""
         table.add_row(
-            card.title,
-            Text(card.status, _STYLES[card.status]),
-            ", ".join(run.outcome or "…" for run in attempts),
+            whole.card.title,
+            Text(whole.label, _STYLES.get(whole.label, "magenta")),
+            ", ".join(run.outcome or "…" for run in whole.runs),
             Text(output.line(said.partition("\n")[0])),
         )
     return table

@@ -22,6 +22,7 @@ _PANELS = {
     "Cards": {
         "create": "create edit link unlink comment attach",
         "steer": "steer",
+        "imports": "import",
         "move": "assign reassign complete block unblock promote reclaim archive claim heartbeat",
     },
     "Looking": {
@@ -34,6 +35,7 @@ _PANELS = {
     "Code and review": {"review": "review recheck rerun", "land": "diff land pr"},
     "Running": {
         "serve": "serve dispatch",
+        "mcp": "mcp",
         "dashboard": "dashboard",
         "lanes": "lanes",
         "images": "images",

@@ -52,6 +52,7 @@ def show(
         if text:
             _section(title)
             output.say(text.rstrip(), indent="  ")
+    _print_made(whole)
     if whole.comments:
         _section("Comments")
     for comment in whole.comments:
@@ -108,6 +109,15 @@ def _print_facts(whole: CardDetails, reason: Explanation) -> None:
     for name, value in facts.items():
         if value:
             output.say(f"  {name:10} {output.line(value)}")
+
+
+def _print_made(whole: CardDetails) -> None:
+    if whole.made:
+        _section("Cards that it made")
+    for card in whole.made:
+        print(f"  {card.id}  {output.status(card.status)}  {output.line(card.assignee)}  {output.line(card.title)}")
+        if card.body and whole.awaiting_review:  # They are what is under review.
+            output.say(card.body.rstrip(), indent="    ")
 
 
 def _print_run(run: Run, now: int) -> None:

@@ -17,7 +17,7 @@ from kanban_docker.dispatch import logs
 from kanban_docker.errors import Conflict, Forbidden, Invalid
 from kanban_docker.lanes.model import Config
 from kanban_docker.lanes.spec import RunSpec
-from kanban_docker.pipeline import card_spec, flow, parents, stages
+from kanban_docker.pipeline import card_spec, flow, parents, plans, stages
 from kanban_docker.runtimes.protocol import RunFolder
 from kanban_docker.workspaces import folders, policy
 from kanban_docker.workspaces.folders import Place
@@ -106,7 +106,7 @@ def admit(board: Board, config: Config, card: Card, *, served: bool, sockets: li
             log.warning("%s is blocked: %s", card.id, refusal)
             lifecycle.block(board, card.id, refusal, kind="capability")
             return None
-        if place.repo and parents.hold_if_work_is_gone(board, card.id):
+        if plans.hold_if_abandoned(board, card.id) or (place.repo and parents.hold_if_work_is_gone(board, card.id)):
             return None
         spec = card_spec.for_card(board, card.id, lane.spec)
         return take(board, card, spec, place, config.dispatcher.claim_ttl, served=served)

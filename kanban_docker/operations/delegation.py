@@ -8,8 +8,10 @@ from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Forbidden, did_you_mean
 from kanban_docker.lanes.model import Config, Lane
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.operations import cards as card_operations
 from kanban_docker.operations.actors import Actor
+from kanban_docker.pipeline import plans
 
 
 class CardRequest(BaseModel):
@@ -51,12 +53,15 @@ def create(board: Board, config: Config, claim: Claim, request: CardRequest) -> 
     limit = request.max_runtime_seconds
     if limit and (lane_limit := config.lanes[name].spec.time_limit):  # A card's limit wins over its lane's.
         limit = min(limit, max(1, int(lane_limit)))
+    is_held = plans.needs_approval(RunSpec.from_json(claim.spec))
+    # Its link to a held plan's maker comes last, and is never stacked: that would start it before the approval.
+    parents = [parent for parent in request.parents if not (is_held and parent == maker.id)]
     new = card_operations.CardRequest(
         title=request.title,
         body=request.body,
         assignee=name,
-        parents=request.parents,
-        stack=request.stack,
+        parents=parents,
+        stack=request.stack and bool(parents or not is_held),
         priority=request.priority,
         tenant=maker.tenant,
         idempotency_key=key,
@@ -64,7 +69,9 @@ def create(board: Board, config: Config, claim: Claim, request: CardRequest) -> 
     )
     card = card_operations.create(board, Actor(claim.lane, may_name_paths=False), new)
     cards.set_extras(board, card.id, made_by_task=maker.id, made_by_run=claim.run_id, depth=depth)
-    return card
+    if is_held:
+        links.link(board, maker.id, card.id)
+    return cards.get(board, card.id)
 
 
 def link(board: Board, claim: Claim, parent_id: str, child_id: str) -> None:

@@ -2,22 +2,26 @@
 
 import shutil
 import subprocess
+import textwrap
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from kanban_docker.board import creation, runs
+from kanban_docker.board import runs
 from kanban_docker.board.store import Board
 from kanban_docker.errors import KanbanError
 from kanban_docker.lanes import loader
-from kanban_docker.operations import landing
+from kanban_docker.operations import cards as card_operations
+from kanban_docker.operations import landing, review
 from kanban_docker.operations.actors import Actor
 from kanban_docker.operations.throwaway import run_until_idle, throwaway_board
 from kanban_docker.operations.waiting import Listen
 from kanban_docker.runtimes.docker import images
 from kanban_docker.runtimes.docker.engine import Engine
 from kanban_docker.workspaces.git.repository import Repository
+
+_YOU = Actor("you")
 
 
 class Planned(NamedTuple):
@@ -57,14 +61,27 @@ _PIPELINE = (
     Planned("Add up the parts", _ADD_UP, (1, 2, 3), summary="1117 primes up to 9000"),
     Planned("Run for ever (has 2s)", "sleep 1000", outcomes=("timed_out",), max_runtime=2),
 )
-_CODE = Planned(
-    "Write a greeting (sent back once)",
-    """
-    if [ -e notes.txt ]; then rm notes.txt; echo 'took the stray marker out'; exit; fi
-    echo 'echo Hello' > greet.sh; echo '<<<<<<< HEAD' > notes.txt; echo 'wrote the greeting'
-    """,
-    outcomes=("completed", "passed", "changes_requested", "completed", "passed", "approved"),
-    lane="coder",
+_REVIEWED = ("completed", "passed", "approved")
+_CODE = (
+    Planned(
+        "Write a greeting (sent back once)",
+        """
+        if [ -e notes.txt ]; then rm notes.txt; echo 'Took the stray marker out.'; exit; fi
+        echo 'echo Hello' > greet.sh; echo '<<<<<<< HEAD' > notes.txt; echo 'Wrote the greeting.'
+        """,
+        outcomes=("completed", "passed", "changes_requested", *_REVIEWED),
+        lane="coder",
+    ),
+    Planned(
+        "Add a farewell (stacked on that)",
+        "echo 'echo Goodbye' >> greet.sh; echo 'It now says goodbye too.'",
+        (len(_PIPELINE),),
+        _REVIEWED,
+        lane="coder",
+    ),
+    Planned(
+        "Add a README", "echo 'Run: sh greet.sh' > README.md; echo 'Says how to run it.'", (), _REVIEWED, lane="coder"
+    ),
 )
 _PLAIN_REVIEW = """
     if grep -q '^+<<<<<<<' "$KANBAN_DIFF"; then outcome=request_changes; else outcome=approve; fi
@@ -73,37 +90,46 @@ _PLAIN_REVIEW = """
 
 
 class Demo:
-    """The pipeline's cards on their board. Without a repository there is no code card."""
+    """The pipeline's cards on their board. Without a repository there are no code cards."""
 
     def __init__(self, board: Board, repository: Repository | None) -> None:
         self.board, self._repository = board, repository
-        self._plan = (*_PIPELINE, _CODE) if repository else _PIPELINE
+        self._plan = (*_PIPELINE, *_CODE) if repository else _PIPELINE
         self.task_ids: list[str] = []
         for planned in self._plan:
-            parents = [self.task_ids[index] for index in planned.parents]
-            new = creation.NewCard(
+            is_code = planned in _CODE
+            request = card_operations.CardRequest(
                 planned.title,
-                planned.script,
+                textwrap.dedent(planned.script).strip(),
                 planned.lane,
-                parents,
+                [self.task_ids[index] for index in planned.parents],
+                stack=is_code and bool(planned.parents),
                 max_runtime=planned.max_runtime,
                 max_retries=len(planned.outcomes),
+                workspace=f"worktree:{repository.root}" if is_code and repository else None,
             )
-            if planned is _CODE and repository:
-                new = new._replace(workspace_kind="worktree", workspace_path=str(repository.root))
-            self.task_ids.append(creation.create(board, new).id)
+            self.task_ids.append(card_operations.create(board, _YOU, request).id)
+        self.code_cards = self.task_ids[len(_PIPELINE) :]
 
     def run(self, listen: Listen) -> None:
+        """Run every card as far as it goes without a person, and check that each ended as planned."""
         run_until_idle(self.board, listen)
-
-    def finish(self) -> list[str]:
-        """Check that each card ended as planned, and land the code card. Return the commits on main, if any."""
         for planned, task_id in zip(self._plan, self.task_ids, strict=True):
             _verify(planned, runs.of_card(self.board, task_id))
-        if not self._repository:
-            return []
-        _land(self.board, self.task_ids[-1])
-        return self._repository.git("log", "--format=%h %an: %s").splitlines()
+
+    def approve_and_land(self, listen: Listen) -> None:
+        config = loader.load(self.board.paths.home)
+        for task_id in self.code_cards:
+            review.approve(self.board, config, _YOU, task_id)
+        landing.request(self.board, config, _YOU, self.code_cards)
+        landing.follow(self.board, config, _YOU, self.code_cards, listen, lambda _: None, lambda *_: None)
+        for submission in landing.progress(self.board, self.code_cards):
+            if not submission.landed:
+                raise KanbanError(f"a code card did not land: {submission.reason}\nRun `kanban-docker doctor`.")
+
+    def commits(self) -> list[str]:
+        """What is on main, newest first."""
+        return self._repository.git("log", "--format=%h %an: %s").splitlines() if self._repository else []
 
 
 @contextmanager
@@ -119,28 +145,19 @@ def prepare(image: str | None, tell: Callable[[str], None]) -> Iterator[Demo]:
         yield Demo(board, _sample_repository(board.paths.home / "shop") if has_code else None)
 
 
-def _land(board: Board, task_id: str) -> None:
-    """Land the code card. The base has not moved, so the check that it passed still stands."""
-    config = loader.load(board.paths.home)
-    landing.request(board, config, Actor(), [task_id])
-    landing.advance(board, config, [task_id])
-    if not (submission := landing.progress(board, [task_id])[0]).landed:
-        raise KanbanError(f"the code card did not land: {submission.reason}\nRun `kanban-docker doctor`.")
-
-
 def _lanes(image: str | None) -> dict[str, dict[str, object]]:
     box: dict[str, object] = {"image": image, "entrypoint": []} if image else {}
     script = {**box, "command": 'exec sh -e "$KANBAN_BODY"', "on_success": "complete"}
     return {
         "script": script,
-        "coder": {**script, "check": "sh greet.sh | grep Hello", "reviewer": "critic"},
+        "coder": {**script, "check": "sh greet.sh", "reviewer": ["critic", "human"]},
         "critic": {**box, "command": _PLAIN_REVIEW} if image else {"image": "kanban-docker-reviewer"},
     }
 
 
 def _sample_repository(folder: Path) -> Repository:
     folder.mkdir()
-    (folder / "greet.sh").write_text("echo TODO\n")
+    (folder / "greet.sh").write_text("echo Hi\n")
     repository = Repository(folder)
     repository.git("init", "--initial-branch=main")
     for key, value in {"user.name": "you", "user.email": "you@example.com", "commit.gpgSign": "false"}.items():

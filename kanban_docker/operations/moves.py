@@ -8,7 +8,7 @@ from kanban_docker.board import branches, cards, claims, comments, lifecycle, li
 from kanban_docker.board.cards import Card
 from kanban_docker.board.store import Board
 from kanban_docker.operations.actors import Actor
-from kanban_docker.pipeline import flow, parents
+from kanban_docker.pipeline import flow, parents, plans
 
 
 class Archived(NamedTuple):
@@ -123,7 +123,9 @@ def archive(board: Board, actor: Actor, task_id: str, *, cascade: bool = False) 
             with _moving(board, each):
                 lifecycle.archive(board, each)
         waiting = [card for card in waiting if card.status in ("todo", "ready") and card.id not in archived]
-        held = _hold_code_cards(board, waiting) if branches.find(board, task_id) else []
+        held = [card.id for card in waiting if plans.hold_if_abandoned(board, card.id)]
+        if branches.find(board, task_id):
+            held += _hold_code_cards(board, [card for card in waiting if card.id not in held])
         released = [
             card.id for card in waiting if card.status == "todo" and cards.get(board, card.id).status == "ready"
         ]

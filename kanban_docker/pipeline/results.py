@@ -28,7 +28,7 @@ from kanban_docker.board.submissions import Content, Judgement, Submission
 from kanban_docker.lanes.model import Config
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
-from kanban_docker.pipeline import clones, code, failed_checks, flow, stages
+from kanban_docker.pipeline import clones, code, failed_checks, flow, plans, stages
 from kanban_docker.workspaces.git import changes
 
 _FILES_LISTED = 500
@@ -134,13 +134,14 @@ def submit(
         reviewers=tuple(spec.reviewer),
         needs_check=bool(spec.check) and (must_check or not has_passed),
     )
+    is_same = evidence.is_same and not plans.needs_approval(spec)  # A plan's cards are not in its files.
     problem = " ".join(evidence.problems) or None
     with board.write():
         if problem:
             comments.add(board, draft.task_id, flow.BOARD, problem)
         elif not draft.needs_check:
             _post_facts(board, draft)
-        return flow.apply(board, draft.task_id, stages.Submitted(draft, problem, evidence.is_same), config)
+        return flow.apply(board, draft.task_id, stages.Submitted(draft, problem, is_same), config)
 
 
 def end_step(board: Board, config: Config, claim: Claim, ending: Ending | Judged) -> None:
@@ -219,7 +220,9 @@ def request_changes(board: Board, config: Config, task_id: str, request: stages.
     judgement = Judgement(revision, request.reviewer, "changes_requested", request.author, note)
     submissions.add_judgement(board, task_id, judgement)
     comments.add(board, task_id, request.author, f"Changes requested: {note}")
-    flow.apply(board, task_id, request, config)
+    submission = flow.apply(board, task_id, request, config)
+    if submission.stage == "rejected" and submission.spec and plans.needs_approval(RunSpec.from_json(submission.spec)):
+        plans.drop(board, task_id)
 
 
 def _end_check(board: Board, config: Config, claim: Claim, step: Step, result: Judged) -> None:

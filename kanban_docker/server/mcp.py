@@ -1,32 +1,26 @@
-"""The board's tools over MCP, with Hermes's names and arguments. The rules are in operations/worker.py."""
+"""A worker's tools over MCP, with Hermes's names and arguments. The rules are in operations/worker.py."""
 
 import base64
-import json
-from typing import Any, ClassVar, Literal
+from functools import partial
+from typing import Any, Literal
 
-from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import Field
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.types import Receive, Scope, Send
 
-import kanban_docker
 from kanban_docker.board import limits
 from kanban_docker.board.lifecycle import BlockKind
-from kanban_docker.dispatch.verdicts import Verdict, describe
-from kanban_docker.errors import Forbidden, Invalid, KanbanError
+from kanban_docker.dispatch.verdicts import Verdict
+from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.operations.delegation import CardRequest
 from kanban_docker.operations.worker import Reply, WorkerOperations, Workers
+from kanban_docker.server import tools
 
 
-class _Tool(BaseModel):
-    """A tool's fields are its arguments, and its docstring is what the model reads."""
-
-    model_config = ConfigDict(extra="forbid")
-    name: ClassVar[str]
-
+class _Tool(tools.Tool):
     def run(self, worker: WorkerOperations) -> Reply:
         raise NotImplementedError
 
@@ -207,44 +201,18 @@ def _tools_of(worker: WorkerOperations) -> dict[str, type[_Tool]]:
     return {tool.name: tool for tool in _TOOLS if tool.name.removeprefix("kanban_") in actions}
 
 
-def _definition(tool: type[_Tool]) -> types.Tool:
-    schema, arguments = tool.model_json_schema(), {}
-    for name, field in schema["properties"].items():
-        # An optional argument is shown as its plain type: some providers refuse a union with null.
-        plain = {**field, **field.get("anyOf", [{}])[0]}
-        arguments[name] = {key: value for key, value in plain.items() if key not in ("anyOf", "default", "title")}
-    plain_schema = {"type": "object", "properties": arguments, "required": schema.get("required", [])}
-    return types.Tool(name=tool.name, description=schema["description"], input_schema=plain_schema)
-
-
 def _call(worker: WorkerOperations, name: str, arguments: dict[str, Any]) -> Reply:
-    tools = _tools_of(worker)
-    if name not in tools:
-        raise Forbidden(f"this run is the card's {worker.role}, and has no such tool. It has: {', '.join(tools)}.")
-    try:
-        call = tools[name].model_validate(arguments)
-        if isinstance(call, _OnOwnCard):
-            worker.require_own_card(call.task_id)
-        return call.run(worker)
-    except ValidationError as error:
-        raise Invalid(describe(error.errors())) from error
+    offered = _tools_of(worker)
+    if name not in offered:
+        raise Forbidden(f"this run is the card's {worker.role}, and has no such tool. It has: {', '.join(offered)}.")
+    call = offered[name].model_validate(arguments)
+    if isinstance(call, _OnOwnCard):
+        worker.require_own_card(call.task_id)
+    return call.run(worker)
 
 
 def _server(worker: WorkerOperations) -> Server[Any]:
-    async def list_tools(*_: object) -> types.ListToolsResult:
-        tools = await run_in_threadpool(_tools_of, worker)
-        return types.ListToolsResult(tools=[_definition(tool) for tool in tools.values()])
-
-    async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
-        try:
-            reply = await run_in_threadpool(_call, worker, call.name, call.arguments or {})
-            text, failed = json.dumps(reply, ensure_ascii=False), False
-        except (KanbanError, OSError) as error:
-            text, failed = str(error), True
-        content = types.TextContent(text=text.encode(errors="replace").decode())
-        return types.CallToolResult(content=[content], is_error=failed)
-
-    return Server("kanban", version=kanban_docker.__version__, on_list_tools=list_tools, on_call_tool=call_tool)
+    return tools.server(lambda: _tools_of(worker).values(), partial(_call, worker))
 
 
 class McpApp:

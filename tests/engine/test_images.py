@@ -84,7 +84,7 @@ def test_a_lane_is_built_on_first_use_and_again_when_its_folder_changes(kanban):
 @pytest.mark.parametrize("options", [[], ["--image", SH_IMAGE]])
 def test_the_demo_runs_its_pipeline(kanban, options):
     shown = kanban.run("demo", *options).stdout
-    for sign in ("crashed, completed", "timed_out", "1117 primes", "kanban-docker init"):
+    for sign in ("crashed, completed", "timed_out", "1117 primes", "you: Add a farewell", "kanban-docker init"):
         assert sign in shown
 
 

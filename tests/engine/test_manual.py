@@ -26,6 +26,24 @@ def test_getting_started_ends_in_a_landed_commit(kanban, repo):
     assert repo.show("main", "NOTES.md") == "# Notes"
 
 
+def test_the_tutorial_goes_from_a_plan_to_main(kanban, tmp_path):
+    (tmp_path / "gitconfig").write_text("[user]\nname = Operator\nemail = operator@example.com\n")
+    kanban.env["GIT_CONFIG_GLOBAL"] = str(tmp_path / "gitconfig")
+    printed = follow(kanban, "sh", "-ec", "".join(examples("tutorial.md", "sh")), cwd=tmp_path)
+
+    assert printed.endswith(examples("tutorial.md", "text")[0])
+    assert "Goodbye" in follow(kanban, "make", "test", cwd=tmp_path / "greeter")
+
+
+def test_a_plan_is_imported_as_its_page_shows(operator, repo):
+    follow(operator, "sh", "-ec", examples("plans.md", "sh")[0], cwd=repo.path)
+
+    assert {card["title"]: card["status"] for card in operator.json("list")} == {
+        "Add a basket": "ready",
+        "Add payment": "todo",
+    }
+
+
 def test_a_second_board_is_served_and_the_first_is_backed_up_and_restored(kanban, tmp_path):
     kanban.run("init")
     kept = kanban.add(lane=None)

@@ -2,8 +2,10 @@
 
 import pytest
 
+from kanban_docker.board import lifecycle
 from tests.support.lanes import LANES, call, listen
 from tests.support.operator import SCRIPT, SH
+from tests.support.repos import APPROVE, reviewer
 
 PLANNER = {**SCRIPT, "role": "orchestrator"}
 PULL = LANES["pull"]
@@ -105,3 +107,51 @@ def test_a_workers_card_cannot_outlast_an_agent_lanes_default_time_limit(operato
     made = ask("cards", title="x", assignee="coder", max_runtime_seconds=10**9).json()["id"]
 
     assert operator.card(made).max_runtime_seconds == 3600
+
+
+PLAN = """
+    kanban create first --assignee sh --body 'echo FIRST-STEP'
+    kanban create second --assignee sh --parent $HERMES_KANBAN_TASK --stack --body true
+"""
+
+
+def made_by(kanban, goal):
+    return {card["id"]: card["status"] for card in kanban.json("show", goal)["made"]}
+
+
+def test_a_reviewed_plan_runs_only_once_it_is_approved(kanban):
+    reader = reviewer(f"grep -A9 'has made' $KANBAN_CONTEXT | grep -q FIRST-STEP && {APPROVE}")
+    kanban.configure(planner={**PLANNER, "reviewer": ["reader", "human"]}, reader=reader, sh=SH)
+    goal = kanban.add(PLAN, "planner")
+    kanban.drain()
+    first_plan = made_by(kanban, goal)
+    assert list(first_plan.values()) == ["todo"] * 2
+    assert kanban.outcomes(goal) == ["completed", "approved"]
+    assert all(card in kanban.run("show", goal).stdout for card in first_plan)
+
+    kanban.run("review", "request-changes", goal, "think again")
+    kanban.drain()
+    assert [(kanban.card(card).status, kanban.runs(card)) for card in first_plan] == [("archived", [])] * 2
+    assert list(made_by(kanban, goal).values()) == ["todo"] * 2
+
+    kanban.run("review", "approve", goal)
+    kanban.drain()
+    assert list(made_by(kanban, goal).values()) == ["done"] * 2
+
+
+@pytest.mark.parametrize("is_by_another_program", [False, True])
+def test_archiving_a_plan_does_not_release_its_cards(kanban, is_by_another_program):
+    kanban.configure(planner={**PLANNER, "reviewer": "human"}, sh=SH)
+    goal = kanban.add(PLAN, "planner")
+    kanban.drain()
+    if is_by_another_program:
+        lifecycle.archive(kanban.board, goal)
+    else:
+        kanban.run("archive", goal)
+    kanban.drain()
+    first, second = made_by(kanban, goal)
+    assert made_by(kanban, goal) == {first: "blocked", second: "blocked"}
+
+    kanban.run("unblock", first)
+    kanban.drain()
+    assert made_by(kanban, goal) == {first: "done", second: "blocked"}
