@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from kanban_docker.board import cards, runs
+from kanban_docker.board.line_comments import Place
 from kanban_docker.board.overview import label
 from kanban_docker.board.store import Board
 from kanban_docker.cli import common, output
@@ -13,7 +14,7 @@ from kanban_docker.cli.common import AsJson, Author, CardId, CardIds
 from kanban_docker.cli.show import print_reason
 from kanban_docker.errors import Invalid, KanbanError
 from kanban_docker.lanes import loader
-from kanban_docker.operations import landing, queries, waiting
+from kanban_docker.operations import changes, landing, queries, waiting
 from kanban_docker.operations import review as reviews
 from kanban_docker.operations.actors import Actor
 from kanban_docker.operations.explain import explain
@@ -89,14 +90,63 @@ def _split_ids(board: Board, words: list[str]) -> tuple[list[str], list[str]]:
 def request_changes(
     ctx: typer.Context,
     task_id: CardId,
-    reason: Annotated[list[str], typer.Argument(help="What to change. The next run reads it.")],
+    reason: Annotated[
+        list[str] | None, typer.Argument(help="What to change. The next run reads it, and the line comments.")
+    ] = None,
     author: Author = None,
 ) -> None:
     """Send a card back to its lane."""
     board, task_id = common.open_card(ctx, task_id)
     config, actor = loader.load(board.paths.home), Actor.from_environment(author)
-    card = reviews.request_changes(board, config, actor, task_id, " ".join(reason))
+    card = reviews.request_changes(board, config, actor, task_id, " ".join(reason or ()))
     output.say(f"{task_id} is {card.status}")
+
+
+@review.command()
+def comment(
+    ctx: typer.Context,
+    task_id: CardId,
+    place: Annotated[str, typer.Argument(metavar="PATH:LINE", help="A line, or a range such as src/app.py:12-15.")],
+    text: Annotated[list[str], typer.Argument(help="What to say about it.")],
+    removed: Annotated[
+        bool, typer.Option("--removed", help="The work removed these lines, so they have their old numbers.")
+    ] = False,
+    author: Author = None,
+) -> None:
+    """Comment on lines of a card's work. The next verdict sends the comment to the worker."""
+    board, task_id = common.open_card(ctx, task_id)
+    actor = Actor.from_environment(author)
+    added = reviews.comment(board, actor, task_id, Place.parse(place, removed=removed), " ".join(text))
+    output.say(f"Comment {added.id} on {added.place}")
+    output.say(added.quote, indent="  | ")
+    output.hint(f"To send it: kanban-docker review request-changes {task_id}")
+
+
+@review.command()
+def comments(
+    ctx: typer.Context,
+    task_id: CardId,
+    delete: Annotated[int | None, typer.Option(metavar="N", help="First take back this unsent comment.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List a card's line comments, at the lines where they now are."""
+    board, task_id = common.open_card(ctx, task_id)
+    if delete is not None:
+        reviews.delete_comment(board, Actor.from_environment(), task_id, delete)
+    found = changes.diff(board, changes.require_branch(board, task_id)).comments()
+    if as_json:
+        return output.as_json([each.to_json() for each in found])
+    rows = (
+        (
+            comment.id,
+            place,
+            "changed" if has_changed else "sent" if comment.is_sent else "unsent",
+            comment.author,
+            comment.body,
+        )
+        for comment, place, has_changed in found
+    )
+    return output.table(("N", "PLACE", "STATE", "AUTHOR", "COMMENT"), rows, empty="It has no line comments.", cut=False)
 
 
 @review.command()

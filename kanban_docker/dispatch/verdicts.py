@@ -10,10 +10,12 @@ from kanban_docker.board import claims, limits
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.endings import Blocked, Completed, Judged
 from kanban_docker.board.lifecycle import REVIEW_PREFIX, BlockKind
+from kanban_docker.board.line_comments import Place
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Forbidden, Invalid, NotFound, TooLarge
 from kanban_docker.lanes.values import Lower
 from kanban_docker.masking import Masker
+from kanban_docker.pipeline import feedback
 from kanban_docker.runtimes.protocol import RunFolder
 from kanban_docker.units import format_size
 from kanban_docker.workspaces import untrusted
@@ -21,6 +23,14 @@ from kanban_docker.workspaces import untrusted
 _LARGEST_FILE = 8 * 2**20
 _ALL_ARTIFACTS = 200 * 2**20
 _Text = Annotated[str, Field(max_length=limits.TEXT - 1024)]
+
+
+class LineComment(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    place: str = Field(description="PATH:LINE or PATH:FIRST-LAST, with the path from the repository's root.")
+    body: str = Field(description="What to say about those lines.")
+    removed: bool = Field(False, description="The work removed these lines, so they have their old numbers.")
 
 
 class Verdict(BaseModel):
@@ -32,6 +42,7 @@ class Verdict(BaseModel):
     kind: Annotated[BlockKind | None, Lower] = None
     metadata: dict[str, Any] | None = None
     artifacts: list[str] = Field(default=[], max_length=100)
+    comments: list[LineComment] = Field(default=[], max_length=200)
 
     @model_validator(mode="after")
     def _is_storable(self) -> Self:
@@ -55,6 +66,7 @@ class Verdict(BaseModel):
     def masked(self, masker: Masker) -> "Verdict":
         return self.model_copy(
             update={name: masker.value(getattr(self, name)) for name in ("summary", "reason", "metadata")}
+            | {"comments": []}  # They are stored apart, by `add_comment`.
         )
 
 
@@ -67,6 +79,14 @@ def parse(fields: dict[str, Any]) -> Verdict:
 
 def store(board: Board, claim: Claim, verdict: Verdict, masker: Masker) -> None:
     claims.store_verdict(board, claim.run_id, verdict.masked(masker).model_dump_json())
+
+
+def add_comment(board: Board, claim: Claim, comment: LineComment, masker: Masker) -> int:
+    """Keep a reviewer's line comment for its verdict, and return its id."""
+    if claim.step != "review":
+        raise Forbidden("only a reviewer may comment on lines. Add a plain comment instead.")
+    place = Place.parse(comment.place, removed=comment.removed)
+    return feedback.add(board, claim.task_id, claim.lane, place, masker.text(comment.body)).id
 
 
 def read_result_file(folder: RunFolder) -> Verdict | None:

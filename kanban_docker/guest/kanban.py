@@ -87,6 +87,12 @@ def comment(options: argparse.Namespace) -> str:
     return "Comment added."
 
 
+def line_comment(options: argparse.Namespace) -> str:
+    body = text(" ".join(options.text)) or ""
+    call("line-comments", {"place": text(options.place) or "", "body": body, "removed": options.removed})
+    return "Comment added. Your verdict sends it."
+
+
 def comments(options: argparse.Namespace) -> str:
     found = call("comments")["comments"]
     return json.dumps(found) if options.json else format_comments(found)
@@ -176,6 +182,12 @@ def make_parser() -> argparse.ArgumentParser:
 
     verb("show", show, "Print the card, its parents' handoffs, comments and earlier attempts.")
     verb("comment", comment, "Add to the card's thread.").add_argument("text", nargs="+")
+    on_lines = verb("line-comment", line_comment, "As a reviewer: comment on lines of the work.")
+    on_lines.add_argument("place", metavar="PATH:LINE", help="a line, or a range such as app.py:12-15")
+    on_lines.add_argument("text", nargs="+")
+    on_lines.add_argument(
+        "--removed", action="store_true", help="the work removed them, so they have their old numbers"
+    )
     verb("comments", comments, "Print the comments that others have added since you last looked.")
     verb("heartbeat", heartbeat, "Say that you are still working, and print any new comments.").add_argument("--note")
     attaching = verb("attach", attach, "Keep a file on the card.")

@@ -3,15 +3,27 @@
 from collections import Counter
 from contextlib import AbstractContextManager, nullcontext
 
-from kanban_docker.board import branches, cards, claims, comments, lifecycle, limits, runs, steps, transitions
+from kanban_docker.board import (
+    branches,
+    cards,
+    claims,
+    comments,
+    lifecycle,
+    limits,
+    line_comments,
+    runs,
+    steps,
+    transitions,
+)
 from kanban_docker.board.cards import Card
+from kanban_docker.board.line_comments import LineComment, Place
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import HUMAN, Submission
-from kanban_docker.errors import Conflict, Forbidden, Invalid
+from kanban_docker.errors import Conflict, Forbidden, Invalid, NotFound
 from kanban_docker.lanes.model import Config
 from kanban_docker.operations import changes
 from kanban_docker.operations.actors import Actor
-from kanban_docker.pipeline import clones, code, flow, queue, recheck, results, stages, sync
+from kanban_docker.pipeline import clones, code, feedback, flow, queue, recheck, results, stages, sync
 from kanban_docker.workspaces.git.clone import sources_of
 from kanban_docker.workspaces.untrusted import remove_tree
 
@@ -56,12 +68,35 @@ def approve(
 def request_changes(
     board: Board, config: Config, actor: Actor, task_id: str, reason: str, *, commit: str | None = None
 ) -> Card:
+    """Send the work back, with the line comments that wait. If there are any, it needs no other reason."""
     _take_in_work(board, task_id)
     with _outside_a_landing(board, task_id), board.write():
         _require_judgeable(board, task_id, "request changes to", commit)
         request = stages.ChangesRequested(HUMAN, actor.name)
+        if not reason.strip():
+            if not feedback.unsent(board, task_id):
+                raise Invalid("the reason is empty. Say what to change, or comment on a line first.")
+            reason = "see the comments on its lines."
         results.request_changes(board, config, task_id, request, limits.required("reason", reason))
         return cards.get(board, task_id)
+
+
+def comment(
+    board: Board, actor: Actor, task_id: str, place: Place, text: str, *, seen: changes.Diff | None = None
+) -> LineComment:
+    """Comment on lines of the diff that was seen, or else of the work as it now is. The next verdict sends it."""
+    actor.require_not_worker_of(task_id, "review")
+    diff = seen or changes.diff(board, changes.require_branch(board, task_id))
+    _require_unlanded(flow.current(board, task_id), "comment on")
+    return feedback.add(board, task_id, actor.name, place, text, diff.change)
+
+
+def delete_comment(board: Board, actor: Actor, task_id: str, comment_id: int) -> None:
+    """Take back a line comment that no verdict has sent yet."""
+    actor.require_not_worker_of(task_id, "review")
+    with board.write():
+        if not 0 < comment_id < 2**63 or not line_comments.delete_unsent(board, task_id, comment_id):
+            raise NotFound(f"{task_id} has no unsent line comment {comment_id}. One that has been sent stays.")
 
 
 def ask_lane(board: Board, config: Config, actor: Actor, task_id: str, lane: str | None) -> None:

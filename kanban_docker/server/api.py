@@ -18,7 +18,7 @@ from starlette.types import ASGIApp
 import kanban_docker
 from kanban_docker import errors
 from kanban_docker.dispatch import verdicts
-from kanban_docker.dispatch.verdicts import Verdict
+from kanban_docker.dispatch.verdicts import LineComment, Verdict
 from kanban_docker.operations.delegation import CardRequest
 from kanban_docker.operations.worker import Reply, WorkerOperations, Workers
 from kanban_docker.server import reference
@@ -70,6 +70,12 @@ def show(worker: OwnRun) -> Reply:
 def comment(worker: OwnRun, comment: Comment) -> Reply:
     """Add to the card's thread."""
     return worker.comment(comment.body)
+
+
+@router.post("/line-comments")
+def line_comment(worker: OwnRun, comment: LineComment) -> Reply:
+    """As a reviewer: comment on lines of the work. Your verdict sends the comment."""
+    return worker.line_comment(comment)
 
 
 @router.get("/comments")

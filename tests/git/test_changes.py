@@ -1,7 +1,7 @@
 import pytest
 
 from kanban_docker.errors import Invalid
-from kanban_docker.workspaces.git import changes
+from kanban_docker.workspaces.git import changes, diffs
 from kanban_docker.workspaces.git.repository import MergeConflict
 from kanban_docker.workspaces.git.store import Change
 from tests.support.changes import Project, lines
@@ -189,6 +189,6 @@ def test_two_edits_of_one_line_are_never_the_same(project):
 def test_the_patch_shows_the_change_alone(project):
     work, _ = lose_a_secret(project)
     with open(project.home / "patch", "w+b") as target:
-        changes.write_patch(project.store, work.change, target)
+        diffs.write_patch(project.store, work.change, target)
         target.seek(0)
         assert [line for line in target if line.startswith(b"+++")] == [b"+++ b/b.txt\n", b"+++ b/c.txt\n"]

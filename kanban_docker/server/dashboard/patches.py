@@ -47,7 +47,7 @@ class Patch(NamedTuple):
 
 def read(board: Board, branch: Branch) -> Patch:
     with tempfile.TemporaryFile() as patch:
-        changes.write_diff(board, branch, patch)
+        changes.diff(board, branch).write(patch)
         patch.seek(0)
         text, has_more = patch.read(_MOST_BYTES).decode(errors="backslashreplace"), bool(patch.read(1))
     lines = text.removesuffix("\n").split("\n") if text else []

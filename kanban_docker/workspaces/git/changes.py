@@ -5,7 +5,6 @@ The history of `Work.start` holds every commit beneath the head that is not the 
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import IO, Literal
 
 from kanban_docker.errors import Invalid
 from kanban_docker.workspaces.git import merging, objects
@@ -13,8 +12,6 @@ from kanban_docker.workspaces.git.objects import Commit
 from kanban_docker.workspaces.git.repository import MergeConflict
 from kanban_docker.workspaces.git.store import Change, Store, Work
 
-Form = Literal["patch", "stat", "binary"]  # The last is a patch that carries binary files too.
-_DIFF = ("-c", "core.quotePath=false", "diff-tree", "-r", "--no-ext-diff", "--no-textconv", "--find-renames")
 _PARENT_SUBJECT = "Start from the work of"
 _MOST_REPLAYED = 200  # Commits. More are replayed as one.
 
@@ -190,9 +187,5 @@ def is_same(store: Store, approved: Change, new: Change) -> bool:
 
 
 def files(store: Store, change: Change) -> list[str]:
-    listing = store.run(*_DIFF, "--no-renames", "--name-only", "-z", *change).stdout
+    listing = store.run("diff-tree", "-r", "--no-renames", "--name-only", "-z", *change).stdout
     return listing.decode(errors="replace").split("\0")[:-1]
-
-
-def write_patch(store: Store, change: Change, target: IO[bytes], *, form: Form = "patch") -> None:
-    store.run(*_DIFF, f"--{form}", *change, stdout=target)

@@ -154,13 +154,13 @@ def parse_diffs(output: bytes, *, header_fields: int) -> list[tuple[list[str], d
     for field in fields:
         if field.lstrip("\n").startswith(":"):
             old_mode, new_mode, old, new, _ = field.lstrip("\n:").split()
-            diffs[-1][1][next(fields)] = Edit(_entry(old_mode, old), _entry(new_mode, new))
+            diffs[-1][1][next(fields)] = Edit(entry(old_mode, old), entry(new_mode, new))
         else:
             diffs.append(([field, *(next(fields) for _ in range(header_fields - 1))], {}))
     return diffs
 
 
-def _entry(mode: str, name: str) -> Entry | None:
+def entry(mode: str, name: str) -> Entry | None:
     return Entry(mode, name) if int(mode) else None
 
 
