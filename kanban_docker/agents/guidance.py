@@ -26,7 +26,7 @@ End with exactly one of these calls, then stop. Ending without one counts as a c
 Review the work that another lane did on the card below. The workspace is a throwaway copy of it: run what you
 like, but your edits are discarded. The diff is in the file $KANBAN_DIFF and the check's output in
 $KANBAN_CHECK_LOG. Judge whether the work does what the card asks, correctly and safely, and test its claims
-instead of trusting them.
+instead of trusting them. Put what you have to say about particular lines in `kanban_line_comment`.
 
 End with exactly one of these calls, then stop. Ending without one gives no verdict.
 - `kanban_approve`: you would merge it as it is.

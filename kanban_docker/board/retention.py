@@ -5,7 +5,16 @@ from typing import NamedTuple
 from kanban_docker.board.store import Board
 
 # Rows that go with their card. kd_runs and kd_branches stay until `gc` has removed the files that they lead to.
-OUR_TABLES = ("kd_cards", "kd_submissions", "kd_steps", "kd_judgements", "kd_stacks", "kd_moves", "kd_grants")
+OUR_TABLES = (
+    "kd_cards",
+    "kd_submissions",
+    "kd_steps",
+    "kd_judgements",
+    "kd_line_comments",
+    "kd_stacks",
+    "kd_moves",
+    "kd_grants",
+)
 _FINISHED = """
     SELECT task_id, coalesce(status, 'deleted') FROM kd_runs LEFT JOIN tasks ON id = task_id
     GROUP BY task_id HAVING NOT max(active) AND coalesce(status, 'deleted') IN ('done', 'archived', 'deleted')

@@ -317,10 +317,30 @@ CREATE TABLE IF NOT EXISTS kd_judgements (
     author TEXT NOT NULL,
     note TEXT,
     basis TEXT,  -- of a check: a hash of how it was run
-    created_at INTEGER NOT NULL
+    created_at INTEGER NOT NULL,
+    submission_id INTEGER
 );
 
 CREATE INDEX IF NOT EXISTS kd_judgements_by_card ON kd_judgements (task_id);
+
+-- What reviewers have said about particular lines.
+CREATE TABLE IF NOT EXISTS kd_line_comments (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never used again, so a stale page cannot delete another comment
+    task_id TEXT NOT NULL,
+    author TEXT NOT NULL,
+    body TEXT NOT NULL,
+    revision TEXT NOT NULL,  -- the work that was being reviewed
+    blob TEXT NOT NULL,  -- the version of the file whose lines these are
+    quote TEXT NOT NULL,
+    is_sent INTEGER NOT NULL,  -- a verdict has taken it to the card's thread
+    created_at INTEGER NOT NULL,
+    path TEXT NOT NULL,
+    line INTEGER NOT NULL,
+    end_line INTEGER NOT NULL,
+    side TEXT NOT NULL
+);
+
+CREATE INDEX IF NOT EXISTS kd_line_comments_by_card ON kd_line_comments (task_id);
 
 -- The operator's folders that workers have been able to write to.
 CREATE TABLE IF NOT EXISTS kd_lent (path TEXT PRIMARY KEY) WITHOUT ROWID;

@@ -79,6 +79,7 @@ class Judgement(NamedTuple):
     note: str | None
     basis: str | None = None  # Of a check: its key
     created_at: int = 0
+    submission_id: int | None = None
 
 
 _COLUMNS = (*Submission._fields[:-1], *Content._fields)
@@ -189,7 +190,10 @@ def store(board: Board, submission: Submission) -> Submission:
 
 
 def add_judgement(board: Board, task_id: str, judgement: Judgement) -> None:
-    board.insert("kd_judgements", task_id=task_id, **judgement._replace(created_at=board.now())._asdict())
+    """Record what was said of the card's latest submission."""
+    judged = board.value("SELECT id FROM kd_submissions WHERE task_id = ? AND is_latest", task_id)
+    judgement = judgement._replace(created_at=board.now(), submission_id=judged)
+    board.insert("kd_judgements", task_id=task_id, **judgement._asdict())
 
 
 def judgements(board: Board, task_id: str) -> list[Judgement]:

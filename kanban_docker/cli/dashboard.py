@@ -1,6 +1,5 @@
 """`dashboard`: sign-in links, sessions and metrics tokens."""
 
-import getpass
 import os
 import sys
 import webbrowser
@@ -14,7 +13,7 @@ from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson
 from kanban_docker.errors import Unavailable
 from kanban_docker.operations import access
-from kanban_docker.operations.actors import Actor
+from kanban_docker.operations.actors import Actor, login_name
 from kanban_docker.server import addresses
 from kanban_docker.units import format_duration
 
@@ -34,7 +33,7 @@ def link(
         return
     actor = Actor.from_environment()
     actor.require_operator()  # Or a worker would be told to start a dashboard.
-    print_link(common.open_board(ctx), actor, _login_name() if name is None else name, open_it=open_it)
+    print_link(common.open_board(ctx), actor, login_name() if name is None else name, open_it=open_it)
 
 
 def print_link(board: Board, actor: Actor, name: str, *, open_it: bool) -> None:
@@ -46,13 +45,6 @@ def print_link(board: Board, actor: Actor, name: str, *, open_it: bool) -> None:
     output.hint(f"It signs one browser in as '{name}', and is good for {format_duration(access.LINK_LIFETIME)}.")
     if open_it and sys.stdout.isatty() and _has_desktop():
         webbrowser.open(address)
-
-
-def _login_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # A container's uid may have no name.
-        return common.author()
 
 
 def _has_desktop() -> bool:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kanban_docker.board import branches, cards, wakeup
+from kanban_docker.board.branches import Branch
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Submission
 from kanban_docker.cli import common, output
@@ -26,21 +27,58 @@ def diff(
     raw: Annotated[
         bool, typer.Option("--raw", help="Exact bytes, control characters too, into a file or pipe.")
     ] = False,
+    since_review: Annotated[
+        bool,
+        typer.Option("--since-review", help="Only what is new since your last review, without the base's changes."),
+    ] = False,
+    number: Annotated[
+        int | None, typer.Option("--round", metavar="N", help="An earlier round. The first is 1.")
+    ] = None,
+    since: Annotated[int | None, typer.Option(metavar="N", help="Only what is new since this round.")] = None,
+    author: common.Author = None,
 ) -> None:
     """Print what a code card has changed."""
     raw = raw and not sys.stdout.isatty()
     board, task_id = common.open_card(ctx, task_id)
     branch = changes.require_branch(board, task_id)
+    if since_review and since is not None:
+        raise Invalid("give --since-review or --since, but not both.")
+    shown = changes.diff(board, branch, number=number, since=since)
+    if since_review:
+        shown = _since_review(board, branch, shown.shown.number, Actor.from_environment(author).name)
+    _warn_about(shown)
     form: changes.Form = "binary" if raw else "patch"
     with tempfile.TemporaryFile() as patch:
-        changes.write_diff(board, branch, patch, form="stat" if stat else form)
+        shown.write(patch, form="stat" if stat else form)
         patch.seek(0)
         for line in patch:
             if raw:
                 sys.stdout.buffer.write(line)
             else:
                 output.diff_line(line.decode(errors="backslashreplace").removesuffix("\n"))
-    output.hint(f"Commit {branch.head[:12]} on {branch.name}" + ("" if branch.has_change else ", with no changes"))
+    work = shown.shown.content
+    output.hint(f"Commit {work.revision[:12]} on {branch.name}" + ("" if work.has_change else ", with no changes"))
+
+
+def _since_review(board: Board, branch: Branch, number: int, name: str) -> changes.Diff:
+    """What a round has added since that person's last review, or else since anyone's."""
+    rounds = changes.rounds(board, branch.task_id, branch)[:number]
+    for whose in (name, None):
+        if review := changes.last_review(board, branch.task_id, rounds, whose):
+            output.note(f"Round {number}, since {review.author} reviewed round {review.round.number}.")
+            return changes.diff(board, branch, number=number, since=review.round.number)
+    output.note("No person has reviewed it yet, so this is the whole change.")
+    return changes.diff(board, branch, number=number)
+
+
+def _warn_about(diff: changes.Diff) -> None:
+    if diff.since and not diff.files:
+        output.note(f"Nothing has changed since round {diff.since.number}.")
+    if diff.conflicts:
+        output.note(f"That round conflicts with the base in {', '.join(diff.conflicts)}. This shows the resolution.")
+    for file in diff.files:
+        if file.warning:
+            output.warn(f"{file.name} {file.warning}")
 
 
 def land(

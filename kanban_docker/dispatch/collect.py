@@ -6,7 +6,7 @@ from kanban_docker.board.endings import Blocked, Completed, Ending, Failed, Judg
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import verdicts
 from kanban_docker.dispatch.verdicts import Verdict
-from kanban_docker.errors import Forbidden, Invalid, NotFound
+from kanban_docker.errors import Conflict, Forbidden, Invalid, NotFound
 from kanban_docker.lanes.model import Config
 from kanban_docker.masking import Masker
 from kanban_docker.pipeline import flow, results, saving
@@ -27,8 +27,10 @@ def from_verdict(board: Board, claim: Claim, masker: Masker) -> Ending | Judged 
         if not verdict:
             return None
         verdict.require_fit(claim)
+        for comment in verdict.comments if claim.current else ():
+            verdicts.add_comment(board, claim, comment, masker)
         return verdicts.ending(verdict.masked(masker), verdicts.read_artifacts(verdict, claim, masker))
-    except (Forbidden, Invalid, NotFound, ValueError) as error:
+    except (Conflict, Forbidden, Invalid, NotFound, ValueError) as error:
         return refused(error, masker)
 
 

@@ -16,7 +16,7 @@ from kanban_docker.pipeline import clones, code, flow
 from kanban_docker.runtimes.protocol import LOCK_VARIABLE, Launch, NotTheCardsFault, RunFolder
 from kanban_docker.runtimes.shared_folder import make_readable_folder, publish, publish_inside
 from kanban_docker.workspaces import folders, owner, untrusted
-from kanban_docker.workspaces.git import changes, clone
+from kanban_docker.workspaces.git import clone, diffs
 from kanban_docker.workspaces.git.store import Work
 
 
@@ -115,7 +115,7 @@ def _write_review_files(board: Board, claim: Claim, launch: Launch, work: Work |
     publish(launch.folder.inputs / "diff", b"")
     if work and (branch := branches.find(board, claim.task_id)):
         with open(launch.folder.inputs / "diff", "wb") as diff:
-            changes.write_patch(code.store_for(board, branch.repo), work.change, diff)
+            diffs.write_patch(code.store_for(board, branch.repo), work.change, diff)
 
 
 def _copy_attachment(board: Board, folder: RunFolder, task_id: str, attachment: Attachment) -> None:

@@ -1,13 +1,23 @@
 """Who is acting. Every operation that changes the board takes one."""
 
+import getpass
 import os
 from typing import NamedTuple
 
 from kanban_docker.errors import Forbidden
 
+UNNAMED = "user"
+
+
+def login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's uid may have no name.
+        return UNNAMED
+
 
 class Actor(NamedTuple):
-    name: str = "user"
+    name: str = UNNAMED
     task_id: str | None = None  # Of a worker on the host: its card, and its run
     run_id: int | None = None
     may_name_paths: bool = True  # Signing in to the dashboard does not give a shell's reach.
@@ -15,7 +25,7 @@ class Actor(NamedTuple):
     @classmethod
     def from_environment(cls, name: str | None = None) -> "Actor":
         """Whoever runs this process: an operator, or a worker on the host."""
-        name, run_id = name or os.environ.get("HERMES_PROFILE") or "user", os.environ.get("HERMES_KANBAN_RUN_ID", "")
+        name, run_id = name or os.environ.get("HERMES_PROFILE") or UNNAMED, os.environ.get("HERMES_KANBAN_RUN_ID", "")
         if run_id.isdecimal():
             return cls(name, os.environ.get("HERMES_KANBAN_TASK"), int(run_id))
         return cls(name)

@@ -153,7 +153,7 @@ class _Plan:
 
     def _body_and_waits(self, part: _Part) -> tuple[str | None, dict[str, int]]:
         """The text without its `after:` lines, and the titles that those name, each with its line."""
-        kept, waits = [], {}
+        kept, waits = [], dict[str, int]()
         for index in range(part.start, min(part.end, len(self._lines))):
             if index in self._prose and (after := _AFTER.fullmatch(self._lines[index])):
                 waits |= dict.fromkeys(self._named(after[1], index + 1), index + 1)

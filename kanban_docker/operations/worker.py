@@ -10,7 +10,7 @@ from kanban_docker.board.store import Board
 from kanban_docker.dispatch import verdicts
 from kanban_docker.dispatch.credentials import Credentials
 from kanban_docker.dispatch.inputs import role_of
-from kanban_docker.dispatch.verdicts import Verdict
+from kanban_docker.dispatch.verdicts import LineComment, Verdict
 from kanban_docker.errors import Forbidden, Invalid, TooLarge
 from kanban_docker.lanes import hermes
 from kanban_docker.lanes.loader import LiveConfig
@@ -34,6 +34,8 @@ def rights(claim: Claim) -> set[str]:
     allowed = set(_EVERY_ROLE)
     if role_of(claim) != "reviewer":
         allowed.update(_DELEGATION)
+    else:
+        allowed.add("line_comment")
     for outcome in _OUTCOMES:
         with suppress(Forbidden):  # The verdict has this rule, since a result file is held to it too.
             verdicts.parse({"outcome": outcome, "reason": "any"}).require_fit(claim)
@@ -125,6 +127,11 @@ class WorkerOperations:
             lambda: {"id": comments.add(self._board, claim.task_id, claim.lane, text, claim.run_id)}, len(text)
         )
 
+    def line_comment(self, comment: LineComment) -> Reply:
+        return self._once(
+            lambda: {"id": verdicts.add_comment(self._board, self._claim, comment, self._masker)}, len(comment.body)
+        )
+
     def heartbeat(self, note: str | None) -> Reply:
         with self._board.write():
             claim = claims.require_current(self._board, self._claim.run_id)
@@ -161,6 +168,9 @@ class WorkerOperations:
         # So that the worker hears of a wrong path while it can still fix it. A remote worker's files come later.
         if self._claim.verdict is None and not kind_of(self._claim.runtime).is_remote:
             verdicts.read_artifacts(verdict, self._claim, self._masker)
+        for comment in verdict.comments if self._claim.verdict is None else ():
+            claims.require_current(self._board, self._claim.run_id)
+            verdicts.add_comment(self._board, self._claim, comment, self._masker)
         verdicts.store(self._board, self._claim, verdict, self._masker)
         return {"task_id": self._claim.task_id, "run_id": self._claim.run_id, "outcome": verdict.outcome}
 

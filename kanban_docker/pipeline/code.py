@@ -9,7 +9,7 @@ from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Content
 from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.pipeline import parents
-from kanban_docker.workspaces.git import changes
+from kanban_docker.workspaces.git import changes, diffs
 from kanban_docker.workspaces.git.repository import MergeConflict, branch_name
 from kanban_docker.workspaces.git.store import Change, Store, Work
 
@@ -32,8 +32,8 @@ def git_identity(lane: str) -> dict[str, str]:
     return {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in facts.items()}
 
 
-def write_diff(board: Board, branch: Branch, target: IO[bytes], *, form: changes.Form = "patch") -> None:
-    changes.write_patch(Store(board.paths, Path(branch.repo)), work_of(branch).change, target, form=form)
+def write_diff(board: Board, branch: Branch, target: IO[bytes]) -> None:
+    diffs.write_patch(Store(board.paths, Path(branch.repo)), work_of(branch).change, target)
 
 
 def begin(board: Board, task_id: str, lane_repo: Path | None, lane_base: str | None) -> Branch:

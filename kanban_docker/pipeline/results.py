@@ -24,11 +24,11 @@ from kanban_docker.board.endings import Blocked, Completed, Ending, Failed, Judg
 from kanban_docker.board.lifecycle import review_request
 from kanban_docker.board.steps import CheckResult, Step
 from kanban_docker.board.store import Board
-from kanban_docker.board.submissions import Content, Judgement, Submission
+from kanban_docker.board.submissions import HUMAN, Content, Judgement, Submission
 from kanban_docker.lanes.model import Config
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
-from kanban_docker.pipeline import clones, code, failed_checks, flow, plans, stages
+from kanban_docker.pipeline import clones, code, failed_checks, feedback, flow, plans, stages
 from kanban_docker.workspaces.git import changes
 
 _FILES_LISTED = 500
@@ -212,6 +212,7 @@ def approve(board: Board, config: Config, task_id: str, approval: stages.Approve
     submissions.add_judgement(board, task_id, Judgement(revision, approval.reviewer, "approved", approval.author, note))
     events.add(board, task_id, "approved", {"by": approval.author, "revision": revision})
     comments.add(board, task_id, approval.author, f"Approved {flow.short(revision)}" + (f": {note}" if note else "."))
+    feedback.send(board, task_id, approval.author, only_own=approval.reviewer != HUMAN)
     return flow.apply(board, task_id, approval, config)
 
 
@@ -220,6 +221,7 @@ def request_changes(board: Board, config: Config, task_id: str, request: stages.
     judgement = Judgement(revision, request.reviewer, "changes_requested", request.author, note)
     submissions.add_judgement(board, task_id, judgement)
     comments.add(board, task_id, request.author, f"Changes requested: {note}")
+    feedback.send(board, task_id, request.author, only_own=request.reviewer != HUMAN)
     submission = flow.apply(board, task_id, request, config)
     if submission.stage == "rejected" and submission.spec and plans.needs_approval(RunSpec.from_json(submission.spec)):
         plans.drop(board, task_id)

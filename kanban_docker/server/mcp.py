@@ -13,6 +13,7 @@ from starlette.types import Receive, Scope, Send
 
 from kanban_docker.board import limits
 from kanban_docker.board.lifecycle import BlockKind
+from kanban_docker.dispatch import verdicts
 from kanban_docker.dispatch.verdicts import Verdict
 from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.operations.delegation import CardRequest
@@ -113,6 +114,15 @@ class Comment(_OnOwnCard):
         return worker.comment(self.body)
 
 
+class LineComment(_OnOwnCard, verdicts.LineComment):
+    """Comment on lines of the work that you are reviewing. Your verdict sends the comment, with the code quoted."""
+
+    name = "kanban_line_comment"
+
+    def run(self, worker: WorkerOperations) -> Reply:
+        return worker.line_comment(self)
+
+
 class Comments(_OnOwnCard):
     """Get the new comments on your card that you have not been shown yet."""
 
@@ -193,7 +203,7 @@ class List(_Tool):
 
 
 _VERDICTS = (Complete, RequestReview, Approve, RequestChanges, Block)
-_TOOLS = (Show, *_VERDICTS, Comment, Comments, Heartbeat, Attach, Create, Link, List)
+_TOOLS = (Show, *_VERDICTS, Comment, LineComment, Comments, Heartbeat, Attach, Create, Link, List)
 
 
 def _tools_of(worker: WorkerOperations) -> dict[str, type[_Tool]]:

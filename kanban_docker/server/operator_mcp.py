@@ -131,7 +131,7 @@ class Diff(_OnCard):
     def run(self, board: Board, actor: Actor) -> object:
         branch = changes.require_branch(board, self.card(board))
         with tempfile.TemporaryFile() as patch:
-            changes.write_diff(board, branch, patch, form="stat" if self.stat else "patch")
+            changes.diff(board, branch).write(patch, form="stat" if self.stat else "patch")
             patch.seek(self.offset)
             page = patch.read(_DIFF_PAGE) + patch.readline(_DIFF_PAGE)
             next_offset = self.offset + len(page) if patch.read(1) else None

@@ -124,7 +124,7 @@ def test_a_diff_shows_exactly_what_git_wrote(repo, monkeypatch):
     lines = [line for line in files[0].lines if line.kind in ("added", "removed")]
     assert [(line.old, line.new) for line in lines] == [(1, None), (2, None), *((None, n) for n in range(1, 5))]
     shown = ["".join(text for _, text in line.pieces or [("", line.text)]) for line in lines]
-    assert shown == ["x = 1", "-- a", "\ufeffx = 2", "++ b/forged", "diff --git a/b b/b", "# \\u202eevil"]
+    assert shown == ["x = 1", "-- a", "\\ufeffx = 2", "++ b/forged", "diff --git a/b b/b", "# \\u202eevil"]
     assert ["constant", "1"] in lines[0].pieces
     assert (files[1].notes[-1][:6], files[2].notes) == ("Binary", ["rename from old name.txt"])
 

@@ -22,7 +22,7 @@ EVERYONE = {"show", "comment", "comments", "heartbeat", "block"}
 ROLES = {
     "worker": EVERYONE | {"complete", "attach", "request_review", "create", "link"},
     "orchestrator": EVERYONE | {"complete", "create", "link", "list"},
-    "reviewer": EVERYONE | {"attach", "approve", "request_changes"},
+    "reviewer": EVERYONE | {"attach", "line_comment", "approve", "request_changes"},
 }
 
 

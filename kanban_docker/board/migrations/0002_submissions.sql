@@ -10,6 +10,7 @@ DROP INDEX IF EXISTS kd_findings_by_card;
 ALTER TABLE kd_passes RENAME TO kd_sessions;
 DELETE FROM kd_sessions WHERE kind != 'metrics';  -- Their cookies went to every port of the host.
 ALTER TABLE kd_findings RENAME TO kd_judgements;
+ALTER TABLE kd_judgements ADD COLUMN submission_id INTEGER;
 ALTER TABLE kd_runs RENAME COLUMN terms TO spec;
 ALTER TABLE kd_runs RENAME COLUMN held TO active;
 ALTER TABLE kd_runs ADD COLUMN fault TEXT;
@@ -89,6 +90,22 @@ CREATE TABLE kd_submissions (
     message TEXT,
     landed TEXT,
     was_undone INTEGER NOT NULL
+);
+
+CREATE TABLE kd_line_comments (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    task_id TEXT NOT NULL,
+    author TEXT NOT NULL,
+    body TEXT NOT NULL,
+    revision TEXT NOT NULL,
+    blob TEXT NOT NULL,
+    quote TEXT NOT NULL,
+    is_sent INTEGER NOT NULL,
+    created_at INTEGER NOT NULL,
+    path TEXT NOT NULL,
+    line INTEGER NOT NULL,
+    end_line INTEGER NOT NULL,
+    side TEXT NOT NULL
 );
 
 CREATE TABLE kd_steps (

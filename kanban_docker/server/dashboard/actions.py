@@ -6,8 +6,7 @@ from fastapi import APIRouter, Body
 from pydantic import BaseModel, ConfigDict
 
 from kanban_docker.board.cards import Card
-from kanban_docker.errors import Conflict
-from kanban_docker.operations import cards, landing, moves, review
+from kanban_docker.operations import cards, moves, review
 from kanban_docker.operations.explain import explain
 from kanban_docker.operations.hosts import allow_host
 from kanban_docker.server.dashboard.rendering import card_url
@@ -100,47 +99,6 @@ def archive(site: OurSite, operator: Operator, task_id: str) -> Reply:
 def allow(site: OurSite, operator: Operator, task_id: str, host: Field, scope: Field = "card") -> Reply:
     card, rule = allow_host(site.board, operator, task_id, host, for_lane=scope == "lane")
     return {"say": f"{f'Lane {card.assignee}' if scope == 'lane' else card.id} may reach {rule}."}
-
-
-@router.post("/{task_id}/approve")
-def approve(
-    site: OurSite, operator: Operator, task_id: str, commit: Annotated[str, Body(min_length=12)], note: Field = ""
-) -> Reply:
-    """The commit is the one that the page showed, so nobody approves what they have not seen."""
-    approved = review.approve(site.board, site.config, operator, task_id, note=note.strip() or None, commit=commit)
-    return {"say": f"Approved {commit[:12] if approved.content.start else 'the work'}."}
-
-
-@router.post("/{task_id}/request-changes")
-def request_changes(site: OurSite, operator: Operator, task_id: str, note: Field, commit: Field = "") -> Reply:
-    review.request_changes(site.board, site.config, operator, task_id, note, commit=commit or None)
-    return {"go": card_url(task_id)}
-
-
-@router.post("/{task_id}/land")
-def land(site: OurSite, operator: Operator, task_id: str, commit: Field = "") -> Reply:
-    """The dispatcher takes it from here, and the page follows."""
-    _, refused = landing.request(site.board, site.config, operator, [task_id], commit=commit or None)
-    if refused:
-        raise refused[task_id]
-    [submission] = landing.progress(site.board, [task_id])
-    if submission.landed:
-        return {"say": f"{task_id} has landed."}
-    if submission.stage == "accepted" and not submission.content.has_change:
-        return {"say": f"{task_id} changed nothing, so there is nothing to land."}
-    return {"say": f"{task_id} is queued to land."}
-
-
-@router.post("/land")
-def land_all(site: OurSite, operator: Operator) -> Reply:
-    """Queue every approved card, as `land --all --no-wait` does."""
-    wanted, undone = landing.ready(site.board)
-    taken, refused = landing.request(site.board, site.config, operator, wanted)
-    left_out = [*map(str, refused.values()), *(f"{each} is left out, as its landing was undone." for each in undone)]
-    if not taken:
-        raise Conflict("\n".join(left_out[:10]) or "nothing is ready to land. Approve a card first.")
-    queued = f"{len(taken)} {'card is' if len(taken) == 1 else 'cards are'} queued to land."
-    return {"say": "\n".join([queued, *left_out[:10]])}
 
 
 @router.post("/{task_id}/recheck")

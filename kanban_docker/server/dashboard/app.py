@@ -17,6 +17,7 @@ from kanban_docker.server.dashboard import (
     metrics,
     rendering,
     report_page,
+    review_pages,
 )
 from kanban_docker.server.dashboard.site import Site
 from kanban_docker.web import status_of
@@ -35,7 +36,7 @@ def _explain(request: Request, error: Exception) -> Response:
 def make_app(site: Site, api: ASGIApp) -> ASGIApp:
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     app.state.site = site
-    for module in (board_pages, card_pages, report_page, actions, downloads, feed, auth, metrics):
+    for module in (board_pages, card_pages, report_page, review_pages, actions, downloads, feed, auth, metrics):
         app.include_router(module.router)
     for kind in (KanbanError, OSError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)

@@ -3,10 +3,10 @@
 import os
 import re
 import tempfile
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
-from kanban_docker.workspaces.git import objects
+from kanban_docker.workspaces.git import attributes, objects
 from kanban_docker.workspaces.git.objects import Commit, Entry
 from kanban_docker.workspaces.git.repository import GitError, MergeConflict, Repository
 
@@ -51,19 +51,11 @@ def merge(store: Repository, ours: str, theirs: str) -> Merge:
     """Merge two commits as `git merge` would in a checkout of `ours`, with git's built-in drivers only."""
     result = _merge_tree(store, ours, theirs)
     merged = {path for kind, paths in result.notes if kind == "Auto-merging" for path in paths}
-    folders = {folder for path in merged for folder in PurePosixPath(path).parents}
-    names = [f"{folder / '.gitattributes'}" for folder in folders if not folder.is_absolute()]
-    names = [name for name in names if ".." not in name.split("/")]
-    found = zip(names, objects.read(store, [f"{ours}:{name}" for name in names]), strict=True)
-    attributes = {name: text for name, text in found if text}
-    if not any(b"merge" in text or b"binary" in text for text in attributes.values()):
+    files = attributes.files_for(store, ours, merged)
+    if not any(b"merge" in text or b"binary" in text for text in files.values()):
         return result
-    with tempfile.TemporaryDirectory() as folder:  # Git reads attributes only from a working tree.
-        os.chmod(folder, 0o755)
-        for name, text in attributes.items():
-            Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, name).write_bytes(text)
-        return _merge_tree(store, ours, theirs, "-C", folder, f"--work-tree={folder}")
+    with attributes.in_force(files) as options:
+        return _merge_tree(store, ours, theirs, *options)
 
 
 def _merge_tree(store: Repository, ours: str, theirs: str, *where: str) -> Merge:
