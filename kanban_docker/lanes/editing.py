@@ -23,22 +23,31 @@ def add_lane(home: Path, name: str, keys: dict[str, Any]) -> None:
             text = file.starter()
         if text:
             text += "\n" if text.endswith("\n") else "\n\n"
-        return text + tomlkit.dumps({"lanes": {lane: keys}})
+        return text + tomlkit.dumps({"lanes": {lane: {key: _written(value) for key, value in keys.items()}}})
 
     _edit(home, append)
 
 
-def add_host(home: Path, name: str, rule: str) -> None:
-    def entry(table: Any, key: str) -> Any:
-        return next((value for found, value in table.items() if found.lower() == key), None)
+def _written(value: Any) -> Any:
+    """A table goes on its key's line, so that keys added at the end of the file are still the lane's."""
+    if not isinstance(value, dict):
+        return value
+    table = tomlkit.inline_table()
+    table.update(value)
+    return table
+
+
+def add_host(home: Path, name: str, rule: str, *, key: str = "allow_hosts") -> None:
+    def entry(table: Any, wanted: str) -> Any:
+        return next((value for found, value in table.items() if found.lower() == wanted), None)
 
     def extend(text: str) -> str:
         if name not in file.lane_names(home):
             raise NotFound(f"there is no lane '{name}' in {lanes_file(home)}. Assign the card to one first.")
         document = tomlkit.parse(text)
         lane = entry(entry(document, "lanes"), name)
-        if (hosts := entry(lane, "allow_hosts")) is None:
-            lane["allow_hosts"] = [rule]
+        if (hosts := entry(lane, key)) is None:
+            lane[key] = [rule]
         elif rule not in hosts:
             hosts.append(rule)
         return tomlkit.dumps(document)

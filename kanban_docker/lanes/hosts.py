@@ -103,6 +103,12 @@ def as_address(host: str) -> Address | None:
         return None
 
 
+def is_link_local(host: str) -> bool:
+    """Whether a host is such an address, in any of its forms."""
+    address = as_address(host)
+    return bool(address and _unwrapped(address).is_link_local)
+
+
 def _unwrapped(address: Address) -> Address:
     if isinstance(address, IPv4Address) or address.is_loopback or address.is_unspecified:
         return address

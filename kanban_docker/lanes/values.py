@@ -80,6 +80,14 @@ def _from_home(path: Path, info: ValidationInfo) -> Path:
     return Path(os.path.realpath(os.path.join(info.context["home"], os.path.expanduser(path))))
 
 
+def _subfolder(text: str) -> str | None:
+    """A folder inside the repository, written plainly. None for its root."""
+    path = PurePosixPath(os.path.normpath(text.strip().replace("\\", "/")))
+    if path.is_absolute() or path.parts[:1] in (("..",), ("~",)) or ".git" in path.parts:
+        raise ValueError('write a folder inside the repository, from its root, like "apps/web".')
+    return str(path) if path.parts else None
+
+
 def _shell_line(value: Any) -> Any:
     return ["sh", "-c", value] if isinstance(value, str) and value.strip() else value
 
@@ -128,6 +136,7 @@ Word = Annotated[str, Field(pattern=r"^[^\s\x00]+$")]
 Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 Command = Annotated[list[Text], BeforeValidator(_shell_line), Field(min_length=1)]
 HostPath = Annotated[Path, AfterValidator(_from_home)]
+Subfolder = Annotated[Text, AfterValidator(_subfolder)]
 LaneName = Annotated[str, Lower, AfterValidator(_lane_name)]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 Variables = dict[VariableName, Annotated[Text, BeforeValidator(_variable_value)]]

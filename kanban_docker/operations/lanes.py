@@ -1,14 +1,28 @@
 """Listing the lanes in lanes.toml, and adding one."""
 
 import os
+import re
+import shutil
+import tempfile
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from kanban_docker.board import cards
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import status
+from kanban_docker.errors import Invalid, TooLarge
 from kanban_docker.lanes import editing, loader
+from kanban_docker.lanes.detect import Detected, detect
+from kanban_docker.lanes.detect.project import Choice, Project
 from kanban_docker.lanes.model import Lane
-from kanban_docker.workspaces import folders
+from kanban_docker.lanes.runtime_kinds import kind_of
+from kanban_docker.workspaces import folders, policy
+from kanban_docker.workspaces.git.repository import Repository
+
+_RUN_THE_BODY = 'exec sh -e "$KANBAN_BODY"'
+_MOST_COPIED = 5000  # Files of a dev container's build context
 
 
 class ListedLane(NamedTuple):
@@ -34,12 +48,101 @@ def list_lanes(board: Board) -> list[ListedLane]:
     return listed
 
 
-def add_lane(board: Board, name: str, keys: dict[str, Any]) -> Lane:
-    """Add a lane with those of the keys that are not None, and return it. Paths are taken from the current folder."""
+class AddedLane(NamedTuple):
+    lane: Lane
+    choices: dict[str, Choice]  # What was chosen for the user, by key
+    left_out: list[str]
+
+
+def add_lane(board: Board, name: str, keys: dict[str, Any], *, detect: bool = False) -> AddedLane:
+    """Add a lane with those of the keys that are not None. Paths are taken from the current folder.
+
+    A `repo` that is a subfolder of its repository becomes the `workdir`. With `detect`, the image, setup and check
+    that are not given are chosen from the project's files.
+    """
+    home, name = board.paths.home, name.strip().lower()
     given = {key: value for key, value in keys.items() if value is not None}
     if build := given.get("build"):
         given["build"] = os.path.abspath(os.path.expanduser(build))
-    if repo := given.get("repo"):
-        given["repo"] = folders.parse_choice(f"worktree:{repo}", board.paths)[1]
-    editing.add_lane(board.paths.home, name, given)
-    return loader.load(board.paths.home).lanes[name.strip().lower()]
+    choices = _locate_project(board, given) if given.get("repo") else {}
+    found = _detect(given) if detect else Detected()
+    with ExitStack() as undo:
+        if found.build:
+            folder = _build_folder(home, name, Path(given["repo"]), found, undo)
+            found.choices["build"] = found.choices["build"]._replace(value=str(folder))
+        given |= {key: choice.value for key, choice in found.choices.items() if choice.value}
+        given |= {key: value for key, value in {"setup_files": found.setup_files, "env": found.env}.items() if value}
+        editing.add_lane(home, name, given)
+        undo.pop_all()
+    return AddedLane(loader.load(home).lanes[name], choices | found.choices, found.left_out)
+
+
+def _locate_project(board: Board, keys: dict[str, Any]) -> dict[str, Choice]:
+    """Make `repo` the repository's root, and `workdir` the way from there to the project."""
+    named = policy.real(keys["repo"])
+    root = Path(folders.parse_choice(f"worktree:{named}", board.paths)[1] or named)
+    folder = policy.real(named / keys.pop("workdir", ""))
+    keys["repo"] = str(root)
+    if folder == root or (named == folder and not folder.is_relative_to(root)):  # Git may keep its tree elsewhere.
+        return {}
+    workdir, repository = os.path.relpath(folder, root), Repository(root)
+    if not (folder.is_relative_to(root) and repository.commit("HEAD") and repository.has_folder("HEAD", workdir)):
+        raise Invalid(
+            f"{root} has nothing committed in {workdir}, so cards would not have it. Commit it, or name the root."
+        )
+    keys["workdir"] = workdir
+    return {"workdir": Choice(workdir, f"the project is in that folder of {root}")}
+
+
+def _detect(keys: dict[str, Any]) -> Detected:
+    if not keys.get("repo"):
+        raise Invalid("--detect reads a repository. Name one, as in --repo .")
+    if not kind_of(keys.get("runtime", "docker").lower()).in_container:
+        raise Invalid("--detect chooses an image and a setup, which only a container lane has. Remove --runtime.")
+    repository = Repository(Path(keys["repo"]))
+    found = detect(_committed(repository).at(keys.get("workdir", "")), keys)
+    if not keys.keys() & {"agent", "command"}:
+        found.choices["command"] = Choice(_RUN_THE_BODY, "there is no --agent, so each card's body is run as a script")
+        keys.setdefault("on_success", "complete")
+    return found
+
+
+def _committed(repository: Repository) -> Project:
+    """The files of the commit that is checked out, which are all that a card gets. Links are followed within it."""
+    if not (commit := repository.commit("HEAD")):
+        raise Invalid(f"{repository.root} has no commit, and cards get only what is committed. Commit your files.")
+    entries = (entry.partition("\t") for entry in repository.git("ls-tree", "-r", "-z", commit).split("\0"))
+    is_program = {path: facts.startswith("100755") for facts, _, path in entries if " blob " in facts}
+
+    def read(path: str) -> bytes:
+        reply = repository.run(
+            "cat-file", "--batch", "--follow-symlinks", "-z", stdin=os.fsencode(f"{commit}:{path}\0")
+        )
+        head, _, content = reply.stdout.partition(b"\n")
+        return content[:-1] if b" blob " in head else b""
+
+    return Project(is_program, cache(read))
+
+
+def _build_folder(home: Path, name: str, repo: Path, found: Detected, undo: ExitStack) -> Path:
+    """The folder to build a dev container from. If the Dockerfile's own will not do, one is made in the home."""
+    assert found.build
+    context, dockerfile, rewritten = found.build
+    if rewritten is None:
+        return (repo / dockerfile).parent
+    names = context.matching("*") if context else []
+    if len(names) > _MOST_COPIED:
+        raise TooLarge(f"{dockerfile} is built from over {_MOST_COPIED:,} files. Build it yourself, and give --image.")
+    (home / "images").mkdir(exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix=re.sub(r"\W", "-", name[:64]) + "-", dir=home / "images"))
+    undo.callback(shutil.rmtree, folder)
+    for each in names:
+        if context and ".." not in PurePosixPath(each).parts:  # A tree can be made by hand.
+            (folder / each).parent.mkdir(parents=True, exist_ok=True)
+            (folder / each).write_bytes(context.content(each))
+            (folder / each).chmod(0o755 if context.is_program(each) else 0o644)
+    (folder / "Dockerfile").write_text(rewritten, "utf-8")
+    found.left_out.append(
+        f"later changes to {dockerfile}: it needs settings that a lane lacks, so {folder} has a copy."
+    )
+    return folder

@@ -7,7 +7,7 @@ from contextlib import closing
 
 from kanban_docker.board import branches, cards
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch import admission, inputs
+from kanban_docker.dispatch import admission, inputs, workdirs
 from kanban_docker.errors import Invalid
 from kanban_docker.lanes.model import Config
 from kanban_docker.runtimes import shared_folder
@@ -35,6 +35,9 @@ def _open_shell(
     branch = branches.find(board, task_id)
     if place.repo and not (branch and place.folder.is_dir() and not branch.clone_on_host):
         raise Invalid(f"{task_id} has no clone from a container run. See its work with `kanban-docker diff {task_id}`.")
+    lane = workdirs.for_card(board, task_id, lane)
+    if workdirs.missing(lane, place.folder):
+        lane = dataclasses.replace(lane, workdir=None)
     shell_id = -os.getpid()  # No run has this id, so the dispatcher leaves the container alone.
     shared_folder.install(board.paths)
     try:

@@ -39,11 +39,11 @@ def _spawn(orders: dict[str, Any]) -> int | None:
     if "pid" in orders:
         return int(orders["pid"]) if orders["pid"] else None
     if "command" in orders:
-        return subprocess.Popen(orders["command"], cwd=orders["workspace"]).pid
+        return subprocess.Popen(orders["command"], cwd=orders["workdir"]).pid
     from importlib.metadata import entry_points
 
     spawn_fn = entry_points(group=orders["group"])[orders["plugin"]].load()
-    os.chdir(orders["workspace"])
+    os.chdir(orders["workdir"])
     task = SimpleNamespace(**orders["task"], env=dict(os.environ))
     pid = spawn_fn(task, orders["workspace"], board=orders["board"])
     return int(pid) if pid else None

@@ -36,6 +36,7 @@ from kanban_docker.workspaces.untrusted import remove_tree
 
 SpawnFn = Callable[..., int | None]
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "TZ", "TMPDIR", "PYTHONPATH", "HERMES_HOME")
+_INHERITED_TRUST = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE")
 _HERMES_PROMPT = (
     "You are the worker on kanban card {id}. Call kanban_show to read it, and do the work in the current "
     "folder. End with exactly one of kanban_complete or kanban_block: an answer without either counts as a crash."
@@ -67,6 +68,7 @@ class ProcessRuntime(Runtime):
             "instance": self._instance,
             "board": self._paths.slug,
             "workspace": str(launch.workspace),
+            "workdir": str(launch.workspace / (launch.spec.workdir or "")),
             "environment": environment,
             "mark": environment[tree.MARK],
             "secrets": [*launch.spec.secrets, "KANBAN_TOKEN"],
@@ -180,7 +182,7 @@ class ProcessRuntime(Runtime):
     def _environment(self, launch: Launch) -> dict[str, str]:
         folder = RunFolder.of(self._paths, launch.run_id)
         variables = {
-            **{name: os.environ[name] for name in _INHERITED if name in os.environ},
+            **{name: os.environ[name] for name in (*_INHERITED, *_INHERITED_TRUST) if name in os.environ},
             "PYTHONUNBUFFERED": "1",
             "KANBAN_HOME": str(self._paths.home),
             "HERMES_KANBAN_HOME": str(self._paths.home),
