@@ -1,5 +1,6 @@
-"""`lanes`: listing lanes, and adding one."""
+"""`lanes`: listing lanes, adding one, and testing one."""
 
+import sys
 from typing import Annotated, Any, Literal
 
 import typer
@@ -10,14 +11,15 @@ from kanban_docker.cli.list import describe_counts
 from kanban_docker.errors import Invalid
 from kanban_docker.home import lanes_file
 from kanban_docker.lanes.model import Lane
-from kanban_docker.operations.lanes import add_lane, list_lanes
+from kanban_docker.operations.actors import Actor
+from kanban_docker.operations.lanes import AddedLane, add_lane, list_lanes
 
 lanes = typer.Typer()
 
 
 @lanes.callback(invoke_without_command=True)
 def overview(ctx: typer.Context, as_json: AsJson = False) -> None:
-    """List the lanes in lanes.toml, or add one."""
+    """List the lanes in lanes.toml, add one, or test one."""
     if ctx.invoked_subcommand:
         return None
     listed = list_lanes(common.open_board(ctx))
@@ -43,14 +45,16 @@ def add(
     ctx: typer.Context,
     name: Annotated[str, typer.Argument(help="The assignee that its cards will have.")],
     words: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="What its workers run.")] = None,
-    image: Annotated[str | None, typer.Option(help="Else the built-in one, with python3 and git.")] = None,
+    image: Annotated[str | None, typer.Option(help="Else the built-in one, with Python, git and make.")] = None,
     build: Annotated[str | None, typer.Option(help="A folder with a Dockerfile.")] = None,
     command: Annotated[str | None, typer.Option(help="What its workers run, as one line for sh.")] = None,
     agent: Annotated[str | None, typer.Option(help="claude-code, codex, opencode or hermes.")] = None,
     model: Annotated[str | None, typer.Option(help="The agent's model.")] = None,
     model_url: Annotated[str | None, typer.Option(help="Another server with the API of the agent's provider.")] = None,
     model_key: Annotated[str | None, typer.Option(help="The name of the variable that holds its key.")] = None,
-    repo: Annotated[str | None, typer.Option(help="Its cards are code cards on this repository.")] = None,
+    repo: Annotated[str | None, typer.Option(help="Its cards are code cards on this repository, or subfolder.")] = None,
+    workdir: Annotated[str | None, typer.Option(help="The project's folder in the repository.")] = None,
+    detect: Annotated[bool, typer.Option("--detect", help="Choose the image, setup and check from --repo.")] = False,
     setup: Annotated[str | None, typer.Option(help="Installs dependencies; one line for sh.")] = None,
     check: Annotated[str | None, typer.Option(help="Must pass on the delivered work; one line for sh.")] = None,
     reviewer: Annotated[list[str] | None, typer.Option(help="A lane, or human. Repeatable, in order.")] = None,
@@ -81,6 +85,7 @@ def add(
         "model_url": model_url,
         "model_key": model_key,
         "repo": repo,
+        "workdir": workdir,
         "setup": setup,
         "setup_hosts": setup_host or None,
         "check": check,
@@ -94,13 +99,77 @@ def add(
         "max_runtime": max_runtime,
         "memory": memory,
     }
-    added = add_lane(board, name, keys)
-    output.say(f"Added lane '{name.lower()}' to {lanes_file(board.paths.home)}")
-    if on_success is None and not added.kind.is_pull and not agent:
+    added, name = add_lane(board, name, keys, detect=detect), name.strip().lower()
+    output.say(f"Added lane '{name}' to {lanes_file(board.paths.home)}")
+    _explain(added)
+    if agent:
+        keys_wanted = " or ".join(added.lane.spec.key_names)
+        output.hint(f"It needs {keys_wanted} in the environment of `kanban-docker serve`.")
+    elif "on_success" not in added.lane.model_fields_set and not added.lane.kind.is_pull:
         output.hint(
             'Its workers must give a verdict. If exit status 0 should be enough, add on_success = "complete".\n'
-            f'If it is a reviewer, add reviewer = "{name.lower()}" to the lane that it judges instead.'
+            f'If it is a reviewer, add reviewer = "{name}" to the lane that it judges instead.'
         )
-    elif agent:
-        keys_wanted = " or ".join(added.spec.key_names)
-        output.hint(f"It needs {keys_wanted} in the environment of `kanban-docker serve`.")
+    if added.lane.setup or added.lane.check or agent:
+        output.hint(f"To try it, and allow the hosts that it needs: kanban-docker lanes test {name}")
+
+
+def _explain(added: AddedLane) -> None:
+    for key, (value, why) in added.choices.items():
+        output.say(f"  {key:8} {output.line(value or '(built in)')}\n  {'':8} because {output.line(why)}")
+    if added.lane.env:
+        output.say(f"  {'env':8} {output.line(' '.join(f'{name}={value}' for name, value in added.lane.env.items()))}")
+    if added.left_out:
+        output.say("Left out:")
+        output.say("\n".join(map(output.line, added.left_out)), indent="  ")
+
+
+@lanes.command("test")
+def try_out(
+    ctx: typer.Context,
+    name: Annotated[str, typer.Argument(help="A lane.", autocompletion=common.complete_lane)],
+    allow: Annotated[bool, typer.Option("--allow", help="Add the hosts that setup asks for to setup_hosts.")] = False,
+) -> None:
+    """Run a lane's image, setup, services and check on its base, and try its agent's key and model.
+
+    Exits with status 1, and the cause, if one fails. At a terminal, it asks about each host that setup is refused.
+    """
+    from kanban_docker.operations.lane_test import Console, try_lane
+    from kanban_docker.proxy.probe import open_probe
+
+    screen = _Screen()
+    may_allow = (lambda _host: True) if allow else screen.ask if sys.stdin.isatty() and sys.stdout.isatty() else None
+    console = Console(screen.step, screen.show, output.note, screen.warn, may_allow)
+    try:
+        try_lane(common.open_board(ctx), Actor.from_environment(), name, console, common.listen, open_probe)
+    finally:
+        screen.end_line()
+    output.say(f"Lane '{name.strip().lower()}' works.")
+
+
+class _Screen:
+    """Keeps our own lines apart from a command's output, which may stop in the middle of one."""
+
+    def __init__(self) -> None:
+        self._is_mid_line = False
+
+    def show(self, text: str) -> None:
+        output.say(text, end="")
+        self._is_mid_line = not text.endswith("\n")
+
+    def end_line(self) -> None:
+        self.show("\n" if self._is_mid_line else "")
+        self._is_mid_line = False
+
+    def step(self, text: str) -> None:
+        self.end_line()
+        output.heading(text)
+        sys.stdout.flush()
+
+    def warn(self, text: str) -> None:
+        self.end_line()
+        output.warn(text)
+
+    def ask(self, host: str) -> bool:
+        self.end_line()
+        return typer.confirm(f"Setup asks for {host}. Add it to setup_hosts?")

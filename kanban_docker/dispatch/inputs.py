@@ -8,7 +8,7 @@ from kanban_docker.board import branches, cards, context, details, limits, recei
 from kanban_docker.board.attachments import Attachment
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch import agents
+from kanban_docker.dispatch import agents, network_settings, workdirs
 from kanban_docker.dispatch.credentials import Credentials, proxy_variables
 from kanban_docker.errors import KanbanError
 from kanban_docker.lanes.spec import RunSpec
@@ -42,6 +42,7 @@ def prepare(board: Board, claim: Claim, spec: RunSpec, credentials: Credentials)
     if role != "check" and (problem := missing_secrets(spec)):
         raise NotTheCardsFault(problem)
     work = _make_workspace(board, claim, spec)
+    spec = workdirs.for_run(board, claim, spec, work)
     launch = gather(board, claim.task_id, claim.lane, spec, workspace, claim.run_id)
     if role == "reviewer":
         _write_review_files(board, claim, launch, work)
@@ -49,6 +50,7 @@ def prepare(board: Board, claim: Claim, spec: RunSpec, credentials: Credentials)
     has_egress &= bool(spec.agent or spec.allow_hosts is not None or receipts.grants(board, claim.task_id))
     variables = {
         **(proxy_variables(credentials.token(claim, "egress")) if has_egress else {}),
+        **(network_settings.share_certificates(launch.folder) if has_egress or spec.network else {}),
         **launch.variables,
         **({"KANBAN_BASE": work.start} if work else {}),
         **{name: os.environ[name] for name in spec.secrets},

@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from functools import partial
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from kanban_docker.board import receipts
@@ -38,6 +39,13 @@ def daily_budget_problem(board: Board, name: str, spec: RunSpec) -> str | None:
             "It goes on at midnight UTC, or when you raise that."
         )
     return None
+
+
+def require_mounts(home: Path, spec: RunSpec, runtimes: Runtimes) -> None:
+    for source, _ in spec.mounts:
+        if not source.exists() or source.resolve() != source:
+            raise CannotStart(f"{source}, in its mounts, does not exist or has become a link. Check the path.")
+        policy.refuse_exposure(source, home, policy.Bounds(sockets=runtimes.sockets(spec)), is_mount=True)
 
 
 class _Pause(NamedTuple):
@@ -185,10 +193,7 @@ class Readiness:
             network_settings.read()
         if spec.kind.is_remote and not self._serving:
             raise CannotStart("its jobs report to `kanban-docker serve`. Run that instead.")
-        for source, _ in spec.mounts:
-            if not source.exists() or source.resolve() != source:
-                raise CannotStart(f"{source}, in its mounts, does not exist or has become a link. Check the path.")
-            policy.refuse_exposure(source, home, policy.Bounds(sockets=self._runtimes.sockets(spec)), is_mount=True)
+        require_mounts(home, spec, self._runtimes)
 
     def _model_problem(self, name: str, spec: RunSpec) -> str | None:
         pause = self._pauses.get(name)

@@ -12,6 +12,7 @@ from kanban_docker.board import branches, cards, submissions
 from kanban_docker.board.branches import Branch
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
+from kanban_docker.dispatch import network_settings, workdirs
 from kanban_docker.dispatch.credentials import Credentials, proxy_variables
 from kanban_docker.dispatch.logs import RunLog
 from kanban_docker.lanes.spec import RunSpec
@@ -50,13 +51,19 @@ class Setups:
         self._board, self._runtimes, self._credentials = board, runtimes, credentials
         self._hosts: dict[int, list[str]] = {}
         self._first_refused: dict[int, str] = {}
+        # `lanes test` sets this, to ask about each refused host. A rule that it returns holds for the rest of the run.
+        self.ask_for_host: Callable[[str], str | None] = lambda _host: None
 
     def hosts_of(self, run_id: int) -> list[str]:
         return self._hosts.get(run_id, [])
 
     def note_refused(self, run_id: int, host: str) -> None:
-        if run_id in self._hosts:
+        if (hosts := self._hosts.get(run_id)) is None:
+            return
+        if not (rule := self.ask_for_host(host)):
             self._first_refused.setdefault(run_id, host)
+        elif rule not in hosts:
+            hosts.append(rule)
 
     def apply(self, claim: Claim, launch: Launch, observer: Observer, log: RunLog) -> Launch:
         """Add what setup made to a launch. A reviewer with no setup gets that of the lane whose work it judges."""
@@ -65,6 +72,7 @@ class Setups:
             spec = RunSpec.from_json(submission.spec)
         if not spec.setup or launch.read_only or not launch.spec.in_container:
             return launch
+        spec = workdirs.for_claim(self._board, claim, spec)
         request, basis = _Request(claim, launch, observer, log), self._basis(claim, spec)
         try:
             return self._apply(request, spec, basis)
@@ -79,7 +87,9 @@ class Setups:
     def _apply(self, request: _Request, spec: RunSpec, basis: Basis) -> Launch:
         launch, image_id = request.launch, self._runtimes[request.claim.runtime].image_id(spec)
         facts = (image_id, spec.setup, spec.env, spec.setup_secrets, spec.setup_hosts, spec.mounts, basis.identity)
-        entry = setup_cache.Entry(self._board.paths, hashlib.sha256(repr(facts).encode()).hexdigest()[:32])
+        entry = setup_cache.Entry(
+            self._board.paths, hashlib.sha256(repr((facts, spec.workdir)).encode()).hexdigest()[:32]
+        )
         home = launch.folder.root / "home"
         while True:
             with entry.locked(shared=True):
@@ -143,10 +153,13 @@ class Setups:
         for writable in (folder.outputs, home):
             owner.make_writable_folder(writable)
         basis.lay_out(workspace)
+        if problem := workdirs.missing(spec, workspace):
+            raise NotTheCardsFault(f"setup cannot start: {problem}")
         before = setup_cache.listing(workspace)
         secrets = {name: os.environ[name] for name in spec.setup_secrets}
         token = self._credentials.token(claim, "setup")
-        variables = {**spec.env, **secrets, **(proxy_variables(token) if spec.setup_hosts else {})}
+        trust = network_settings.share_certificates(folder) if spec.setup_hosts or spec.network else {}
+        variables = {**trust, **spec.env, **secrets, **(proxy_variables(token) if spec.setup_hosts else {})}
         helper = Launch(
             claim.run_id,
             launch.card,
@@ -166,7 +179,7 @@ class Setups:
         def copy_to_log(chunks: Iterable[bytes]) -> None:
             request.log.write_setup(run_masker.stream(masker.stream(chunks)))
 
-        self._hosts[claim.run_id] = spec.setup_hosts
+        self._hosts[claim.run_id] = list(spec.setup_hosts)
         try:
             status, output = self._runtimes[claim.runtime].run_helper(helper, request.observer, copy_to_log)
         finally:

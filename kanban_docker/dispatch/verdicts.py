@@ -1,6 +1,7 @@
 """A worker's own word on how its run ends. The API and $KANBAN_RESULT take the same JSON."""
 
 import json
+import os
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
@@ -13,6 +14,7 @@ from kanban_docker.board.lifecycle import REVIEW_PREFIX, BlockKind
 from kanban_docker.board.line_comments import Place
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Forbidden, Invalid, NotFound, TooLarge
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.lanes.values import Lower
 from kanban_docker.masking import Masker
 from kanban_docker.pipeline import feedback
@@ -115,10 +117,13 @@ def describe(errors: Any) -> str:
 
 
 def read_artifacts(verdict: Verdict, claim: Claim, masker: Masker) -> list[tuple[str, bytes]]:
-    """The files that a verdict names, by their path in the workspace or as the worker sees them."""
+    """The files that a verdict names, by their path in the workdir or the workspace, or as the worker sees them."""
+    workdir = RunSpec.from_json(claim.spec).workdir
     files: list[tuple[str, bytes]] = []
     for name in dict.fromkeys(verdict.artifacts):
         path = PurePosixPath(name)
+        if workdir and not path.is_absolute() and os.path.lexists(Path(claim.workspace, workdir, path)):
+            path = workdir / path
         for root in (f"/workspaces/{claim.task_id}", claim.workspace):
             path = path.relative_to(root) if path.is_relative_to(root) else path
         content = untrusted.read_file(Path(claim.workspace), path, limits.ATTACHMENT)

@@ -139,7 +139,7 @@ def _work(order: dict[str, Any], reporter: Reporter) -> int:
         confinement.set_oom_preference(1000)  # The worker inherits it, and so is killed before we are.
         worker = subprocess.Popen(
             order["command"],
-            cwd=order["workspace"],
+            cwd=order.get("workdir", order["workspace"]),
             env=order["environment"],
             stdin=subprocess.DEVNULL,
             stdout=writing,

@@ -30,6 +30,7 @@ from kanban_docker.lanes.values import (
     Mount,
     Size,
     Slots,
+    Subfolder,
     Table,
     Text,
     Url,
@@ -78,7 +79,7 @@ class Lane(Table):
     runtime: Annotated[Word, Lower] = "docker"
     """Or `"swarm"`, `"process"`, `"pull"`, or a plugin's name."""
     image: Word | None = None
-    """Pulled on first use. By default, the agent's image, or a built-in one with sh, python3 and git."""
+    """Pulled on first use. By default, the agent's image, or a built-in one with Python, git, make and curl."""
     build: HostPath | None = None
     """Instead of `image`: a folder with a Dockerfile. Rebuilt when it changes."""
     entrypoint: list[Text] | None = None
@@ -126,6 +127,8 @@ class Lane(Table):
     base: Word | None = None
     """The branch where cards start and land. By default, the one checked out at a card's first run, or when it was
     made with `--workspace worktree`."""
+    workdir: Subfolder | None = None
+    """The folder of the repository in which the worker, setup, the check and reviewers start. By default, its root."""
     check: Command | None = None
     """A command that must pass on the delivered work."""
     reviewer: LaneNames = []

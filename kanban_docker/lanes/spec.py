@@ -57,6 +57,7 @@ class RunSpec:
     mounts: Sequence[tuple[Path, str]] = field(default_factory=list)
     repo: Path | None = None
     base: str | None = None
+    workdir: str | None = None
     # Its limits
     max_runtime: float | None = None
     memory: int = 2 * 2**30
@@ -139,7 +140,7 @@ class RunSpec:
     @property
     def check_key(self) -> str:
         """Names the check and all that it runs in. A result counts only for a check with the same key."""
-        parts = (self.check, self.image, self.build, self.env, self.setup, self.mounts)
+        parts = (self.check, self.image, self.build, self.env, self.setup, self.mounts, *filter(None, [self.workdir]))
         services = {
             label: (service.image, service.port, service.command, service.env)
             for label, service in self.services.items()

@@ -111,7 +111,7 @@ def make_for_step(board: Board, claim: Claim) -> Work | None:
 
 
 def _work_for_step(board: Board, store: Store, branch: Branch, claim: Claim, content: Content) -> Work:
-    tip, work = store.fetch(branch.base), code.work_of(content)
+    tip = store.fetch(branch.base)
     if claim.step in ("base", "land"):
         step = steps.find(board, claim.task_id)
         revision = step.revision if step else tip
@@ -119,6 +119,7 @@ def _work_for_step(board: Board, store: Store, branch: Branch, claim: Claim, con
         if parent != revision and parent != store.commit(f"{revision}^"):  # The base was rewritten just now.
             revision = parent = tip
         return Work(parent or tip, parent or tip, revision)
+    work = code.work_of(content)
     if store.contains(tip, work.base_commit):
         return work
     try:  # The work's own history would show what the base has lost.

@@ -14,7 +14,7 @@ import h11
 
 from kanban_docker.errors import Invalid, Unavailable
 from kanban_docker.guest.relay import LOOPBACK_PATH
-from kanban_docker.lanes.hosts import HostRule, Target, parse_target
+from kanban_docker.lanes.hosts import Address, HostRule, Target, parse_target
 from kanban_docker.proxy import connect, wire
 from kanban_docker.proxy.reports import Reports
 from kanban_docker.proxy.upstream import Upstream
@@ -147,16 +147,21 @@ class EgressProxy:
             raise Refusal(407, "the token is wrong, or its run has ended.")
         return rules
 
+    async def _addresses(self, request: _Request, rules: Sequence[HostRule], *, is_proxied: bool) -> list[Address]:
+        try:
+            return await connect.allowed_addresses(rules, request.target, self._resolver, is_proxied=is_proxied)
+        except connect.NotAllowed as error:
+            await self._reports.send(self._policy.record, request.token, str(request.target), False)
+            if (now := await self._rules(request.token)) != rules:  # `lanes test` allows a host as it hears of it.
+                return await self._addresses(request, now, is_proxied=is_proxied)
+            raise Refusal(403, f"{error}. {self._policy.cure(request.token, error.needed)}") from error
+
     async def _carry(self, client: Peer, request: _Request, rules: Sequence[HostRule]) -> None:
         head, token, target, path = request
         proxy = self._upstream.proxy_for("http" if path else "https", target)
         with ExitStack() as stack:
             async with asyncio.timeout(CONNECT_TIMEOUT):
-                try:
-                    addresses = await connect.allowed_addresses(rules, target, self._resolver, is_proxied=bool(proxy))
-                except connect.NotAllowed as error:
-                    await self._reports.send(self._policy.record, token, str(target), False)
-                    raise Refusal(403, f"{error}. {self._policy.cure(token, error.needed)}") from error
+                addresses = await self._addresses(request, rules, is_proxied=bool(proxy))
                 if proxy:
                     server = stack.enter_context(closing(await connect.connect_to_proxy(proxy, self._upstream.tls)))
                     if not path:

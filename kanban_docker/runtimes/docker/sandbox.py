@@ -111,7 +111,9 @@ def container_config(
         "Entrypoint": [""] if spec.entrypoint == [] else spec.entrypoint,
         "Cmd": spec.command,
         "Env": _pairs(environment(launch, host, image)),
-        "WorkingDir": str(STABLE_WORKSPACE if launch.is_setup else WORKSPACES / launch.card.id),
+        "WorkingDir": str(
+            (STABLE_WORKSPACE if launch.is_setup else WORKSPACES / launch.card.id) / (spec.workdir or "")
+        ),
     }
 
 

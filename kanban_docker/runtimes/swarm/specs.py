@@ -69,6 +69,7 @@ def order(launch: Launch, names: Names, image: Image) -> dict[str, Any]:
         "environment": image.variables | environment | {"PATH": f"{environment['PATH']}:{toolbox.SHARED}/bin"},
         "uid": UNPRIVILEGED_ID,
         "workspace": str(workspace),
+        "workdir": str(workspace / (spec.workdir or "")),
         "result": environment["KANBAN_RESULT"],
         "volumes": ["kanban", sandbox.WORKSPACES.name, _inside(sandbox.HOME).partition("/")[0], _inside(sandbox.HOME)],
         "writable": [str(sandbox.OUTPUTS), "/tmp", sandbox.HOME],

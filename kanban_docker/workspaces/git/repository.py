@@ -154,6 +154,10 @@ class Repository:
     def commit(self, name: str) -> str | None:
         return self.git("rev-parse", "-q", "--verify", "--end-of-options", f"{name}^{{commit}}", accept=(0, 1)) or None
 
+    def has_folder(self, commit: str, path: str) -> bool:
+        """Whether a commit has a folder, or a submodule, at that path."""
+        return bool(self.git("--literal-pathspecs", "ls-tree", "-d", commit, "--", path))
+
     def tip(self, branch: str) -> str | None:
         return self.commit(f"refs/heads/{branch}")
 
