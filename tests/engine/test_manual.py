@@ -44,6 +44,23 @@ def test_a_plan_is_imported_as_its_page_shows(operator, repo):
     }
 
 
+def test_a_lane_is_added_and_runs_a_card(kanban):
+    follow(kanban, "sh", "-ec", examples("lanes.md", "sh")[0])
+
+    [card] = kanban.json("list", "--status", "done")
+    assert kanban.whole(card["id"]).latest_summary == "42"
+
+
+def test_two_cards_land_together(kanban, repo):
+    follow(kanban, "sh", "-ec", "".join(examples("landing.md", "sh")), cwd=repo.path)
+
+    assert repo.git("log", "--format=%s", "-2").split("\n") == ["Start a to-do list", "Start the notes"]
+
+
+def test_the_sandbox_is_proved(kanban):
+    assert "sandbox" in follow(kanban, "sh", "-ec", "".join(examples("security.md", "sh")))
+
+
 def test_a_second_board_is_served_and_the_first_is_backed_up_and_restored(kanban, tmp_path):
     kanban.run("init")
     kept = kanban.add(lane=None)
@@ -52,7 +69,7 @@ def test_a_second_board_is_served_and_the_first_is_backed_up_and_restored(kanban
     kanban.board = Board(kanban.paths)
 
     assert [card["status"] for card in kanban.json("--board", "shop", "list")] == ["done"]
-    assert [card["id"] for card in kanban.json("list")] == [kept]
+    assert [(card["id"] == kept, card["assignee"]) for card in kanban.json("list")] == [(True, None), (False, "script")]
 
 
 @pytest.mark.parametrize(("number", "printed"), [(0, "['Report']\n"), (1, "done\n")])
@@ -63,7 +80,7 @@ def test_the_python_examples(kanban, number, printed):
 
 
 def test_curl_claims_and_ends_a_pull_card(operator, port):
-    script = examples("lanes.md", "sh")[0].replace(":8080", f":{port}")
+    script = examples("lanes.md", "sh")[1].replace(":8080", f":{port}")
     with following(operator, script) as shell:
         assert shell.wait(120) == 0, operator.said()
         [card] = operator.json("list")
