@@ -8,12 +8,27 @@ import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from tests.support.released import RELEASE
+
 ROOT = Path(__file__).parents[2]
 
 
 def examples(page, language):
-    path = ROOT / page if page == "README.md" else ROOT / "docs" / page
-    return re.findall(rf"^```{language}\n(.*?)^```", path.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    return _blocks((ROOT / _path(page)).read_text("utf-8"), language)
+
+
+def released_examples(page, language):
+    return _blocks(
+        subprocess.check_output(["git", "-C", ROOT, "show", f"{RELEASE}:{_path(page)}"], text=True), language
+    )
+
+
+def _path(page):
+    return page if page == "README.md" else f"docs/{page}"
+
+
+def _blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
 
 
 def _environment(operator):
