@@ -1,4 +1,5 @@
 BIN := .venv/bin
+PYTHON_VERSION := $(shell cat .python-version)
 HERMES := .tools/hermes/.installed
 TIER ?=
 needed_by = $(if $(filter-out $(1),$(TIER)),,$(2))
@@ -37,14 +38,14 @@ stop-engine:
 	@scripts/with-engine --stop
 
 .venv/.installed: pyproject.toml constraints.txt
-	@scripts/make-venv .venv --constraint constraints.txt --editable .
+	@scripts/make-venv .venv $(PYTHON_VERSION) --constraint constraints.txt --editable .
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml constraints.txt
-	@scripts/make-venv .venv --constraint constraints.txt --editable '.[dev]'
+	@scripts/make-venv .venv $(PYTHON_VERSION) --constraint constraints.txt --editable '.[dev]'
 	@touch $@ .venv/.installed
 
-# Hermes pins its own versions of our libraries, so it gets an environment of its own.
+# Hermes needs an older Python, and pins its own versions of our libraries, so it gets an environment of its own.
 $(HERMES):
-	@scripts/make-venv .tools/hermes hermes-agent==0.19.0
+	@scripts/make-venv .tools/hermes '3.13 3.12 3.11' hermes-agent==0.19.0
 	@touch $@

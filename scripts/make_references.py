@@ -64,8 +64,9 @@ def parameter_row(parameter: Any) -> tuple[str, str]:
     if parameter.param_type_name == "argument":
         return f"`{argument_name(parameter)}`", parameter.help or ""
     names = ", ".join([*parameter.opts, *parameter.secondary_opts])
-    choices = "|".join(getattr(parameter.type, "choices", ()))
-    kind = {"str": "TEXT", "int": "N", "float": "N"}.get(parameter.type.name.split()[0], parameter.type.name.upper())
+    described = parameter.type_descriptor
+    choices = "|".join(described.choices or ())
+    kind = "PATH" if described.is_path else "N" if described.item_type in (int, float) else "TEXT"
     value = "" if parameter.is_flag else f" {parameter.metavar or choices or kind}"
     has_default = not parameter.is_flag and parameter.default not in (None, "", [], ())
     notes = ["Required."] * parameter.required

@@ -1,6 +1,6 @@
 # Adds OpenCode to any image that has glibc and sh. Nothing runs in that image, so its USER does not matter.
 ARG BASE_IMAGE=debian:bookworm-slim
-ARG TOOLS_IMAGE=node:22-bookworm-slim
+ARG TOOLS_IMAGE=node:26-bookworm-slim
 
 FROM ${TOOLS_IMAGE} AS fetch
 # The same line in each agent's file, so that they share its layer.

@@ -16,7 +16,7 @@ def read(line: str, describe: Callable[[Event], Iterable[str]]) -> str | None:
         if not (isinstance(event, dict) and "type" in event):
             return line
         step = "\n".join(filter(None, describe(event)))
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+    except ValueError, LookupError, TypeError, AttributeError, RecursionError:
         return line
     # JSON can spell half a character, which no file would take.
     return step.encode(errors="replace").decode() or None

@@ -20,7 +20,7 @@ class Place(NamedTuple):
     side: Side = "new"
 
     @classmethod
-    def parse(cls, text: str, *, removed: bool = False) -> "Place":
+    def parse(cls, text: str, *, removed: bool = False) -> Place:
         """Read `PATH:LINE` or `PATH:FIRST-LAST`."""
         if not (match := re.fullmatch(r"(?:\./)?(.+):([0-9]{1,9})(?:-([0-9]{1,9}))?", text.strip(), re.DOTALL)):
             raise Invalid(f"'{text[:200]}' is not a place in a file. Write it like src/app.py:12 or src/app.py:12-15.")

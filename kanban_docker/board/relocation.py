@@ -27,7 +27,7 @@ _IN_A_BOARD = re.compile(
 _PAGE = 1000
 
 
-def follow_home(board: "Board") -> None:
+def follow_home(board: Board) -> None:
     """Point stored paths at where the board is now. It costs one lookup unless the board has moved."""
     root = str(board.paths.root)
     if board.meta("root") == root:
@@ -41,7 +41,7 @@ def follow_home(board: "Board") -> None:
         board.set_meta("root", root)
 
 
-def _rewrite(board: "Board", table: str, column: str, card: str, condition: str, *, is_json: bool) -> None:
+def _rewrite(board: Board, table: str, column: str, card: str, condition: str, *, is_json: bool) -> None:
     sql = f"""
         SELECT rowid, {card}, {column} FROM {table}
         WHERE rowid > ? AND {condition} AND instr({column}, '/kanban/')

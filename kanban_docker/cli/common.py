@@ -58,7 +58,7 @@ def for_each(board: Board, typed_ids: Iterable[str], action: Callable[[str], obj
         raise typer.Exit(1)
 
 
-def listen(dispatcher: "Dispatcher") -> AbstractContextManager[object]:
+def listen(dispatcher: Dispatcher) -> AbstractContextManager[object]:
     """Serve the workers' sockets, for a verb that has to run cards itself."""
     from kanban_docker.server.listening import listening
 
@@ -98,7 +98,7 @@ def _complete_id(ctx: typer.Context, incomplete: str) -> list[tuple[str, str]]:
         left_off = "" if "t_".startswith(incomplete[:2]) else "t_"
         found = cards.ids_starting(board, left_off + incomplete, 50)
         return [(task_id.removeprefix(left_off), output.line(cards.get(board, task_id).title)) for task_id in found]
-    except (KanbanError, OSError):
+    except KanbanError, OSError:
         return []
 
 

@@ -132,7 +132,7 @@ def _say_queued(board: Board, task_ids: list[str]) -> None:
         output.warn("nothing lands until a dispatcher runs: kanban-docker serve")
 
 
-def _follow(board: Board, config: "Config", task_ids: list[str]) -> list[str]:
+def _follow(board: Board, config: Config, task_ids: list[str]) -> list[str]:
     """Report each card as its request ends, and return those that did not land."""
     from kanban_docker.operations import landing
 

@@ -9,7 +9,7 @@ import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TextIO, TypeVar
+from typing import TextIO
 
 from kanban_docker.plain_text import clean, spelt_out
 
@@ -26,7 +26,6 @@ _COLOURS = {
 }
 _SUGGESTED = re.compile(r"(?:^|(?<=[`\n])|(?<=[:; ] ))kanban-docker(?= [a-z])")
 _PAGE = 2000
-_Item = TypeVar("_Item")
 _program = ["kanban-docker"]
 
 
@@ -124,7 +123,7 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, empty: st
         print("\n".join([template.format(*row).rstrip() for row in page]))
 
 
-def _pages(items: Iterable[_Item]) -> Iterator[list[_Item]]:
+def _pages[Item](items: Iterable[Item]) -> Iterator[list[Item]]:
     remaining = iter(items)
     while page := list(itertools.islice(remaining, _PAGE)):
         yield page

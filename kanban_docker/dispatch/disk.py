@@ -33,7 +33,7 @@ class Space(NamedTuple):
     minimum: int
 
     @classmethod
-    def at(cls, folder: Path, settings: Settings) -> "Space":
+    def at(cls, folder: Path, settings: Settings) -> Space:
         usage = shutil.disk_usage(folder)
         return cls(usage.free, settings.min_free_of(usage.total))
 

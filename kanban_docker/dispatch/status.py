@@ -34,7 +34,7 @@ def check_of(lane: str) -> str:
     return f"{lane}'s check"
 
 
-def pause_of(config: "Config", name: str) -> str | None:
+def pause_of(config: Config, name: str) -> str | None:
     """What to say of a lane with waiting cards, if a max_running of 0 keeps it from starting them."""
     lane = config.lanes[name]
     if lane.max_running == 0:
@@ -46,7 +46,7 @@ def pause_of(config: "Config", name: str) -> str | None:
 
 def publish(
     board: Board,
-    lanes: "LiveConfig",
+    lanes: LiveConfig,
     problems: Mapping[str, str],
     outages: Mapping[str, str],
     halted: Collection[str],

@@ -65,7 +65,7 @@ class Verdict(BaseModel):
         if claim.step != "review" and self.outcome in ("approve", "request_changes"):
             raise Forbidden("only a reviewer may judge a card, and never its own. Complete it, or request review.")
 
-    def masked(self, masker: Masker) -> "Verdict":
+    def masked(self, masker: Masker) -> Verdict:
         return self.model_copy(
             update={name: masker.value(getattr(self, name)) for name in ("summary", "reason", "metadata")}
             | {"comments": []}  # They are stored apart, by `add_comment`.

@@ -39,7 +39,7 @@ def cautions(home: Path) -> list[str]:
         settings = (
             dict((yaml.safe_load(config_file.read_bytes()) or {}).get("kanban") or {}) if config_file.exists() else {}
         )
-    except (OSError, yaml.YAMLError, AttributeError, TypeError, ValueError):
+    except OSError, yaml.YAMLError, AttributeError, TypeError, ValueError:
         return [f"Cannot read {config_file}, so Hermes's kanban settings were not checked."]
     found = []
     if settings.get("auto_decompose", True):

@@ -86,7 +86,8 @@ def missing_rule(rules: Iterable[HostRule], target: Target, address: Address) ->
     if inner.is_loopback or inner.is_link_local or inner.is_unspecified or inner.is_multicast or inner in _THIS_NETWORK:
         return HostRule(str(inner), target.port)
     # A site's own NAT64 prefix may keep the IPv4 address elsewhere than at the end.
-    is_public = inner.is_global and address not in _LOCAL_NAT64 and not (inner.version == 6 and inner.is_site_local)
+    is_site_local = isinstance(inner, IPv6Address) and inner.is_site_local
+    is_public = inner.is_global and address not in _LOCAL_NAT64 and not is_site_local
     return None if is_public or not all(rule.is_wildcard for rule in matching) else HostRule(*target)
 
 

@@ -232,7 +232,7 @@ class Lane(Table):
         """What a run of this lane is given."""
         return RunSpec.from_values(self.model_dump(exclude=None if self.agent else {"token_budget"}))
 
-    def reaches_no_further_than(self, other: "Lane") -> bool:
+    def reaches_no_further_than(self, other: Lane) -> bool:
         theirs = [parse_rule(rule) for rule in other.allow_hosts or ()]
         return (
             self.in_container

@@ -83,7 +83,7 @@ class RunSpec:
     setup_timeout: float = 1800
 
     @classmethod
-    def from_values(cls, values: Mapping[str, Any]) -> "RunSpec":
+    def from_values(cls, values: Mapping[str, Any]) -> RunSpec:
         """Build a spec from plain values. Keys that it has no field for are ignored."""
         known = _fields_of(cls, values)
         known |= {name: Path(known[name]) for name in ("build", "repo") if known.get(name)}
@@ -95,7 +95,7 @@ class RunSpec:
         return cls(**known)
 
     @classmethod
-    def from_json(cls, stored: str) -> "RunSpec":
+    def from_json(cls, stored: str) -> RunSpec:
         values = json.loads(stored)
         if values.get("version", VERSION) > VERSION:
             raise Invalid("a newer kanban-docker started this run. Upgrade kanban-docker.")
@@ -147,14 +147,14 @@ class RunSpec:
         }
         return hashlib.sha256(json.dumps([parts, services], default=str, sort_keys=True).encode()).hexdigest()[:16]
 
-    def for_check(self) -> "RunSpec":
+    def for_check(self) -> RunSpec:
         """The same sandbox, with nothing that the worker was trusted with."""
         spec = replace(
             self, secrets=[], role="worker", profile=None, max_runtime=self.max_runtime or _DEFAULT_TIME_LIMIT
         )
         return spec if self.in_container else replace(spec, runtime="process", command=self.check)
 
-    def running(self, command: list[str] | None, **changes: Any) -> "RunSpec":
+    def running(self, command: list[str] | None, **changes: Any) -> RunSpec:
         """The same image and limits, for another command."""
         return replace(self, command=command, entrypoint=[], **changes)
 

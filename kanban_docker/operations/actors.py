@@ -12,7 +12,7 @@ UNNAMED = "user"
 def login_name() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # A container's uid may have no name.
+    except KeyError, OSError:  # A container's uid may have no name.
         return UNNAMED
 
 
@@ -23,7 +23,7 @@ class Actor(NamedTuple):
     may_name_paths: bool = True  # Signing in to the dashboard does not give a shell's reach.
 
     @classmethod
-    def from_environment(cls, name: str | None = None) -> "Actor":
+    def from_environment(cls, name: str | None = None) -> Actor:
         """Whoever runs this process: an operator, or a worker on the host."""
         name, run_id = name or os.environ.get("HERMES_PROFILE") or UNNAMED, os.environ.get("HERMES_KANBAN_RUN_ID", "")
         if run_id.isdecimal():

@@ -95,7 +95,7 @@ class Diff:
     def content(self, blob: str) -> bytes:
         return objects.read(self._store, [blob])[0] or b""
 
-    def hunks(self, file: FileChange) -> list["Hunk"]:
+    def hunks(self, file: FileChange) -> list[Hunk]:
         old, new = (entry.id if entry and entry.mode != SUBMODULE else None for entry in (file.old, file.new))
         return diffs.hunks(self._store, old, new)
 
@@ -113,7 +113,7 @@ class Diff:
             }
 
         @cache
-        def edits(source: str, path: str, blob: str) -> tuple[str, list["Hunk"]]:
+        def edits(source: str, path: str, blob: str) -> tuple[str, list[Hunk]]:
             if not (found := diffs.find_blob(store, revision, path)):
                 path = renames(source).get(path, path)
                 found = diffs.find_blob(store, revision, path)

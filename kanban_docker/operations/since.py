@@ -25,7 +25,7 @@ def parse_since(text: str | None, now: float) -> int:
             moment = now - parse_duration(text)
         else:
             raise ValueError(text)
-    except (ValueError, OverflowError, Invalid):
+    except ValueError, OverflowError, Invalid:
         raise Invalid(f"cannot report since '{text[:80]}': it is no time, duration or date. {_CURE}") from None
     if moment > now:
         raise Invalid(f"cannot report since '{text[:80]}': that is in the future. {_CURE}")

@@ -54,7 +54,7 @@ class Workers:
         claim = self._credentials.claim_for(token)
         return bool(claim or tokens.find(self._board, token)), claim
 
-    def operations(self, claim: Claim | None, retry_key: str | None = None) -> "WorkerOperations":
+    def operations(self, claim: Claim | None, retry_key: str | None = None) -> WorkerOperations:
         if claim is None:
             raise Forbidden("this call needs a run's token. A lane's token is only for POST /v1/claims.")
         return WorkerOperations(self._board, self._lanes.current, claim, self._credentials.masker(claim), retry_key)

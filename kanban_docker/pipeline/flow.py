@@ -51,7 +51,7 @@ def content_of(branch: Branch | None) -> Content:
     return Content(branch.head, branch.tree, branch.base_commit, branch.start, bool(branch.has_change), branch.parents)
 
 
-def apply(board: Board, task_id: str, event: Event, config: "Config | None" = None) -> Submission:
+def apply(board: Board, task_id: str, event: Event, config: Config | None = None) -> Submission:
     """Advance the card's submission, and return it. An event that may lead to a review or a retry needs `config`."""
     with board.write():
         catch_up(board, task_id)
@@ -108,7 +108,7 @@ def short(revision: str) -> str:
     return "the work" if revision.startswith("files-") else revision[:12]
 
 
-def _rules(board: Board, config: "Config | None", old: Submission, event: Event) -> Rules:
+def _rules(board: Board, config: Config | None, old: Submission, event: Event) -> Rules:
     if config is None:
         return Rules()
     names = {*(event.draft if isinstance(event, stages.Submitted) else old).reviewers} - {HUMAN}

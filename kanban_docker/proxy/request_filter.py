@@ -41,7 +41,7 @@ def filter_request(api: Api, body: bytes, *, web_tools: bool) -> bytes:
             if had_tools and not request["tools"] and api != "responses":
                 raise Forbidden(_NO_HOSTED_TOOLS)
         return json.dumps(request, separators=(",", ":"), allow_nan=False, check_circular=False).encode()
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise Invalid("the body must be one JSON object, not compressed.") from None
 
 

@@ -20,7 +20,7 @@ class Tokens(NamedTuple):
     output: int = 0
     cached: int = 0
 
-    def beyond(self, earlier: "Tokens") -> "Tokens":
+    def beyond(self, earlier: Tokens) -> Tokens:
         return Tokens(*(max(0, now - before) for now, before in zip(self, earlier, strict=True)))
 
 
@@ -75,7 +75,7 @@ class Meter:
             return
         try:
             event = json.loads(document.decode(errors="replace"))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return
         self._fault = self._fault or _fault(event)
         usage = _at(event, "usage") or _at(event, "message", "usage") or _at(event, "response", "usage")

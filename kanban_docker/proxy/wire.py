@@ -32,7 +32,7 @@ class Peer:
     async def send(self, *events: h11.Event) -> None:
         await self._write(b"".join(self.http.send(event) or b"" for event in events))
 
-    async def copy_to(self, sink: "Peer") -> None:
+    async def copy_to(self, sink: Peer) -> None:
         await sink._write(self.http.trailing_data[0])
         while data := await self._read():
             await sink._write(data)

@@ -12,7 +12,7 @@ from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.workspaces.git.clone import Borrowed
 
 Progress = Callable[[str], None]
-Output = Generator[bytes, None, None]
+Output = Generator[bytes]
 OutputReader = Callable[[Iterable[bytes]], None]
 OutputPart = Literal["all", "follow", "tail"]
 LOCK_VARIABLE = "HERMES_KANBAN_CLAIM_LOCK"
@@ -37,7 +37,7 @@ class RunFolder(NamedTuple):
     root: Path
 
     @classmethod
-    def of(cls, paths: BoardPaths, run_id: int) -> "RunFolder":
+    def of(cls, paths: BoardPaths, run_id: int) -> RunFolder:
         return cls(paths.runs / str(run_id))
 
     @property

@@ -37,11 +37,11 @@ class Runtimes:
         return self[LOCAL_CONTAINERS]
 
     @property
-    def docker(self) -> "DockerRuntime":
+    def docker(self) -> DockerRuntime:
         return cast("DockerRuntime", self["docker"])
 
     @property
-    def swarm(self) -> "SwarmRuntime":
+    def swarm(self) -> SwarmRuntime:
         return cast("SwarmRuntime", self["swarm"])
 
     def sockets(self, spec: RunSpec) -> list[str]:

@@ -103,7 +103,7 @@ def _is_usable(url: str) -> bool:
         parsed = httpx.URL(url)
         is_private = parsed.scheme == "https" or (parsed.scheme == "http" and is_loopback(parsed.host))
         return is_private and bool(parsed.host.encode("idna")) and (parsed.port or 0) < 2**16
-    except (httpx.InvalidURL, ValueError):
+    except httpx.InvalidURL, ValueError:
         return False
 
 

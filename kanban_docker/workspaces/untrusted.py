@@ -37,7 +37,7 @@ def open_file(root: Path, relative: PurePosixPath, limit: int) -> Iterator[io.Bu
             raise NotFound(f"'{relative}' does not exist. Check the path.") from None
         except PermissionError:
             raise Invalid(f"'{relative}' cannot be read. Check its permissions.") from None
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise not_plain from None
         if descriptor is None or not stat.S_ISREG((status := os.fstat(descriptor)).st_mode):
             raise not_plain
@@ -182,7 +182,7 @@ def _copy_owner(status: os.stat_result, target: Path) -> None:
 def remove_tree(root: Path) -> None:
     try:
         shutil.rmtree(root)
-    except (OSError, RecursionError):
+    except OSError, RecursionError:
         if not os.path.lexists(root):
             return
         import subprocess

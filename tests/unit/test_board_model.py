@@ -88,7 +88,7 @@ class BoardMachine(RuleBasedStateMachine):
     def claim(self, card):
         try:
             claim = claim_by_hand(self.board, Config(), card, 900)
-        except (Conflict, NotFound):
+        except Conflict, NotFound:
             return multiple()
         assert not self.has_open_parent(card)
         return claim

@@ -51,7 +51,7 @@ def test_blocks_by_another_program_are_sorted_too_and_again_when_it_drops_our_tr
         columns = overview.columns(opened, Filter(), 10)
         return [[tile.id for tile in columns[name].tiles] for name in ("review", "blocked")]
 
-    write(*map(event.format, made, payloads), "UPDATE tasks SET status = 'blocked';")
+    write(*map(event.format, made, payloads, strict=False), "UPDATE tasks SET status = 'blocked';")
     assert sorted_out(board) == [[asks], others]
     write(f"DELETE FROM tasks WHERE id = '{others.pop()}';")
     assert sorted_out(board) == [[asks], others]

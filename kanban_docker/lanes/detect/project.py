@@ -39,7 +39,7 @@ class Project:
     def __init__(self, files: Mapping[str, bool], read: Callable[[str], bytes], folder: str = "") -> None:
         self.folder, self._files, self._read = folder, files, read
 
-    def at(self, folder: str) -> "Project":
+    def at(self, folder: str) -> Project:
         return Project(self._files, self._read, self.path(folder))
 
     def path(self, name: str) -> str:
@@ -79,7 +79,7 @@ class Project:
         """The start of a file of any size, such as a lock file."""
         return _decode(self.content(name)[:1000])
 
-    def table(self, name: str | None, parse: Callable[[str], Any] = tomllib.loads) -> "Table":
+    def table(self, name: str | None, parse: Callable[[str], Any] = tomllib.loads) -> Table:
         text = self.text(name)
         try:
             return Table(parse(text) if text.strip() else {})
@@ -96,7 +96,7 @@ class Table:
     def __contains__(self, key: str) -> bool:
         return key in self.values
 
-    def table(self, *keys: str) -> "Table":
+    def table(self, *keys: str) -> Table:
         return Table(self.values.get(keys[0])).table(*keys[1:]) if keys else self
 
     def text(self, key: str) -> str:

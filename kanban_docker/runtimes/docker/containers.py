@@ -78,7 +78,7 @@ class Containers:
         with unknown_if_refused(), self._engine.client(SLOW) as api:
             try:
                 return int(api.wait(name, timeout=timeout)["StatusCode"])
-            except (requests.Timeout, requests.ConnectionError):  # A timeout after the headers is the latter.
+            except requests.Timeout, requests.ConnectionError:  # A timeout after the headers is the latter.
                 pass
         state = (self.inspect(name) or {}).get("State", {})
         return None if state.get("Running") else int(state.get("ExitCode", -1))

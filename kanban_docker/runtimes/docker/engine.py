@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import docker
 import requests
@@ -18,7 +18,6 @@ from docker.utils import kwargs_from_env
 from kanban_docker.errors import KanbanError
 from kanban_docker.runtimes.protocol import CannotStart, Unreachable
 
-T = TypeVar("T")
 QUICK, SLOW, STALLED = 10.0, 60.0, 600.0
 _IDLE_CLIENTS = 16
 
@@ -78,10 +77,10 @@ class Engine:
     def info(self) -> dict[str, Any]:
         return dict(self.call(lambda api: api.info()))
 
-    def call(self, request: Callable[[docker.APIClient], T], timeout: float = QUICK) -> T:
+    def call[T](self, request: Callable[[docker.APIClient], T], timeout: float = QUICK) -> T:
         """Make a request that is safe to repeat."""
 
-        def attempt() -> T:
+        def attempt[T]() -> T:
             with self.client(timeout) as api:
                 return request(api)
 

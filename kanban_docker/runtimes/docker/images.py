@@ -27,7 +27,7 @@ class Source(NamedTuple):
 
     tag: str
     folder: Path | None = None
-    base: "Source | None" = None  # Given to the Dockerfile as BASE_IMAGE
+    base: Source | None = None  # Given to the Dockerfile as BASE_IMAGE
 
 
 class BuildOptions(NamedTuple):

@@ -39,7 +39,7 @@ class Host(NamedTuple):
     has_socket_volume: bool
 
     @classmethod
-    def of(cls, instance: str, info: Mapping[str, Any]) -> "Host":
+    def of(cls, instance: str, info: Mapping[str, Any]) -> Host:
         rootless, userns, selinux = (has_security_option(info, name) for name in ("rootless", "userns", "selinux"))
         # A rootless engine's uid 0 is the operator, and no other can write to their files.
         uid, gid = (0, 0) if rootless else worker_ids()

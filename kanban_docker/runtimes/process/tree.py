@@ -14,7 +14,7 @@ class Identity(NamedTuple):
     born: float  # Since boot, which a change of the clock does not move.
 
     @classmethod
-    def of(cls, pid: int) -> "Identity | None":
+    def of(cls, pid: int) -> Identity | None:
         try:
             return cls(pid, psutil.Process(pid).create_time() - psutil.boot_time())
         except psutil.NoSuchProcess:

@@ -234,7 +234,7 @@ class Jobs:
             stored = RunFolder.of(self._paths, run_id).root / "job" / "record.json"
             try:
                 return self._add(run_id, Record.model_validate_json(stored.read_bytes()))
-            except (FileNotFoundError, ValueError):  # The latter after a power cut: the job is then simply gone.
+            except FileNotFoundError, ValueError:  # The latter after a power cut: the job is then simply gone.
                 return None
 
     def for_token(self, token: str) -> Job:

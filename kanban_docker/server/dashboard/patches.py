@@ -98,7 +98,7 @@ def colour(files: list[File]) -> None:
         done = subprocess.run(
             command, input=request, capture_output=True, text=True, timeout=_COLOURING_SECONDS, check=True
         )
-    except (subprocess.SubprocessError, OSError):
+    except subprocess.SubprocessError, OSError:
         return
     for (_, lines), coloured in zip(passages, json.loads(done.stdout), strict=True):
         for line, pieces in zip(lines, coloured, strict=False):

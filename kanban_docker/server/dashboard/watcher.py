@@ -67,5 +67,5 @@ class Watcher:
                 for has_news, seen in waiting.items()
                 if seen.version != version or (seen.log and seen.log.size() != seen.log_size)
             ]
-        except (Unavailable, OSError):  # Each request meets the same error, and reports it.
+        except Unavailable, OSError:  # Each request meets the same error, and reports it.
             return list(waiting)

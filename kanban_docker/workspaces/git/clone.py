@@ -59,7 +59,7 @@ class Record(NamedTuple):
     is_at_saved: bool = True  # False if the last save made a commit that the clone is not on
 
     @classmethod
-    def read(cls, folder: Path) -> "Record | None":
+    def read(cls, folder: Path) -> Record | None:
         try:
             fields = json.loads((sources_of(folder) / "record.json").read_bytes())
         except FileNotFoundError:

@@ -159,7 +159,7 @@ def sizes(store: Store, found: Sequence[FileChange]) -> dict[str, int]:
     return {name: int(size) for name, size in map(str.split, answers)}
 
 
-def hunks(store: Store, old: str | None, new: str | None) -> list["Hunk"]:
+def hunks(store: Store, old: str | None, new: str | None) -> list[Hunk]:
     """The hunks between two blobs, either of which may be absent, with no lines of context."""
     from unidiff.patch import PatchSet
 
@@ -173,12 +173,12 @@ def hunks(store: Store, old: str | None, new: str | None) -> list["Hunk"]:
     return [hunk for file in PatchSet(rows) for hunk in file]
 
 
-def first_lines(hunk: "Hunk") -> tuple[int, int]:
+def first_lines(hunk: Hunk) -> tuple[int, int]:
     """Where a hunk begins in the old file and in the new. Git numbers a side with no lines by the line before it."""
     return hunk.source_start + (not hunk.source_length), hunk.target_start + (not hunk.target_length)
 
 
-def follow_lines(edits: Sequence["Hunk"], first: int, last: int) -> tuple[int, int, bool]:
+def follow_lines(edits: Sequence[Hunk], first: int, last: int) -> tuple[int, int, bool]:
     """Where a range of lines is after hunks that have no context, and whether any of them touched it."""
     shift, place = 0, None
     for hunk in edits:

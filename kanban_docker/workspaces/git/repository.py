@@ -83,7 +83,7 @@ class Repository:
         self.root = root
 
     @classmethod
-    def around(cls, folder: Path) -> "Repository":
+    def around(cls, folder: Path) -> Repository:
         """The repository that a folder is in."""
         try:
             inside = cls(folder)
@@ -189,7 +189,7 @@ class Repository:
         """The newest commit that both have."""
         return self.git("merge-base", first, second, accept=(0, 1, 128)) or None
 
-    def checkout_of(self, branch: str) -> "Repository | None":
+    def checkout_of(self, branch: str) -> Repository | None:
         """The working tree that has the branch checked out."""
         for entry in self.git("worktree", "list", "--porcelain", "-z").split("\0\0"):
             fields = dict(field.partition(" ")[::2] for field in entry.split("\0"))

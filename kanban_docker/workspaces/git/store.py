@@ -82,7 +82,7 @@ class Store(Repository):
         environment = {**NO_CONFIG, "GIT_DIR": str(self.root.absolute()), **options.get("env", {})}
         return super().run("-c", f"core.attributesFile={os.devnull}", *arguments, **{**options, "env": environment})
 
-    def of_submodule(self, checkout: Repository) -> "Store":
+    def of_submodule(self, checkout: Repository) -> Store:
         return Store(self.paths, checkout.root, root=self.root / "modules" / f"{_digest(str(checkout.root))}.git")
 
     def fetch(self, branch: str) -> str:
