@@ -17,15 +17,15 @@ CREATE TABLE kd_bases (
     changes INTEGER NOT NULL DEFAULT 0,  -- goes up whenever one of its cards has news
     PRIMARY KEY (repo, name)
 ) WITHOUT ROWID;
-INSERT INTO "kd_bases" VALUES('@PLACE@/shop','main','7742c6e27490948f3cf6fd90d70a976deffc814c',2);
+INSERT INTO "kd_bases" VALUES('@PLACE@/shop','main','10d4b4be98b58bedc78c67b456fb8ba2e157d6c9',2);
 CREATE TABLE kd_blocks (
     task_id TEXT PRIMARY KEY,
     place INTEGER,                  -- the card's rowid, while it is blocked
     awaits_review INTEGER NOT NULL  -- by the stage of its latest submission
 ) WITHOUT ROWID;
-INSERT INTO "kd_blocks" VALUES('t_1f895dea',3,1);
-INSERT INTO "kd_blocks" VALUES('t_d3184c0c',2,0);
-INSERT INTO "kd_blocks" VALUES('t_f70261f3',6,0);
+INSERT INTO "kd_blocks" VALUES('t_066ad518',2,0);
+INSERT INTO "kd_blocks" VALUES('t_7023a58a',6,0);
+INSERT INTO "kd_blocks" VALUES('t_cd5996e6',3,1);
 CREATE TABLE kd_branches (
     task_id TEXT PRIMARY KEY,
     repo TEXT NOT NULL,
@@ -46,7 +46,7 @@ CREATE TABLE kd_branches (
     pushed_revision TEXT,                -- and the submission's revision that it was made from
     pr_url TEXT
 ) WITHOUT ROWID;
-INSERT INTO "kd_branches" VALUES('t_1f895dea','@PLACE@/shop','main','kanban/t_1f895dea','7742c6e27490948f3cf6fd90d70a976deffc814c','7742c6e27490948f3cf6fd90d70a976deffc814c','19128aa3ec643927629f338ee85be76f62e612c5','1fa717cfa222d2cc1226126d0375eba4613db669',1,'{}','19128aa3ec643927629f338ee85be76f62e612c5',0,'19128aa3ec643927629f338ee85be76f62e612c5',1,0,NULL,NULL,NULL);
+INSERT INTO "kd_branches" VALUES('t_cd5996e6','@PLACE@/shop','main','kanban/t_cd5996e6','10d4b4be98b58bedc78c67b456fb8ba2e157d6c9','10d4b4be98b58bedc78c67b456fb8ba2e157d6c9','c5aa9b678eee6bfa25f20958517f57e733faeb9b','1fa717cfa222d2cc1226126d0375eba4613db669',1,'{}','c5aa9b678eee6bfa25f20958517f57e733faeb9b',0,'c5aa9b678eee6bfa25f20958517f57e733faeb9b',1,0,NULL,NULL,NULL);
 CREATE TABLE kd_calls (
     run_id INTEGER NOT NULL,
     key TEXT NOT NULL,
@@ -68,8 +68,8 @@ CREATE TABLE kd_cards (
     token_budget INTEGER,                   -- these two replace its lanes'
     cost_budget REAL
 ) WITHOUT ROWID;
-INSERT INTO "kd_cards" VALUES('t_1f895dea',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL);
-INSERT INTO "kd_cards" VALUES('t_d3184c0c',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL);
+INSERT INTO "kd_cards" VALUES('t_066ad518',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL);
+INSERT INTO "kd_cards" VALUES('t_cd5996e6',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL);
 CREATE TABLE kd_checks (
     tree TEXT NOT NULL,
     check_key TEXT NOT NULL,
@@ -105,7 +105,7 @@ CREATE TABLE kd_grants (
     rule TEXT NOT NULL,
     PRIMARY KEY (task_id, rule)
 ) WITHOUT ROWID;
-INSERT INTO "kd_grants" VALUES('t_3c0dad9e','packages.example.com');
+INSERT INTO "kd_grants" VALUES('t_58fdf40d','packages.example.com');
 CREATE TABLE kd_hosts (
     run_id INTEGER NOT NULL,
     host TEXT NOT NULL,
@@ -121,15 +121,31 @@ CREATE TABLE kd_judgements (
     author TEXT NOT NULL,
     note TEXT,
     basis TEXT,  -- of a check: a hash of how it was run
-    created_at INTEGER NOT NULL
+    created_at INTEGER NOT NULL,
+    submission_id INTEGER
 );
-INSERT INTO "kd_judgements" VALUES(1,'t_1f895dea','19128aa3ec643927629f338ee85be76f62e612c5','check','passed','kanban-docker','two','bb87e12d6a041bde',1799217212);
+INSERT INTO "kd_judgements" VALUES(1,'t_cd5996e6','c5aa9b678eee6bfa25f20958517f57e733faeb9b','check','passed','kanban-docker','two','bb87e12d6a041bde',1799406336,1);
 CREATE TABLE kd_lent (path TEXT PRIMARY KEY) WITHOUT ROWID;
+CREATE TABLE kd_line_comments (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never used again, so a stale page cannot delete another comment
+    task_id TEXT NOT NULL,
+    author TEXT NOT NULL,
+    body TEXT NOT NULL,
+    revision TEXT NOT NULL,  -- the work that was being reviewed
+    blob TEXT NOT NULL,  -- the version of the file whose lines these are
+    quote TEXT NOT NULL,
+    is_sent INTEGER NOT NULL,  -- a verdict has taken it to the card's thread
+    created_at INTEGER NOT NULL,
+    path TEXT NOT NULL,
+    line INTEGER NOT NULL,
+    end_line INTEGER NOT NULL,
+    side TEXT NOT NULL
+);
 CREATE TABLE kd_meta (
     key TEXT PRIMARY KEY,
     value TEXT NOT NULL  -- JSON
 ) WITHOUT ROWID;
-INSERT INTO "kd_meta" VALUES('clock','{"boot": "6bbe35a4-1141-4e35-b7cb-3e598712e6d3", "offset": 1799216477.7486129}');
+INSERT INTO "kd_meta" VALUES('clock','{"boot": "82b8e10c-cea2-4ca3-9374-dff45eeec87c", "offset": 1799405719.293511}');
 INSERT INTO "kd_meta" VALUES('dispatcher','{"lanes": {"local": ["process", null, null, null, false, false], "coder": ["process", null, null, null, false, false], "remote": ["pull", null, null, null, false, false]}, "outages": {}, "max_running": 8, "stop_grace": 15.0, "config_error": null, "low_disk": null}');
 INSERT INTO "kd_meta" VALUES('format','2');
 INSERT INTO "kd_meta" VALUES('root','"@PLACE@/home/kanban"');
@@ -139,7 +155,7 @@ CREATE TABLE kd_moves (
     task_id TEXT NOT NULL,
     status TEXT NOT NULL
 );
-INSERT INTO "kd_moves" VALUES(1,'t_048b998f','review');
+INSERT INTO "kd_moves" VALUES(1,'t_02e8b13d','review');
 CREATE TABLE kd_runs (
     run_id INTEGER PRIMARY KEY,
     task_id TEXT NOT NULL,
@@ -178,12 +194,12 @@ CREATE TABLE kd_runs (
     tree TEXT,                        -- what a check ran on
     seen_comment INTEGER NOT NULL DEFAULT 0  -- the newest comment that its worker has been given
 );
-INSERT INTO "kd_runs" VALUES(2,'t_b297ccda','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:26664:99ccff998b19de531396d27b19ac5829','@PLACE@/home/kanban/workspaces/t_b297ccda',0,NULL,900.0,1.79921811111559867856e+09,0,1,1.79921721131165885925e+09,'26679',NULL,NULL,'{"outcome":"complete","summary":"counted","reason":null,"kind":null,"metadata":{"files":42},"artifacts":[]}',1.79921721225766301156e+09,NULL,NULL,NULL,0,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
-INSERT INTO "kd_runs" VALUES(3,'t_d3184c0c','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:26664:4084810e640b9845d9135d97beb5b7af','@PLACE@/home/kanban/workspaces/t_d3184c0c',0,NULL,900.0,1.79921811111765551569e+09,0,1,1.79921721131617307664e+09,'26680',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
-INSERT INTO "kd_runs" VALUES(4,'t_d3184c0c','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:26664:87aedd9d226ada972afa8f1c150da281','@PLACE@/home/kanban/workspaces/t_d3184c0c',0,NULL,900.0,1.79921811143782758718e+09,0,1,1.79921721166368150709e+09,'26694',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
-INSERT INTO "kd_runs" VALUES(5,'t_1f895dea','coder','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}','host:26664:ecf8067abe9604f12ecf21e3dbae13a4','@PLACE@/home/kanban/workspaces/t_1f895dea',0,NULL,900.0,1.79921811235278844834e+09,0,1,1.79921721250746965408e+09,'26745',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": null}','19128aa3ec643927629f338ee85be76f62e612c5',0,0,0,0,NULL,0,0,0.0,NULL,1);
-INSERT INTO "kd_runs" VALUES(6,'t_1f895dea','coder','process','check','{"version": 1, "runtime": "process", "command": ["sh", "-c", "grep two app.txt"], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop", "max_runtime": 3600}','host:26664:b354245933f01da978515fca0166ec9c','@PLACE@/home/kanban/dispatcher/runs/6/copy/t_1f895dea',6,3600.0,900.0,1.79921811273405265812e+09,0,1,1.79921721281696820257e+09,'26880',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": 3600}','19128aa3ec643927629f338ee85be76f62e612c5',0,0,0,0,NULL,0,0,0.0,'1fa717cfa222d2cc1226126d0375eba4613db669',1);
-INSERT INTO "kd_runs" VALUES(7,'t_10a8bfeb','remote','manual',NULL,'{"version": 1, "runtime": "pull"}','host:26888:580f36438dc0103194b2912825a96edc','@PLACE@/home/kanban/workspaces/t_10a8bfeb',0,NULL,900.0,1.79921811317999911315e+09,1,0,1.7992172131803650856e+09,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,2);
+INSERT INTO "kd_runs" VALUES(2,'t_e5f09dc0','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:25293:5cd8f8098d899ada25a0872277a138a5','@PLACE@/home/kanban/workspaces/t_e5f09dc0',0,NULL,900.0,1799407235.3699629,0,1,1799406335.5065627,'25308',NULL,NULL,'{"outcome":"complete","summary":"counted","reason":null,"kind":null,"metadata":{"files":42},"artifacts":[],"comments":[]}',1799406336.069551,NULL,NULL,NULL,0,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
+INSERT INTO "kd_runs" VALUES(3,'t_066ad518','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:25293:ea8747981723881bc79b1b3cc6397c59','@PLACE@/home/kanban/workspaces/t_066ad518',0,NULL,900.0,1799407235.3719134,0,1,1799406335.5094626,'25309',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
+INSERT INTO "kd_runs" VALUES(4,'t_066ad518','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:25293:1ecbfc6fbdc099b9533e1e5c3e507e1d','@PLACE@/home/kanban/workspaces/t_066ad518',0,NULL,900.0,1799407235.6281703,0,1,1799406335.7734363,'25323',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
+INSERT INTO "kd_runs" VALUES(5,'t_cd5996e6','coder','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}','host:25293:dc08f84a4e8256226805ba67b0827b3a','@PLACE@/home/kanban/workspaces/t_cd5996e6',0,NULL,900.0,1799407236.1534288,0,1,1799406336.3509247,'25376',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": null}','c5aa9b678eee6bfa25f20958517f57e733faeb9b',0,0,0,0,NULL,0,0,0.0,NULL,1);
+INSERT INTO "kd_runs" VALUES(6,'t_cd5996e6','coder','process','check','{"version": 1, "runtime": "process", "command": ["sh", "-c", "grep two app.txt"], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop", "max_runtime": 3600}','host:25293:25ab5c0d45352168a412eba4cd72d1d4','@PLACE@/home/kanban/dispatcher/runs/6/copy/t_cd5996e6',6,3600.0,900.0,1799407236.63714,0,1,1799406336.7589231,'25514',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": 3600}','c5aa9b678eee6bfa25f20958517f57e733faeb9b',0,0,0,0,NULL,0,0,0.0,'1fa717cfa222d2cc1226126d0375eba4613db669',1);
+INSERT INTO "kd_runs" VALUES(7,'t_dfed68f4','remote','manual',NULL,'{"version": 1, "runtime": "pull"}','host:25528:1230bba1ed97eccd2dcb7ed0b4d2adfc','@PLACE@/home/kanban/workspaces/t_dfed68f4',0,NULL,900.0,1799407237.2786338,1,0,1799406337.2794428,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,2);
 CREATE TABLE kd_sessions (
     id TEXT PRIMARY KEY,
     kind TEXT NOT NULL,  -- link, browser or metrics
@@ -248,7 +264,7 @@ CREATE TABLE kd_submissions (
     landed TEXT,                         -- the commit that brought it to the base
     was_undone INTEGER NOT NULL
 );
-INSERT INTO "kd_submissions" VALUES(1,'t_1f895dea',1,'awaiting_review',NULL,'coder','{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}',5,'grown','null','[]','19128aa3ec643927629f338ee85be76f62e612c5','1fa717cfa222d2cc1226126d0375eba4613db669','7742c6e27490948f3cf6fd90d70a976deffc814c','7742c6e27490948f3cf6fd90d70a976deffc814c',1,'{}',0,0,0,'["human"]','[]',NULL,0,0,0,NULL,NULL,NULL,NULL,NULL,0);
+INSERT INTO "kd_submissions" VALUES(1,'t_cd5996e6',1,'awaiting_review',NULL,'coder','{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}',5,'grown','null','[]','c5aa9b678eee6bfa25f20958517f57e733faeb9b','1fa717cfa222d2cc1226126d0375eba4613db669','10d4b4be98b58bedc78c67b456fb8ba2e157d6c9','10d4b4be98b58bedc78c67b456fb8ba2e157d6c9',1,'{}',0,0,0,'["human"]','[]',NULL,0,0,0,NULL,NULL,NULL,NULL,NULL,0);
 CREATE TABLE kd_tokens (
     id TEXT PRIMARY KEY,
     lane TEXT NOT NULL,
@@ -257,7 +273,7 @@ CREATE TABLE kd_tokens (
     created_at INTEGER NOT NULL,
     revoked_at INTEGER
 ) WITHOUT ROWID;
-INSERT INTO "kd_tokens" VALUES('1c7f9f2e','remote','db3f495e7513101b81f186f76fe5e8e80241ed4278425937ced7b3bd88e05c96',NULL,1799217213,NULL);
+INSERT INTO "kd_tokens" VALUES('6cff7989','remote','fe2a185afce14cb89eca3cc1766cfd8d7d9c331befdb110f52837b574e5898a4',NULL,1799406337,NULL);
 CREATE TABLE task_attachments (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -268,7 +284,7 @@ CREATE TABLE task_attachments (
     uploaded_by TEXT,
     created_at INTEGER NOT NULL
 );
-INSERT INTO "task_attachments" VALUES(1,'t_b297ccda','notes.txt','@PLACE@/home/kanban/attachments/t_b297ccda/notes.txt','text/plain',5,'user',1799217210);
+INSERT INTO "task_attachments" VALUES(1,'t_e5f09dc0','notes.txt','@PLACE@/home/kanban/attachments/t_e5f09dc0/notes.txt','text/plain',5,'user',1799406335);
 CREATE TABLE task_comments (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -276,11 +292,11 @@ CREATE TABLE task_comments (
     body TEXT NOT NULL,
     created_at INTEGER NOT NULL
 );
-INSERT INTO "task_comments" VALUES(1,'t_b297ccda','user','Zählt für ✓',1799217210);
-INSERT INTO "task_comments" VALUES(2,'t_1f895dea','kanban-docker','{
-  "commit": "19128aa3ec643927629f338ee85be76f62e612c5",
-  "branch": "kanban/t_1f895dea",
-  "diff_path": "@PLACE@/home/kanban/diffs/t_1f895dea/19128aa3ec64.diff",
+INSERT INTO "task_comments" VALUES(1,'t_e5f09dc0','user','Zählt für ✓',1799406335);
+INSERT INTO "task_comments" VALUES(2,'t_cd5996e6','kanban-docker','{
+  "commit": "c5aa9b678eee6bfa25f20958517f57e733faeb9b",
+  "branch": "kanban/t_cd5996e6",
+  "diff_path": "@PLACE@/home/kanban/diffs/t_cd5996e6/c5aa9b678eee.diff",
   "changed_files": [
     "app.txt"
   ],
@@ -294,7 +310,7 @@ INSERT INTO "task_comments" VALUES(2,'t_1f895dea','kanban-docker','{
       "passed": true
     }
   ]
-}',1799217212);
+}',1799406336);
 CREATE TABLE task_events (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -303,50 +319,50 @@ CREATE TABLE task_events (
     payload TEXT,
     created_at INTEGER NOT NULL
 );
-INSERT INTO "task_events" VALUES(1,'t_b297ccda',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799217210);
-INSERT INTO "task_events" VALUES(2,'t_b297ccda',NULL,'attached','{"filename": "notes.txt", "size": 5, "by": "user"}',1799217210);
-INSERT INTO "task_events" VALUES(3,'t_b297ccda',NULL,'commented','{"author": "user", "len": 11}',1799217210);
-INSERT INTO "task_events" VALUES(4,'t_d3184c0c',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799217210);
-INSERT INTO "task_events" VALUES(5,'t_1f895dea',NULL,'created','{"assignee": "coder", "status": "todo", "parents": ["t_b297ccda"], "tenant": null}',1799217210);
-INSERT INTO "task_events" VALUES(6,'t_3c0dad9e',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": "shop"}',1799217210);
-INSERT INTO "task_events" VALUES(7,'t_04f24543',NULL,'created','{"assignee": "local", "status": "todo", "parents": ["t_3c0dad9e"], "tenant": null}',1799217210);
-INSERT INTO "task_events" VALUES(8,'t_f70261f3',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799217210);
-INSERT INTO "task_events" VALUES(9,'t_f70261f3',1,'blocked','{"reason": "which colour?", "kind": null}',1799217210);
-INSERT INTO "task_events" VALUES(10,'t_c2bd51bb',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799217210);
-INSERT INTO "task_events" VALUES(11,'t_c2bd51bb',NULL,'archived',NULL,1799217210);
-INSERT INTO "task_events" VALUES(12,'t_b297ccda',2,'claimed','{"lock": "host:26664:99ccff998b19de531396d27b19ac5829", "expires": 1799218112, "run_id": 2}',1799217211);
-INSERT INTO "task_events" VALUES(13,'t_d3184c0c',3,'claimed','{"lock": "host:26664:4084810e640b9845d9135d97beb5b7af", "expires": 1799218112, "run_id": 3}',1799217211);
-INSERT INTO "task_events" VALUES(14,'t_d3184c0c',3,'spawned','{"runtime": "process", "id": "26680"}',1799217211);
-INSERT INTO "task_events" VALUES(15,'t_b297ccda',2,'spawned','{"runtime": "process", "id": "26679"}',1799217211);
-INSERT INTO "task_events" VALUES(16,'t_d3184c0c',3,'crashed','{"error": "exited with status 3", "failures": 1, "counted": true}',1799217211);
-INSERT INTO "task_events" VALUES(17,'t_d3184c0c',4,'claimed','{"lock": "host:26664:87aedd9d226ada972afa8f1c150da281", "expires": 1799218112, "run_id": 4}',1799217211);
-INSERT INTO "task_events" VALUES(18,'t_d3184c0c',4,'spawned','{"runtime": "process", "id": "26694"}',1799217211);
-INSERT INTO "task_events" VALUES(19,'t_d3184c0c',4,'crashed','{"error": "exited with status 3", "failures": 2, "counted": true}',1799217211);
-INSERT INTO "task_events" VALUES(20,'t_d3184c0c',4,'gave_up','{"reason": "gave up after 2 tries: exited with status 3", "error": "exited with status 3", "failures": 2, "trigger_outcome": "crashed"}',1799217211);
-INSERT INTO "task_events" VALUES(21,'t_d3184c0c',4,'blocked','{"reason": "gave up after 2 tries: exited with status 3"}',1799217211);
-INSERT INTO "task_events" VALUES(22,'t_b297ccda',2,'completed','{"summary": "counted", "result_len": 0}',1799217212);
-INSERT INTO "task_events" VALUES(23,'t_1f895dea',NULL,'promoted',NULL,1799217212);
-INSERT INTO "task_events" VALUES(24,'t_1f895dea',5,'claimed','{"lock": "host:26664:ecf8067abe9604f12ecf21e3dbae13a4", "expires": 1799218113, "run_id": 5}',1799217212);
-INSERT INTO "task_events" VALUES(25,'t_1f895dea',5,'spawned','{"runtime": "process", "id": "26745"}',1799217212);
-INSERT INTO "task_events" VALUES(26,'t_1f895dea',5,'saved','{"commit": "19128aa3ec643927629f338ee85be76f62e612c5", "branch": "kanban/t_1f895dea"}',1799217212);
-INSERT INTO "task_events" VALUES(27,'t_1f895dea',6,'claimed','{"step": "check", "lane": "coder"}',1799217212);
-INSERT INTO "task_events" VALUES(28,'t_1f895dea',6,'spawned','{"runtime": "process", "id": "26880"}',1799217212);
-INSERT INTO "task_events" VALUES(29,'t_1f895dea',NULL,'check_passed','{"revision": "19128aa3ec643927629f338ee85be76f62e612c5"}',1799217212);
-INSERT INTO "task_events" VALUES(30,'t_1f895dea',NULL,'commented','{"author": "kanban-docker", "len": 351}',1799217212);
-INSERT INTO "task_events" VALUES(31,'t_1f895dea',5,'blocked','{"reason": "review-required: grown", "kind": null}',1799217212);
-INSERT INTO "task_events" VALUES(32,'t_10a8bfeb',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": null}',1799217213);
-INSERT INTO "task_events" VALUES(33,'t_10a8bfeb',7,'claimed','{"lock": "host:26888:580f36438dc0103194b2912825a96edc", "expires": 1799218114, "run_id": 7}',1799217213);
-INSERT INTO "task_events" VALUES(34,'t_10a8bfeb',7,'spawned','{"runtime": "manual", "id": null}',1799217213);
-INSERT INTO "task_events" VALUES(35,'t_55af999a',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799217213);
-INSERT INTO "task_events" VALUES(36,'t_1385c4fa',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799217213);
-INSERT INTO "task_events" VALUES(37,'t_048b998f',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799217213);
+INSERT INTO "task_events" VALUES(1,'t_e5f09dc0',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799406335);
+INSERT INTO "task_events" VALUES(2,'t_e5f09dc0',NULL,'attached','{"filename": "notes.txt", "size": 5, "by": "user"}',1799406335);
+INSERT INTO "task_events" VALUES(3,'t_e5f09dc0',NULL,'commented','{"author": "user", "len": 11}',1799406335);
+INSERT INTO "task_events" VALUES(4,'t_066ad518',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799406335);
+INSERT INTO "task_events" VALUES(5,'t_cd5996e6',NULL,'created','{"assignee": "coder", "status": "todo", "parents": ["t_e5f09dc0"], "tenant": null}',1799406335);
+INSERT INTO "task_events" VALUES(6,'t_58fdf40d',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": "shop"}',1799406335);
+INSERT INTO "task_events" VALUES(7,'t_caba7abb',NULL,'created','{"assignee": "local", "status": "todo", "parents": ["t_58fdf40d"], "tenant": null}',1799406335);
+INSERT INTO "task_events" VALUES(8,'t_7023a58a',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799406335);
+INSERT INTO "task_events" VALUES(9,'t_7023a58a',1,'blocked','{"reason": "which colour?", "kind": null}',1799406335);
+INSERT INTO "task_events" VALUES(10,'t_abeb6b05',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799406335);
+INSERT INTO "task_events" VALUES(11,'t_abeb6b05',NULL,'archived',NULL,1799406335);
+INSERT INTO "task_events" VALUES(12,'t_e5f09dc0',2,'claimed','{"lock": "host:25293:5cd8f8098d899ada25a0872277a138a5", "expires": 1799407236, "run_id": 2}',1799406335);
+INSERT INTO "task_events" VALUES(13,'t_066ad518',3,'claimed','{"lock": "host:25293:ea8747981723881bc79b1b3cc6397c59", "expires": 1799407236, "run_id": 3}',1799406335);
+INSERT INTO "task_events" VALUES(14,'t_e5f09dc0',2,'spawned','{"runtime": "process", "id": "25308"}',1799406335);
+INSERT INTO "task_events" VALUES(15,'t_066ad518',3,'spawned','{"runtime": "process", "id": "25309"}',1799406335);
+INSERT INTO "task_events" VALUES(16,'t_066ad518',3,'crashed','{"error": "exited with status 3", "failures": 1, "counted": true}',1799406335);
+INSERT INTO "task_events" VALUES(17,'t_066ad518',4,'claimed','{"lock": "host:25293:1ecbfc6fbdc099b9533e1e5c3e507e1d", "expires": 1799407236, "run_id": 4}',1799406335);
+INSERT INTO "task_events" VALUES(18,'t_066ad518',4,'spawned','{"runtime": "process", "id": "25323"}',1799406335);
+INSERT INTO "task_events" VALUES(19,'t_066ad518',4,'crashed','{"error": "exited with status 3", "failures": 2, "counted": true}',1799406335);
+INSERT INTO "task_events" VALUES(20,'t_066ad518',4,'gave_up','{"reason": "gave up after 2 tries: exited with status 3", "error": "exited with status 3", "failures": 2, "trigger_outcome": "crashed"}',1799406335);
+INSERT INTO "task_events" VALUES(21,'t_066ad518',4,'blocked','{"reason": "gave up after 2 tries: exited with status 3"}',1799406335);
+INSERT INTO "task_events" VALUES(22,'t_e5f09dc0',2,'completed','{"summary": "counted", "result_len": 0}',1799406336);
+INSERT INTO "task_events" VALUES(23,'t_cd5996e6',NULL,'promoted',NULL,1799406336);
+INSERT INTO "task_events" VALUES(24,'t_cd5996e6',5,'claimed','{"lock": "host:25293:dc08f84a4e8256226805ba67b0827b3a", "expires": 1799407237, "run_id": 5}',1799406336);
+INSERT INTO "task_events" VALUES(25,'t_cd5996e6',5,'spawned','{"runtime": "process", "id": "25376"}',1799406336);
+INSERT INTO "task_events" VALUES(26,'t_cd5996e6',5,'saved','{"commit": "c5aa9b678eee6bfa25f20958517f57e733faeb9b", "branch": "kanban/t_cd5996e6"}',1799406336);
+INSERT INTO "task_events" VALUES(27,'t_cd5996e6',6,'claimed','{"step": "check", "lane": "coder"}',1799406336);
+INSERT INTO "task_events" VALUES(28,'t_cd5996e6',6,'spawned','{"runtime": "process", "id": "25514"}',1799406336);
+INSERT INTO "task_events" VALUES(29,'t_cd5996e6',NULL,'check_passed','{"revision": "c5aa9b678eee6bfa25f20958517f57e733faeb9b"}',1799406336);
+INSERT INTO "task_events" VALUES(30,'t_cd5996e6',NULL,'commented','{"author": "kanban-docker", "len": 351}',1799406336);
+INSERT INTO "task_events" VALUES(31,'t_cd5996e6',5,'blocked','{"reason": "review-required: grown", "kind": null}',1799406336);
+INSERT INTO "task_events" VALUES(32,'t_dfed68f4',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": null}',1799406336);
+INSERT INTO "task_events" VALUES(33,'t_dfed68f4',7,'claimed','{"lock": "host:25528:1230bba1ed97eccd2dcb7ed0b4d2adfc", "expires": 1799407238, "run_id": 7}',1799406337);
+INSERT INTO "task_events" VALUES(34,'t_dfed68f4',7,'spawned','{"runtime": "manual", "id": null}',1799406337);
+INSERT INTO "task_events" VALUES(35,'t_4ad1b026',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799406337);
+INSERT INTO "task_events" VALUES(36,'t_18b92bdb',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799406337);
+INSERT INTO "task_events" VALUES(37,'t_02e8b13d',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799406337);
 CREATE TABLE task_links (
     parent_id TEXT NOT NULL,
     child_id TEXT NOT NULL,
     PRIMARY KEY (parent_id, child_id)
 );
-INSERT INTO "task_links" VALUES('t_b297ccda','t_1f895dea');
-INSERT INTO "task_links" VALUES('t_3c0dad9e','t_04f24543');
+INSERT INTO "task_links" VALUES('t_e5f09dc0','t_cd5996e6');
+INSERT INTO "task_links" VALUES('t_58fdf40d','t_caba7abb');
 CREATE TABLE task_runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -365,13 +381,13 @@ CREATE TABLE task_runs (
     metadata TEXT,
     error TEXT
 );
-INSERT INTO "task_runs" VALUES(1,'t_f70261f3','local',NULL,'blocked',NULL,NULL,NULL,NULL,NULL,1799217210,1799217210,'blocked','which colour?',NULL,NULL);
-INSERT INTO "task_runs" VALUES(2,'t_b297ccda','local',NULL,'done',NULL,NULL,NULL,NULL,1799217211,1799217211,1799217212,'completed','counted','{"files": 42}',NULL);
-INSERT INTO "task_runs" VALUES(3,'t_d3184c0c','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799217211,1799217211,1799217211,'crashed',NULL,NULL,'exited with status 3');
-INSERT INTO "task_runs" VALUES(4,'t_d3184c0c','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799217211,1799217211,1799217211,'crashed',NULL,NULL,'exited with status 3');
-INSERT INTO "task_runs" VALUES(5,'t_1f895dea','coder',NULL,'done',NULL,NULL,NULL,NULL,1799217212,1799217212,1799217212,'completed','grown',NULL,NULL);
-INSERT INTO "task_runs" VALUES(6,'t_1f895dea','coder','check','passed',NULL,NULL,NULL,3600,1799217212,1799217212,1799217212,'passed','two',NULL,NULL);
-INSERT INTO "task_runs" VALUES(7,'t_10a8bfeb','remote',NULL,'running','host:26888:580f36438dc0103194b2912825a96edc',NULL,NULL,NULL,1799217213,1799217213,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "task_runs" VALUES(1,'t_7023a58a','local',NULL,'blocked',NULL,NULL,NULL,NULL,NULL,1799406335,1799406335,'blocked','which colour?',NULL,NULL);
+INSERT INTO "task_runs" VALUES(2,'t_e5f09dc0','local',NULL,'done',NULL,NULL,NULL,NULL,1799406335,1799406335,1799406336,'completed','counted','{"files": 42}',NULL);
+INSERT INTO "task_runs" VALUES(3,'t_066ad518','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799406335,1799406335,1799406335,'crashed',NULL,NULL,'exited with status 3');
+INSERT INTO "task_runs" VALUES(4,'t_066ad518','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799406335,1799406335,1799406335,'crashed',NULL,NULL,'exited with status 3');
+INSERT INTO "task_runs" VALUES(5,'t_cd5996e6','coder',NULL,'done',NULL,NULL,NULL,NULL,1799406336,1799406336,1799406336,'completed','grown',NULL,NULL);
+INSERT INTO "task_runs" VALUES(6,'t_cd5996e6','coder','check','passed',NULL,NULL,NULL,3600,1799406336,1799406336,1799406336,'passed','two',NULL,NULL);
+INSERT INTO "task_runs" VALUES(7,'t_dfed68f4','remote',NULL,'running','host:25528:1230bba1ed97eccd2dcb7ed0b4d2adfc',NULL,NULL,NULL,1799406337,1799406337,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE tasks (
     id TEXT PRIMARY KEY,
     title TEXT NOT NULL,
@@ -409,17 +425,17 @@ CREATE TABLE tasks (
     block_kind TEXT,
     block_recurrences INTEGER NOT NULL DEFAULT 0
 );
-INSERT INTO "tasks" VALUES('t_b297ccda','done','kanban complete --summary counted --metadata ''{"files": 42}''','local','done',0,'user',1799217210,1799217211,1799217212,'scratch','@PLACE@/home/kanban/workspaces/t_b297ccda',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799217211,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_d3184c0c','gave up','exit 3','local','blocked',0,'user',1799217210,1799217211,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_d3184c0c',NULL,NULL,NULL,NULL,NULL,NULL,NULL,2,NULL,'exited with status 3',NULL,1799217211,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_1f895dea','awaiting review','echo two >> app.txt; echo grown','coder','blocked',0,'user',1799217210,1799217212,NULL,'worktree','@PLACE@/shop','kanban/t_1f895dea',NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799217212,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_3c0dad9e','ready','true','remote','ready',5,'user',1799217210,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,'shop',NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_04f24543','todo','true','local','todo',0,'user',1799217210,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_f70261f3','blocked','true','local','blocked',0,'user',1799217210,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_c2bd51bb','archived','true','local','archived',0,'user',1799217210,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_10a8bfeb','running','true','remote','running',0,'user',1799217213,1799217213,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_10a8bfeb',NULL,NULL,'host:26888:580f36438dc0103194b2912825a96edc',1799218114,NULL,NULL,NULL,0,NULL,NULL,NULL,1799217213,7,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_55af999a','triage','true',NULL,'triage',0,'user',1799217213,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_1385c4fa','scheduled','true',NULL,'scheduled',0,'user',1799217213,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_048b998f','review','true',NULL,'review',0,'user',1799217213,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_e5f09dc0','done','kanban complete --summary counted --metadata ''{"files": 42}''','local','done',0,'user',1799406335,1799406335,1799406336,'scratch','@PLACE@/home/kanban/workspaces/t_e5f09dc0',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799406335,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_066ad518','gave up','exit 3','local','blocked',0,'user',1799406335,1799406335,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_066ad518',NULL,NULL,NULL,NULL,NULL,NULL,NULL,2,NULL,'exited with status 3',NULL,1799406335,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_cd5996e6','awaiting review','echo two >> app.txt; echo grown','coder','blocked',0,'user',1799406335,1799406336,NULL,'worktree','@PLACE@/shop','kanban/t_cd5996e6',NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799406336,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_58fdf40d','ready','true','remote','ready',5,'user',1799406335,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,'shop',NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_caba7abb','todo','true','local','todo',0,'user',1799406335,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_7023a58a','blocked','true','local','blocked',0,'user',1799406335,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_abeb6b05','archived','true','local','archived',0,'user',1799406335,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_dfed68f4','running','true','remote','running',0,'user',1799406336,1799406337,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_dfed68f4',NULL,NULL,'host:25528:1230bba1ed97eccd2dcb7ed0b4d2adfc',1799407238,NULL,NULL,NULL,0,NULL,NULL,NULL,1799406337,7,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_4ad1b026','triage','true',NULL,'triage',0,'user',1799406337,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_18b92bdb','scheduled','true',NULL,'scheduled',0,'user',1799406337,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_02e8b13d','review','true',NULL,'review',0,'user',1799406337,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
 CREATE INDEX idx_tasks_assignee_status ON tasks (assignee, status);
 CREATE INDEX idx_tasks_status ON tasks (status);
 CREATE INDEX idx_tasks_tenant ON tasks (tenant);
@@ -449,6 +465,7 @@ CREATE INDEX kd_checks_failed ON kd_checks (tree) WHERE NOT passed;
 CREATE INDEX kd_stacks_by_child ON kd_stacks (task_id);
 CREATE INDEX kd_moves_by_card ON kd_moves (task_id);
 CREATE INDEX kd_judgements_by_card ON kd_judgements (task_id);
+CREATE INDEX kd_line_comments_by_card ON kd_line_comments (task_id);
 CREATE INDEX kd_ready_order ON tasks (priority DESC, created_at) WHERE status = 'ready';
 CREATE INDEX kd_done_order ON tasks (completed_at) WHERE status = 'done';
 CREATE INDEX kd_queue ON tasks (assignee, priority DESC, created_at) WHERE status = 'ready';
