@@ -80,7 +80,7 @@ class Engine:
     def call[T](self, request: Callable[[docker.APIClient], T], timeout: float = QUICK) -> T:
         """Make a request that is safe to repeat."""
 
-        def attempt[T]() -> T:
+        def attempt() -> T:
             with self.client(timeout) as api:
                 return request(api)
 
