@@ -1,10 +1,10 @@
 # The dispatcher and its dashboard. The context is the top of the repository.
-ARG BASE_IMAGE=debian:bookworm-slim
+ARG BASE_IMAGE=python:3.15-slim-bookworm
 FROM ${BASE_IMAGE}
 
 # Under sudo the default home is in /root, which the operator's uid must be able to enter.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates git openssl python3-venv \
+    && apt-get install --yes --no-install-recommends ca-certificates git openssl \
     && rm -rf /var/lib/apt/lists/* \
     && python3 -m venv /opt/kanban \
     && chmod 755 /root

@@ -1,6 +1,8 @@
 import fcntl
 import os
+import shutil
 import subprocess
+import sys
 import zlib
 from pathlib import Path
 
@@ -10,7 +12,7 @@ from testcontainers.compose import DockerCompose
 from kanban_docker.runtimes.docker.engine import Engine
 
 ROOT = Path(__file__).parents[2]
-LOCAL_BASE, PUBLIC_BASE = "kanban-docker-base:local", "debian:bookworm-slim"
+LOCAL_BASE, PUBLIC_BASE = "kanban-docker-base:local", "python:3.15-slim-bookworm"
 FILES = [str(ROOT / "compose" / "compose.yaml"), str(Path(__file__).with_name("override.yaml"))]
 
 
@@ -30,17 +32,20 @@ def docker_command(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def base_image(engine, tmp_path_factory):
-    """The local base if no registry answered, trusting what this machine trusts."""
+    """The local base if no registry answered, with this machine's Python and trusting what this machine trusts."""
     if not (found := engine.images.list(LOCAL_BASE)):
         return PUBLIC_BASE
     bundle = Path(os.environ.get("SSL_CERT_FILE", "/etc/ssl/certs/ca-certificates.crt")).read_bytes()
-    tag = f"kanban-docker-test-compose-base:{zlib.crc32(found[0].id.encode() + bundle)}"
+    tag = f"kanban-docker-test-compose-base:{zlib.crc32(found[0].id.encode() + sys.version.encode() + bundle)}"
     if not engine.images.list(tag):
         folder = tmp_path_factory.mktemp("base")
         (folder / "host-ca.crt").write_bytes(bundle)
+        unneeded = shutil.ignore_patterns("test", "site-packages", "__pycache__", "*.a")
+        shutil.copytree(sys.base_prefix, folder / "python", symlinks=True, ignore=unneeded)
         (folder / "Dockerfile").write_text(
             f"FROM {LOCAL_BASE}\nCOPY host-ca.crt /etc/host-ca.crt\nENV PIP_CERT=/etc/host-ca.crt\n"
             "RUN echo force-unsafe-io >/etc/dpkg/dpkg.cfg.d/no-sync\n"
+            "COPY python /opt/python\nENV PATH=/opt/python/bin:/usr/local/bin:/usr/sbin:/usr/bin:/bin\n"
         )
         engine.images.build(path=str(folder), tag=tag, network_mode="none", rm=True)
     return tag
