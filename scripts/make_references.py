@@ -40,8 +40,9 @@ def cli_page() -> Iterator[str]:
 
 
 def children(group: Any) -> list[Any]:
-    names = group.list_commands(None) if hasattr(group, "list_commands") else ()
-    return [command for name in names if not (command := group.get_command(None, name)).hidden]
+    ctx = group.context_class(group)
+    names = group.list_commands(ctx) if hasattr(group, "list_commands") else ()
+    return [command for name in names if not (command := group.get_command(ctx, name)).hidden]
 
 
 def command_section(command: Any, words: str) -> Iterator[str]:

@@ -5,7 +5,6 @@ import importlib
 import io
 import os
 import sys
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -13,6 +12,7 @@ from typer.core import TyperGroup
 
 import kanban_docker
 from kanban_docker.cli import output
+from kanban_docker.cli.conversion import convert_only_if_needed
 from kanban_docker.errors import KanbanError, did_you_mean
 from kanban_docker.home import find_home
 
@@ -54,6 +54,10 @@ _ALIASES = {"ls": "list", "diag": "diagnostics"}
 
 
 class LazyVerbs(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        convert_only_if_needed(self, ctx)
+        return super().parse_args(ctx, args)
+
     def list_commands(self, ctx: Any) -> list[str]:
         return list(VERBS)
 
@@ -69,7 +73,9 @@ class LazyVerbs(TyperGroup):
             holder.add_typer(target, name=verb, rich_help_panel=panel)
         else:
             holder.command(verb, rich_help_panel=panel)(target)
-        return typer.main.get_group(holder).commands[verb]
+        command = typer.main.get_group(holder).commands[verb]
+        convert_only_if_needed(command, ctx)
+        return command
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] not in (*VERBS, *_ALIASES) and not ctx.resilient_parsing:
@@ -98,7 +104,7 @@ app = typer.Typer(cls=LazyVerbs, no_args_is_help=True, context_settings={"help_o
 @app.callback()
 def options(
     home: Annotated[
-        Path | None, typer.Option(help="Else $KANBAN_HOME, $HERMES_KANBAN_HOME or ~/.kanban-docker.")
+        str | None, typer.Option(metavar="PATH", help="Else $KANBAN_HOME, $HERMES_KANBAN_HOME or ~/.kanban-docker.")
     ] = None,
     board: Annotated[str | None, typer.Option(help="Else $HERMES_KANBAN_BOARD, or the one switched to.")] = None,
     version: Annotated[
