@@ -1,5 +1,6 @@
-"""Durations and sizes as people write them."""
+"""Durations, sizes and money as people write them."""
 
+import math
 import re
 
 from kanban_docker.errors import Invalid
@@ -45,3 +46,16 @@ def format_duration(seconds: float) -> str:
 def format_size(size: float) -> str:
     unit = next(unit for unit, factor in _BYTES.items() if size >= factor or not unit)
     return f"{round(size / _BYTES[unit], 1):g} " + (f"{unit.upper()}iB" if unit else "B")
+
+
+def format_dollars(amount: float) -> str:
+    """With cents, or with two figures for less than ten cents, so that a cost never looks like none."""
+    decimals = min(1 - math.floor(math.log10(amount)), 9) if 0 < amount < 0.1 else 2
+    return f"${amount:,.{decimals}f}"
+
+
+def format_cost(known: float | None, unpriced_tokens: int) -> str:
+    """An estimated cost, which says so if some or all of it is not known."""
+    if known is None:
+        return "unknown" if unpriced_tokens else "-"
+    return format_dollars(known) + (" + unknown" if unpriced_tokens else "")

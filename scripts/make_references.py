@@ -12,6 +12,7 @@ import typer
 
 from kanban_docker.cli.main import app
 from kanban_docker.lanes import model
+from kanban_docker.lanes.prices import Price
 from kanban_docker.lanes.runtime_kinds import BUILT_IN, kind_of
 from kanban_docker.lanes.settings import Settings
 from kanban_docker.lanes.values import Table
@@ -19,6 +20,7 @@ from kanban_docker.units import format_duration, format_size
 
 NOTICE = "<!-- Written by `make docs` from {}. Make changes there. -->"
 TABLES = {"[dispatcher]": Settings, "[lanes.NAME]": model.Lane, "[lanes.NAME.services.LABEL]": model.Service}
+TABLES['[lanes.NAME.prices."MODEL"]'] = Price
 
 
 def table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

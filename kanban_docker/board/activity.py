@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from kanban_docker.board import cards
 from kanban_docker.board.cards import Card
+from kanban_docker.board.spending import Spent
 from kanban_docker.board.store import Board
 
 
@@ -35,6 +36,12 @@ class RunCost(NamedTuple):
     tokens_in: int
     tokens_out: int
     tokens_cached: int
+    tokens_priced: int
+    cost: float
+
+    @property
+    def spent(self) -> Spent:
+        return Spent.from_columns(self.tokens_in + self.tokens_out + self.tokens_cached, self.tokens_priced, self.cost)
 
 
 def _first_id(board: Board, table: str, column: str, moment: float) -> int:
@@ -81,7 +88,8 @@ def runs(board: Board, since: float) -> list[RunCost]:
     sql = """
         SELECT task_runs.task_id, coalesce(profile, ''), step_key, outcome,
                iif(outcome = 'failed', coalesce(error, summary), error), task_runs.started_at, ended_at,
-               coalesce(tokens_in, 0), coalesce(tokens_out, 0), coalesce(tokens_cached, 0)
+               coalesce(tokens_in, 0), coalesce(tokens_out, 0), coalesce(tokens_cached, 0),
+               coalesce(tokens_priced, 0), coalesce(cost, 0)
         FROM task_runs LEFT JOIN kd_runs ON run_id = id
         WHERE id IN (
             SELECT id FROM task_runs WHERE id >= ?1

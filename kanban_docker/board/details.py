@@ -9,6 +9,7 @@ from kanban_docker.board.cards import Card
 from kanban_docker.board.comments import Comment
 from kanban_docker.board.events import Event
 from kanban_docker.board.runs import Run
+from kanban_docker.board.spending import Spent
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Judgement, Stage, Submission
 
@@ -49,6 +50,10 @@ class CardDetails(NamedTuple):
         return self.submission.landed if self.submission else None
 
     @property
+    def spent(self) -> Spent:
+        return Spent.total(run.spent for run in self.runs)
+
+    @property
     def latest_summary(self) -> str | None:
         return next((run.summary for run in reversed(self.runs) if run.summary), None)
 
@@ -60,7 +65,7 @@ class CardDetails(NamedTuple):
             "awaiting_landing": self.awaiting_landing,
             "work": self.branch and self.branch.to_json(self.landed),
             "reviews": [judgement._asdict() for judgement in self.judgements],
-            "tokens": sum(run.tokens["total"] for run in self.runs if run.tokens),
+            **self.spent._asdict(),
             "latest_summary": self.latest_summary,
             "parents": self.parents,
             "children": self.children,

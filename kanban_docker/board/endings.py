@@ -30,6 +30,7 @@ class Failed(NamedTuple):
     outcome: Literal["crashed", "timed_out", "spawn_failed", "rate_limited", "reclaimed"]
     error: str
     counts_as_failure: bool = True  # False when the card is not at fault
+    waits_for_lane: bool = False  # Its lane is paused, which bounds the tries, so this is not even a deferral.
 
 
 class Judged(NamedTuple):
@@ -116,6 +117,8 @@ def _fail(board: Board, claim: Claim, ending: Failed, policy: RetryPolicy) -> Ca
         consecutive_failures=failures,
         last_failure_error=ending.error[:500] if ending.counts_as_failure else card.last_failure_error,
     )
+    if ending.waits_for_lane:
+        return card
     if not ending.counts_as_failure:
         return _defer(board, card, claim, ending.outcome, cause, policy)
     limit = card.max_retries or policy.failure_limit

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from kanban_docker.board import limits, receipts
 from kanban_docker.board.events import decoded
+from kanban_docker.board.spending import Spent
 from kanban_docker.board.store import Board
 
 
@@ -25,9 +26,15 @@ class Run(NamedTuple):
     limits: Any
     commit: str | None
     tokens: Any
+    cost_usd: float | None  # Of the tokens that have a price. None if none has.
+    unpriced_tokens: int
     log_path: str
     hosts_reached: list[str]
     hosts_refused: list[str]
+
+    @property
+    def spent(self) -> Spent:
+        return Spent(self.tokens["total"] if self.tokens else 0, self.cost_usd, self.unpriced_tokens)
 
 
 _SELECT = """
@@ -35,8 +42,9 @@ _SELECT = """
            task_runs.started_at, ended_at, iif(runtime = 'docker', handle, NULL), image_id, exit_code,
            limits, revision, iif(tokens_in + tokens_out + tokens_cached, json_object(
                'input', tokens_in, 'output', tokens_out, 'cached', tokens_cached,
-               'total', tokens_in + tokens_out + tokens_cached
-           ), NULL)
+               'cache_writes', tokens_cache_writes, 'total', tokens_in + tokens_out + tokens_cached
+           ), NULL),
+           iif(tokens_priced, round(cost, 9), NULL), coalesce(tokens_in + tokens_out + tokens_cached - tokens_priced, 0)
     FROM task_runs LEFT JOIN kd_runs ON run_id = id
     WHERE task_runs.task_id = ?
 """

@@ -12,6 +12,7 @@ from kanban_docker.errors import Invalid
 from kanban_docker.home import lanes_file
 from kanban_docker.lanes.model import Lane
 from kanban_docker.operations.actors import Actor
+from kanban_docker.operations.budgets import resume_lane
 from kanban_docker.operations.lanes import AddedLane, add_lane, list_lanes
 
 lanes = typer.Typer()
@@ -122,6 +123,14 @@ def _explain(added: AddedLane) -> None:
     if added.left_out:
         output.say("Left out:")
         output.say("\n".join(map(output.line, added.left_out)), indent="  ")
+
+
+@lanes.command()
+def resume(
+    ctx: typer.Context, name: Annotated[str, typer.Argument(help="A lane.", autocompletion=common.complete_lane)]
+) -> None:
+    """Start a lane's cards again after its model's provider has paused it, as for lack of credit."""
+    output.say(resume_lane(common.open_board(ctx), Actor.from_environment(), name))
 
 
 @lanes.command("test")

@@ -1,6 +1,6 @@
 """Verbs that look at many cards."""
 
-from typing import Annotated, get_args
+from typing import Annotated, Any, get_args
 
 import typer
 
@@ -9,7 +9,7 @@ from kanban_docker.board.submissions import Stage
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, Assignee, Tenant
 from kanban_docker.operations import queries
-from kanban_docker.units import format_duration
+from kanban_docker.units import format_cost, format_duration
 
 
 def list_(
@@ -43,7 +43,7 @@ def list_(
 
 
 def stats(ctx: typer.Context, as_json: AsJson = False) -> None:
-    """Count cards by status and by lane, and the work on its way by stage."""
+    """Count cards by status and by lane, the work on its way by stage, and what agents have spent."""
     counted = queries.stats(common.open_board(ctx))
     if as_json:
         return output.as_json(counted)
@@ -61,13 +61,24 @@ def stats(ctx: typer.Context, as_json: AsJson = False) -> None:
     if by_stage := counted["by_stage"]:
         output.say()
         output.table(("STAGE", "CARDS"), ((stage, by_stage[stage]) for stage in get_args(Stage) if stage in by_stage))
-    if counted["tokens"]:
-        output.say()
-        spent = ((lane, f"{used['today']:,}", f"{used['total']:,}") for lane, used in counted["tokens"].items())
-        output.table(("LANE", "TOKENS TODAY", "IN ALL"), spent)
+    _print_spending(counted)
     if (age := counted["oldest_ready_age_seconds"]) is not None:
         output.say(f"\nThe oldest ready card was made {format_duration(age)} ago.")
     return None
+
+
+def _print_spending(counted: dict[str, Any]) -> None:
+    if by_lane := counted["cost_by_lane"]:
+        output.say()
+        rows = ((lane, *_spent(spans["today"]), *_spent(spans["total"])) for lane, spans in by_lane.items())
+        output.table(("LANE", "TOKENS TODAY", "COST TODAY", "TOKENS IN ALL", "COST IN ALL"), rows)
+    if by_day := counted["cost_by_day"]:
+        output.say()
+        output.table(("DAY (UTC)", "TOKENS", "COST"), ((day, *_spent(spent)) for day, spent in by_day.items()))
+
+
+def _spent(spent: dict[str, Any]) -> tuple[str, str]:
+    return f"{spent['tokens']:,}", format_cost(spent["cost_usd"], spent["unpriced_tokens"])
 
 
 def _with_reviews(counts: dict[str, int], awaiting_review: int) -> dict[str, int]:

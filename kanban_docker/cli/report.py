@@ -8,10 +8,10 @@ import typer
 
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson
-from kanban_docker.operations.report import Entry, FailingBase, Report, build
-from kanban_docker.units import format_duration
+from kanban_docker.operations.report import CardCost, Cost, Entry, FailingBase, Report, build
+from kanban_docker.units import format_cost, format_duration
 
-_MOST_LISTED = 50
+_MOST_LISTED, _DEAREST = 50, 5
 _MOST_LINES, _LONGEST_LINE = 30, 1000
 
 
@@ -91,14 +91,22 @@ def _print_cost(found: Report) -> None:
     if len(lanes) > 1:
         lanes.append(("in all", found.cost))
     rows = [
-        (f"  {lane}", cost.runs, cost.checks, cost.failed, format_duration(cost.seconds), f"{cost.tokens:,}")
+        (f"  {lane}", cost.runs, cost.checks, cost.failed, format_duration(cost.seconds), *_spent(cost))
         for lane, cost in lanes
     ]
-    output.table(("  LANE", "RUNS", "CHECKS", "FAILED", "TIME", "TOKENS"), rows)
+    output.table(("  LANE", "RUNS", "CHECKS", "FAILED", "TIME", "TOKENS", "COST"), rows)
     if not rows:
         output.say("  Nothing ran.")
+    if dearest := found.cost_by_card[:_DEAREST]:
+        output.say()
+        by_card = ((f"  {each.task_id}", *_spent(each), each.title) for each in dearest)
+        output.table(("  COSTLIEST", "TOKENS", "COST", "TITLE"), by_card)
     counts = ", ".join(f"{count:,} {status}" for status, count in found.cards_by_status.items())
     output.say(output.line(f"On the board: {counts or 'no cards'}."), indent="\n")
+
+
+def _spent(cost: Cost | CardCost) -> tuple[str, str]:
+    return f"{cost.tokens:,}", format_cost(cost.cost_usd, cost.unpriced_tokens)
 
 
 def _print_base(base: FailingBase) -> None:

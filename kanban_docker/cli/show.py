@@ -12,15 +12,16 @@ from kanban_docker.board.context import render
 from kanban_docker.board.details import CardDetails
 from kanban_docker.board.events import Event
 from kanban_docker.board.runs import Run
+from kanban_docker.board.spending import Spent
 from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, CardId
 from kanban_docker.errors import Invalid
 from kanban_docker.operations import queries, steering
 from kanban_docker.operations.explain import Explanation, explain
-from kanban_docker.units import format_duration, format_size
+from kanban_docker.units import format_cost, format_dollars, format_duration, format_size
 
 _EVENTS_SHOWN = 20
-_TOKENS = "{total:,} ({input:,} in, {output:,} out, {cached:,} cached)"
+_TOKENS = "{total:,} ({input:,} in, of which {cache_writes:,} written to the cache; {output:,} out; {cached:,} cached)"
 StateType = Annotated[Literal["status", "outcome"] | None, typer.Option(help="With --state-name: filter runs by this.")]
 StateName = Annotated[str | None, typer.Option(help="The value to keep, such as crashed.")]
 
@@ -100,6 +101,7 @@ def _print_facts(whole: CardDetails, reason: Explanation) -> None:
         "commit": f"{branch.head[:12]} on {branch.name}, for {branch.base}" if branch else None,
         "landed": (whole.landed or "")[:12],
         "pr": branch.pr_url if branch else None,
+        "cost": _cost(whole.spent) if whole.spent.tokens else None,
         "created": f"{output.when(card.created_at)} by {card.created_by or 'someone'}",
         "completed": output.when(card.completed_at),
         "parents": " ".join(whole.parents),
@@ -132,8 +134,8 @@ def _print_run(run: Run, now: int) -> None:
 
 
 def _receipt(run: Run) -> str:
-    formats = {"memory": format_size, "seconds": format_duration}
-    names = {"seconds": "time", "token_budget": "tokens"}
+    formats = {"memory": format_size, "seconds": format_duration, "cost_budget": format_dollars}
+    names = {"seconds": "time", "token_budget": "tokens", "cost_budget": "cost"}
     limits = [
         f"{names.get(key, key)} {formats.get(key, str)(value)}" for key, value in (run.limits or {}).items() if value
     ]
@@ -142,10 +144,15 @@ def _receipt(run: Run) -> str:
         "limits": ", ".join(limits),
         "commit": (run.commit or "")[:12],
         "tokens": _TOKENS.format(**run.tokens) if run.tokens else None,
+        "cost": _cost(run.spent) if run.tokens else None,
         "reached": ", ".join(run.hosts_reached),
         "refused": ", ".join(run.hosts_refused),
     }
     return "\n".join(f"{name:8}{value}" for name, value in facts.items() if value)
+
+
+def _cost(spent: Spent) -> str:
+    return format_cost(spent.cost_usd, spent.unpriced_tokens)
 
 
 def print_event(event: Event, prefix: str = "") -> None:
@@ -198,11 +205,12 @@ def runs(
             _elapsed(run, board.now()),
             "-" if run.exit_code is None else run.exit_code,
             f"{run.tokens['total']:,}" if run.tokens else "-",
+            _cost(run.spent),
             (run.summary or run.error or "").partition("\n")[0],
         )
         for run in found
     )
-    headers = ("RUN", "OUTCOME", "LANE", "STARTED", "TOOK", "EXIT", "TOKENS", "SUMMARY")
+    headers = ("RUN", "OUTCOME", "LANE", "STARTED", "TOOK", "EXIT", "TOKENS", "COST", "SUMMARY")
     return output.table(headers, rows, empty=f"No runs yet. To see why: kanban-docker why {task_id}")
 
 

@@ -13,7 +13,7 @@ from kanban_docker.board.cards import Card
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.steps import Step
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch import logs
+from kanban_docker.dispatch import budgets, logs
 from kanban_docker.errors import Conflict, Forbidden, Invalid
 from kanban_docker.lanes.model import Config
 from kanban_docker.lanes.spec import RunSpec
@@ -155,6 +155,8 @@ def _workspace_columns(card: Card, place: Place) -> dict[str, Any]:
 def _new_run(board: Board, card: Card, spec: RunSpec, folder: Path, lease: float, served: bool) -> claims.NewRun:
     own_limit = card.max_runtime_seconds if (card.max_runtime_seconds or 0) > 0 else None
     limits = {name: getattr(spec, name) for name in _CONTAINER_LIMITS} if spec.in_container else {}
+    if spec.agent:
+        limits |= {use.name: use.limit for use in budgets.of_card(board, card.id, card.assignee or "", spec)}
     return claims.NewRun(
         lane=card.assignee or "",
         runtime=spec.runtime,

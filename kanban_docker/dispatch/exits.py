@@ -1,6 +1,8 @@
 """What it means when a worker is gone and has given no verdict. Pure."""
 
-from kanban_docker.board.claims import Claim
+from typing import get_args
+
+from kanban_docker.board.claims import Claim, LaneFault
 from kanban_docker.board.endings import Blocked, Ending, Failed, Judged
 from kanban_docker.dispatch import verdicts
 from kanban_docker.lanes.spec import RunSpec
@@ -51,11 +53,15 @@ def _interruption(claim: Claim, worker: Worker | None, output: str) -> Ending | 
         cause = f"stopped at its time limit of {format_duration(claim.time_limit or 0)}{output}"
         return Judged(False, cause) if claim.is_check else Failed("timed_out", cause)
     if claim.stop_reason == "over_budget":
-        return Blocked(claim.trouble or "it is over its token budget", "capability")
+        return Blocked(claim.trouble or "it is over its budget", "capability")
     if claim.stop_reason == "disk_full":
         return Blocked(claim.trouble or "it was filling the disk", "capability")
-    if claim.trouble:  # Agents exit with any status, 0 included, when their model fails them.
-        return Failed("rate_limited", claim.trouble, counts_as_failure=False)
+    # Agents exit with any status, 0 included, when their model fails them.
+    if claim.trouble and claim.fault in ("too_long", "rejected"):
+        return Failed("crashed", claim.trouble + output)
+    if claim.trouble:
+        waits = claim.fault in get_args(LaneFault)
+        return Failed("rate_limited", claim.trouble, counts_as_failure=False, waits_for_lane=waits)
     return None
 
 

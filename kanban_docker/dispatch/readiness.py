@@ -7,16 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from kanban_docker.board import receipts
+from kanban_docker.board import pauses
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch import network_settings
+from kanban_docker.dispatch import budgets, network_settings
 from kanban_docker.dispatch.background import Background
 from kanban_docker.dispatch.inputs import missing_secrets
 from kanban_docker.dispatch.status import check_of
 from kanban_docker.errors import Forbidden, Invalid, KanbanError
 from kanban_docker.lanes import hermes
 from kanban_docker.lanes.loader import LiveConfig
-from kanban_docker.lanes.model import Lane
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.runtimes.protocol import CannotStart, Unreachable
 from kanban_docker.runtimes.registry import Runtimes
@@ -32,26 +31,11 @@ _PLACE_KEPT = 2.0
 Ready = Literal["yes", "soon", "no"]
 
 
-def daily_budget_problem(board: Board, name: str, spec: RunSpec) -> str | None:
-    if spec.daily_token_budget and (spent := receipts.tokens_today(board, name)) >= spec.daily_token_budget:
-        return (
-            f"the lane has used {spent:,} tokens today, and its daily_token_budget is {spec.daily_token_budget:,}. "
-            "It goes on at midnight UTC, or when you raise that."
-        )
-    return None
-
-
 def require_mounts(home: Path, spec: RunSpec, runtimes: Runtimes) -> None:
     for source, _ in spec.mounts:
         if not source.exists() or source.resolve() != source:
             raise CannotStart(f"{source}, in its mounts, does not exist or has become a link. Check the path.")
         policy.refuse_exposure(source, home, policy.Bounds(sockets=runtimes.sockets(spec)), is_mount=True)
-
-
-class _Pause(NamedTuple):
-    lane: Lane | None  # An edit to the lane ends the pause.
-    cause: str
-    until: float
 
 
 class _Answer(NamedTuple):
@@ -137,32 +121,27 @@ class Readiness:
         self.resumes_at = 0.0  # When a lane that has just had to refuse a card comes out of a timed pause
         self._board, self._lanes, self._runtimes, self._jobs, self._serving = board, lanes, runtimes, jobs, serving
         self._failed: dict[str, tuple[RunSpec, float]] = {}
-        self._pauses: dict[str, _Pause] = {}
+        self._seen_lanes = lanes.current.lanes
         self._reported_at = 0.0
+        if serving:  # It may have been started with another key.
+            pauses.lift(board, [name for name, pause in pauses.in_force(board).items() if pause.until is None])
 
     def begin_pass(self) -> None:
         self.resumes_at = 0
         self.answers.begin_pass()
-
-    def halted(self) -> set[str]:
-        """The lanes that are paused until a person acts."""
-        lanes = self._lanes.current.lanes
-        pauses = self._pauses.copy().items()
-        return {name for name, pause in pauses if pause.until == math.inf and pause.lane == lanes.get(name)}
-
-    def pause(self, name: str, cause: str, seconds: float | None) -> None:
-        """Start none of a lane's cards for that long, or with None until the lane is edited."""
-        until = math.inf if seconds is None else self._board.clock() + seconds
-        if name not in self._pauses or until > self._pauses[name].until:
-            self._pauses[name] = _Pause(self._lanes.current.lanes.get(name), cause, until)
-            self._note(name, cause)
+        before, self._seen_lanes = self._seen_lanes, self._lanes.current.lanes
+        if before is not self._seen_lanes:  # An edit to a lane may be the cure, so it ends its pause.
+            paused = pauses.in_force(self._board)
+            pauses.lift(self._board, [name for name in paused if before.get(name) != self._seen_lanes.get(name)])
 
     def check(self, name: str, spec: RunSpec, *, for_check: bool = False, may_prepare: bool = True) -> Ready:
         """Say whether the lane can start a run, and start preparing it if that is all it lacks. Raises Unreachable."""
         name = check_of(name) if for_check else name
+        if self._is_paused(name):
+            return "no"
         try:
             self._require_sandbox(name, spec)
-            if not for_check and (problem := missing_secrets(spec) or self._model_problem(name, spec)):
+            if not for_check and (problem := missing_secrets(spec) or self._budget_problem(name, spec)):
                 raise CannotStart(problem)
             # A single pass has no later one to hear the answer.
             is_ready = self.answers.get(spec) if self._serving else self._runtimes[spec.runtime].is_ready(spec)
@@ -195,14 +174,15 @@ class Readiness:
             raise CannotStart("its jobs report to `kanban-docker serve`. Run that instead.")
         require_mounts(home, spec, self._runtimes)
 
-    def _model_problem(self, name: str, spec: RunSpec) -> str | None:
-        pause = self._pauses.get(name)
-        if pause and pause.lane == self._lanes.current.lanes.get(name) and pause.until > self._board.clock():
-            if pause.until < math.inf:
-                self.resumes_at = max(self.resumes_at, pause.until)
-            return pause.cause
-        self._pauses.pop(name, None)
-        return daily_budget_problem(self._board, name, spec)
+    def _is_paused(self, name: str) -> bool:
+        pause = pauses.in_force(self._board).get(name)
+        if pause and pause.until:
+            self.resumes_at = max(self.resumes_at, pause.until)
+        return pause is not None
+
+    def _budget_problem(self, name: str, spec: RunSpec) -> str | None:
+        exhausted = budgets.first_exhausted(budgets.of_lane(self._board, name, spec))
+        return exhausted.problem if exhausted else None
 
     def _prepare(self, name: str, spec: RunSpec) -> None:
         try:

@@ -12,6 +12,7 @@ from kanban_docker.home import lanes_file
 from kanban_docker.lanes import file, hermes
 from kanban_docker.lanes.file import LanesError
 from kanban_docker.lanes.model import Config, Lane, Service
+from kanban_docker.lanes.prices import Price
 from kanban_docker.lanes.runtime_kinds import BUILT_IN
 from kanban_docker.lanes.settings import Settings
 
@@ -49,7 +50,8 @@ def from_text(home: Path, text: str) -> Config:
 def _describe(error: Mapping[str, Any]) -> str:
     place = [part for part in error["loc"] if isinstance(part, str) and part != "[key]"]
     if error["type"] == "extra_forbidden":
-        known = list((Config, Settings, Lane, Lane, Service)[len(place) - 1].model_fields)
+        innermost = Price if place[2:3] == ["prices"] else Service
+        known = list((Config, Settings, Lane, Lane, innermost)[len(place) - 1].model_fields)
         if len(place) != 2 and place[-1] in Settings.model_fields:
             return f"{'.'.join(place)}: that key belongs under [dispatcher]. Move it there."
         hint = did_you_mean(place[-1], known) or f" The keys here are: {', '.join(known)}."

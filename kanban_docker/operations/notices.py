@@ -9,7 +9,8 @@ from kanban_docker.board import cards, events
 from kanban_docker.board.cards import Card
 from kanban_docker.board.events import Event
 from kanban_docker.board.store import Board
-from kanban_docker.operations.explain import Explanation, explain_stored
+from kanban_docker.dispatch import status
+from kanban_docker.operations.explain import Explanation, explain_stored, lane_problem
 
 _REPLAYED = 1000  # The most quiet events that a restart goes over again
 # An event -> what `why` may say after it that calls for a person -> the headline.
@@ -18,10 +19,12 @@ _NEEDS = {
         "awaiting_review": "Awaiting review",
         "host_refused": "Refused a host",
         "gave_up": "Out of attempts",
+        "over_budget": "Over its budget",
         "blocked": "Blocked",
     },
     "completed": {"awaiting_landing": "Ready to land"},
     "approved": {"awaiting_landing": "Ready to land"},  # A card that was marked done before its review
+    "lane_paused": {"lane_problem": "Lane paused"},
     "skipped_nonspawnable": {"no_such_lane": "No such lane"},
 }
 
@@ -36,11 +39,23 @@ class Notice(NamedTuple):
 def of_event(board: Board, event: Event) -> Notice | None:
     """The notice that an event calls for. None if the card needs nobody, or has moved on since."""
     card = cards.find(board, event.task_id)
+    if card and event.kind == "lane_paused":
+        return _of_pause(board, event, card)
     if not card or events.latest(board, card.id, *_NEEDS) != event:
         return None
     why = explain_stored(board, card.id)
     headline = _NEEDS[event.kind].get(why.code)
     return Notice(event, card, headline, why) if headline else None
+
+
+def _of_pause(board: Board, event: Event, card: Card) -> Notice | None:
+    """The notice of a paused lane, which stands whatever has become of the card that met the fault."""
+    name = event.payload["lane"]
+    lane = status.read(board).lanes.get(name)
+    if not (lane and lane.is_halted):
+        return None
+    why = lane_problem(name, lane)
+    return Notice(event, card, _NEEDS[event.kind][why.code], why)
 
 
 class Outbox:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from kanban_docker.board import branches, cards, claims, details, log_files, receipts, runs, submissions, transitions
+from kanban_docker.board import branches, cards, claims, details, log_files, runs, spending, submissions, transitions
 from kanban_docker.board.cards import Card
 from kanban_docker.board.details import CardDetails
 from kanban_docker.board.overview import label
@@ -83,7 +83,22 @@ def stats(board: Board) -> dict[str, Any]:
         if submission.stage == "awaiting_review" and card.status == "blocked"
     )
     by_stage = Counter(submission.stage for _, submission in on_its_way)
-    return {**cards.stats(board), "by_stage": dict(by_stage), "blocked_for_review": dict(awaiting)}
+    return {
+        **cards.stats(board),
+        "by_stage": dict(by_stage),
+        "blocked_for_review": dict(awaiting),
+        **spending_figures(board),
+    }
+
+
+def spending_figures(board: Board) -> dict[str, Any]:
+    """What agents have spent: by lane, today and in total, and on each of the last seven days."""
+    lanes = spending.by_lane(board).items()
+    return {
+        "tokens": {lane: {span: spent.tokens for span, spent in spans.items()} for lane, spans in lanes},
+        "cost_by_lane": {lane: {span: spent._asdict() for span, spent in spans.items()} for lane, spans in lanes},
+        "cost_by_day": {day: spent._asdict() for day, spent in spending.by_day(board, 7).items()},
+    }
 
 
 def open_parents(board: Board, task_id: str) -> list[str]:
@@ -99,11 +114,6 @@ def has_worker(board: Board, task_id: str) -> bool:
 
 def workers_by_lane(board: Board) -> Counter[str]:
     return Counter(claim.lane for claim in claims.active(board))
-
-
-def tokens_by_lane(board: Board) -> dict[str, int]:
-    """The model tokens that each lane has used in all."""
-    return {lane: used["total"] for lane, used in receipts.lane_tokens(board).items()}
 
 
 def output_of_run(board: Board, task_id: str, run_id: int) -> list[log_files.Piece]:

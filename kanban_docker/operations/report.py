@@ -11,12 +11,13 @@ from kanban_docker.board import activity, branches, cards, claims, events, lifec
 from kanban_docker.board.activity import RunCost
 from kanban_docker.board.cards import Card
 from kanban_docker.board.endings import headline
+from kanban_docker.board.spending import Spent
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import HUMAN, Submission
 from kanban_docker.dispatch import status
 from kanban_docker.errors import KanbanError
 from kanban_docker.lanes import hermes
-from kanban_docker.operations.explain import Explanation, explain_stored
+from kanban_docker.operations.explain import Explanation, budget_command, explain_stored, lane_problem
 from kanban_docker.operations.since import parse_since
 from kanban_docker.pipeline import latest
 from kanban_docker.pipeline.latest import Latest
@@ -96,6 +97,16 @@ class Cost(NamedTuple):
     tokens_in: int
     tokens_out: int
     tokens_cached: int
+    cost_usd: float | None  # Of the tokens that have a price. None if none has.
+    unpriced_tokens: int
+
+
+class CardCost(NamedTuple):
+    task_id: str
+    title: str
+    tokens: int
+    cost_usd: float | None
+    unpriced_tokens: int
 
 
 class Report(NamedTuple):
@@ -117,6 +128,7 @@ class Report(NamedTuple):
     backlog: list[Backlog]
     cost: Cost
     cost_by_lane: dict[str, Cost]
+    cost_by_card: list[CardCost]  # The dearest first
     cards_by_status: dict[str, int]
 
     @property
@@ -178,6 +190,7 @@ def build(board: Board, since: str | None = None) -> Report:
             cost_by_lane={
                 lane: _cost([run for run in ran if run.lane == lane], now) for lane in sorted({run.lane for run in ran})
             },
+            cost_by_card=_cost_by_card(board, ran),
             cards_by_status={name: count for name, count in cards.totals(board).items() if name != "archived"},
         )
     measured = _sizes(board, [work[entry.task_id] for entry in (*review, *ready)])
@@ -342,6 +355,8 @@ def _blocked_entry(board: Board, card: Card, submission: Submission | None) -> t
         error = last_run.error if last_run else None
         text = error or card.last_failure_error or reason
         return entry._replace(cause="It is out of tries.", text=text, actions=[log, *allow, rerun]), True
+    if command := budget_command(board, card.id):
+        return entry._replace(cause="It is over its budget.", text=reason, actions=[log, Action("fix", command)]), False
     answer = _action("unblock", card.id, "--reason", "ANSWER")
     return entry._replace(
         cause=None if reason else "No reason was given.", text=reason, actions=[*allow, answer]
@@ -352,9 +367,7 @@ def _problems(board: Board) -> tuple[list[Problem], list[Backlog]]:
     """What cannot work until a person acts, and the lanes whose ready cards only wait for their turn."""
     known, backlog = status.read(board), []
     found = {
-        (name, "lane_problem"): Problem(
-            "lane_problem", f"Lane '{name}' is not ready: {lane.problem}", "kanban-docker doctor", name
-        )
+        (name, "lane_problem"): Problem(*lane_problem(name, lane), lane=name)
         for name, lane in known.lanes.items()
         if lane.problem
     }
@@ -430,15 +443,26 @@ def _retried(board: Board, ran: list[RunCost]) -> list[Entry]:
 
 
 def _cost(ran: list[RunCost], now: int) -> Cost:
-    used_in, used_out = sum(run.tokens_in for run in ran), sum(run.tokens_out for run in ran)
-    cached = sum(run.tokens_cached for run in ran)
     return Cost(
         runs=len(ran),
         checks=sum(run.step in ("check", "base", "land") for run in ran),
         failed=sum(run.outcome in _FAILED_OUTCOMES for run in ran),
         seconds=sum(max(0, (run.ended_at or now) - run.started_at) for run in ran),
-        tokens=used_in + used_out + cached,
-        tokens_in=used_in,
-        tokens_out=used_out,
-        tokens_cached=cached,
+        tokens_in=sum(run.tokens_in for run in ran),
+        tokens_out=sum(run.tokens_out for run in ran),
+        tokens_cached=sum(run.tokens_cached for run in ran),
+        **Spent.total(run.spent for run in ran)._asdict(),
     )
+
+
+def _cost_by_card(board: Board, ran: list[RunCost]) -> list[CardCost]:
+    by_card: dict[str, list[Spent]] = {}
+    for run in ran:
+        if run.spent.tokens:
+            by_card.setdefault(run.task_id, []).append(run.spent)
+    found = [
+        CardCost(card.id, card.title, *Spent.total(parts))
+        for task_id, parts in by_card.items()
+        if (card := cards.find(board, task_id))
+    ]
+    return sorted(found, key=lambda each: (each.cost_usd or 0, each.tokens), reverse=True)

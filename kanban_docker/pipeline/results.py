@@ -173,7 +173,9 @@ def _retry(board: Board, config: Config, claim: Claim, step: Step, failure: Fail
     runs.close(board, claim.run_id, failure.outcome, error=failure.error)
     events.add(board, step.task_id, "step_failed", {"step": step.kind, "error": headline(failure.error)}, claim.run_id)
     policy, tries = config.dispatcher.retry_policy, step.tries + 1
-    if tries >= (policy.failure_limit if failure.counts_as_failure else policy.deferral_limit):
+    if failure.waits_for_lane:
+        steps.put(board, step._replace(run_id=None))
+    elif tries >= (policy.failure_limit if failure.counts_as_failure else policy.deferral_limit):
         _end_without_judgement(board, config, step, headline(failure.error))
     else:
         steps.put(board, step._replace(tries=tries, run_id=None))

@@ -15,11 +15,15 @@ from kanban_docker.agents.preset import Api
 
 COUNT_TOKENS = "/v1/messages/count_tokens"
 COMPACT = "/v1/responses/compact"
+SEARCH = "/v1/alpha/search"  # Codex's web search
+# No model writes their replies, and not every server has them. They cost no tokens, and their faults tell nothing.
+SIDE_PATHS = (COUNT_TOKENS, SEARCH)
 PATHS: dict[str, Api] = {
     "/v1/messages": "messages",
     COUNT_TOKENS: "messages",
     "/v1/responses": "responses",
     COMPACT: "responses",
+    SEARCH: "responses",
     "/v1/chat/completions": "chat",
 }
 _REQUEST_HEADERS = re.compile(
@@ -28,6 +32,7 @@ _REQUEST_HEADERS = re.compile(
 )
 _REPLY_HEADERS = re.compile(r"content-type|retry-after(-ms)?|x-should-retry|(x-)?request-id|x-codex-turn-state")
 _ENDS_IN_VERSION = re.compile(r"/v\d\w*(/openai)?$")
+_ENDS_IN_ROUTE = re.compile(r"/(messages|responses|chat/completions)$")
 _SUBSCRIPTION_BETA = "oauth-2025-04-20"
 _LONGEST_WAIT = 7 * 24 * 3600.0
 _ERROR_TYPES = {
@@ -47,15 +52,30 @@ class ModelRoute:
     key: str = field(repr=False)  # Empty for a server that needs none.
     is_subscription: bool = False
     web_tools: bool = False
+    one_at_a_time: bool = False  # A budget is nearly spent, and calls side by side could each overshoot it.
+    has_failed: bool = False  # The run's last call did.
 
 
 def provider_url(route: ModelRoute, path: str, query: bytes) -> httpx.URL:
     base = httpx.URL(route.base_url)
     if base.scheme not in ("http", "https") or not base.host or (base.port or 0) > 65535:
         raise httpx.InvalidURL("the model's URL must be like https://models.example.com/v1")
-    prefix = base.path.rstrip("/")
-    url = base.copy_with(path=prefix + (path.removeprefix("/v1") if _ENDS_IN_VERSION.search(prefix) else path))
+    given = base.path.rstrip("/")
+    prefix = _ENDS_IN_ROUTE.sub("", given)
+    is_whole = prefix != given or _ENDS_IN_VERSION.search(prefix) or _is_azure(route) or _is_cloudflare(base, route.api)
+    url = base.copy_with(path=prefix + (path.removeprefix("/v1") if is_whole else path))
     return url.copy_set_param("beta", "true") if query == b"beta=true" else url
+
+
+def _is_azure(route: ModelRoute) -> bool:
+    """Whether the URL is in Azure's older style, which has its version in the query and wants the key in `api-key`."""
+    base = httpx.URL(route.base_url)
+    return route.api != "messages" and ("api-version" in base.params or "/openai/deployments/" in base.path)
+
+
+def _is_cloudflare(base: httpx.URL, api: Api) -> bool:
+    """Whether the URL is of an AI Gateway that stands for a provider's `/v1`. Anthropic's stands for its root."""
+    return api != "messages" and base.host == "gateway.ai.cloudflare.com"
 
 
 def provider_headers(route: ModelRoute, sent: Headers) -> dict[str, str]:
@@ -70,6 +90,8 @@ def provider_headers(route: ModelRoute, sent: Headers) -> dict[str, str]:
         return headers
     if route.api == "messages" and not route.is_subscription:
         return headers | {"x-api-key": key}
+    if _is_azure(route):
+        return headers | {"api-key": key}
     return headers | {"authorization": f"Bearer {key}"}
 
 

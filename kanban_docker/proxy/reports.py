@@ -3,26 +3,26 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from typing import ParamSpec
+from typing import Any
 
 _log = logging.getLogger(__name__)
-_Arguments = ParamSpec("_Arguments")
 
 
 class Reports:
     def __init__(self) -> None:
-        self._pending: set[asyncio.Task[None]] = set()
+        self._pending: set[asyncio.Task[Any]] = set()
 
-    def send(
-        self, callback: Callable[_Arguments, None], *args: _Arguments.args, **kwargs: _Arguments.kwargs
-    ) -> Awaitable[None]:
-        """Run the callback on a thread, even if the caller does not wait for it or is cancelled."""
+    def send[**Arguments, Result](
+        self, callback: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Awaitable[Result | None]:
+        """Run the callback on a thread, even if the caller does not wait for it or is cancelled. None if it fails."""
 
-        def report() -> None:
+        def report() -> Result | None:
             try:
-                callback(*args, **kwargs)
+                return callback(*args, **kwargs)
             except Exception:
                 _log.exception("cannot record a worker's traffic")
+                return None
 
         task = asyncio.create_task(asyncio.to_thread(report))
         self._pending.add(task)

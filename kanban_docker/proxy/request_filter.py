@@ -23,7 +23,7 @@ _OPAQUE = {"annotations", "arguments", "citations", "input_examples", "metadata"
 _OPAQUE |= {"input_schema", "json_schema", "output_schema"}
 _PLAIN = {"type", "role", "text", "content"}  # Most of a long conversation; skipping them saves time.
 _CURE = "An operator can turn on web_tools for the lane."
-_NO_HOSTED_TOOLS = f"this lane may not use the provider's own tools. {_CURE}"
+NO_HOSTED_TOOLS = f"this lane may not use the provider's own tools. {_CURE}"
 
 
 def filter_request(api: Api, body: bytes, *, web_tools: bool) -> bytes:
@@ -39,7 +39,7 @@ def filter_request(api: Api, body: bytes, *, web_tools: bool) -> bytes:
             _filter_object(api, request)
             # Asked to search with no tool to do it, a model would make the results up.
             if had_tools and not request["tools"] and api != "responses":
-                raise Forbidden(_NO_HOSTED_TOOLS)
+                raise Forbidden(NO_HOSTED_TOOLS)
         return json.dumps(request, separators=(",", ":"), allow_nan=False, check_circular=False).encode()
     except ValueError, RecursionError:
         raise Invalid("the body must be one JSON object, not compressed.") from None
@@ -62,7 +62,7 @@ def _filter_object(api: Api, node: dict[str, Any]) -> None:
             value = node[key] = [tool for tool in value if _runs_in_agent(api, tool)] if isinstance(value, list) else []
         # A tool added in mid-conversation. As text, it is only the grammar of a tool's input.
         if name == "definition" and not isinstance(value, str) and not _runs_in_agent(api, value):
-            raise Forbidden(_NO_HOSTED_TOOLS)
+            raise Forbidden(NO_HOSTED_TOOLS)
         is_tool_input = name == "input" and isinstance(value, dict) and node.get("type") == "tool_use"
         if name not in _OPAQUE and not is_tool_input:
             _filter_value(api, name, value)

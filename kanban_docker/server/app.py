@@ -55,7 +55,7 @@ def run(
         site = Site(board.paths, lanes, reconcile_count, closing, host_names(address, public_url), public_url)
         servers.append(HttpServer(dashboard.make_app(site, worker_api), listeners.tcp, address))
     host_policy = HostPolicy(board, lanes, credentials, dispatcher.supervisor.setups)
-    provider_policy = ProviderPolicy(board, lanes, credentials, dispatcher.readiness.pause)
+    provider_policy = ProviderPolicy(board, lanes, credentials)
 
     async def serve() -> None:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))

@@ -14,26 +14,26 @@ class Call(NamedTuple):
     namespace: str | None = None
 
 
-def messages(model, reply):
+def messages(model, reply, **counts):
     if isinstance(reply, Call):
         block = {"type": "tool_use", "id": reply.id, "name": reply.name, "input": reply.arguments}
         empty, delta = {"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(reply.arguments)}
     else:
         block, empty, delta = {"type": "text", "text": reply}, {"text": ""}, {"type": "text_delta", "text": reply}
     stop = {"stop_reason": "tool_use" if isinstance(reply, Call) else "end_turn", "stop_sequence": None}
-    usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
+    usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, **counts}
     head = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant", "model": model}
     return {**head, "content": [block], **stop, "usage": usage}, _named(
         {"type": "message_start", "message": {**head, "content": [], "usage": {**usage, "output_tokens": 1}}},
         {"type": "content_block_start", "index": 0, "content_block": {**block, **empty}},
         {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": stop, "usage": {"output_tokens": OUTPUT_TOKENS}},
+        {"type": "message_delta", "delta": stop, "usage": {"output_tokens": usage["output_tokens"]}},
         {"type": "message_stop"},
     )
 
 
-def responses(model, reply):
+def responses(model, reply, **counts):
     item, deltas = {"id": f"item_{uuid.uuid4().hex}", "status": "completed"}, []
     if isinstance(reply, Call):
         item |= {"call_id": reply.id, "name": reply.name, **({"namespace": reply.namespace} if reply.namespace else {})}
@@ -57,6 +57,7 @@ def responses(model, reply):
             }
         ]
     usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS, "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS}
+    usage |= counts
     head = {"id": f"resp_{uuid.uuid4().hex}", "object": "response", "created_at": 1, "model": model}
     whole = {**head, "status": "completed", "output": [item], "usage": usage}
     return whole, _named(
@@ -68,7 +69,7 @@ def responses(model, reply):
     )
 
 
-def chat(model, reply):
+def chat(model, reply, **counts):
     message, finish = {"role": "assistant", "content": reply}, "stop"
     if isinstance(reply, Call):
         function = {"name": reply.name, "arguments": json.dumps(reply.arguments)}
@@ -78,6 +79,7 @@ def chat(model, reply):
         "prompt_tokens": INPUT_TOKENS,
         "completion_tokens": OUTPUT_TOKENS,
         "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
+        **counts,
     }
     head = {"id": f"chatcmpl-{uuid.uuid4().hex}", "object": "chat.completion.chunk", "created": 1, "model": model}
     chunks = [

@@ -3,6 +3,7 @@ import json
 import socket
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from email.utils import formatdate
@@ -13,14 +14,16 @@ import uvicorn
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kanban_docker.board.spending import Tokens
 from kanban_docker.errors import Forbidden, Invalid
-from kanban_docker.proxy import model_proxy
+from kanban_docker.proxy import model_call, model_proxy
 from kanban_docker.proxy.model_apis import ModelRoute, provider_url, retry_after
 from kanban_docker.proxy.model_proxy import ModelProxy
 from kanban_docker.proxy.request_filter import filter_request
 from kanban_docker.proxy.upstream import Upstream
-from kanban_docker.proxy.usage import Tokens
+from tests.support import model_errors, model_wire
 from tests.support.loopback import background_loop, dead_port, make_certificate, web_server
+from tests.support.model_errors import ERRORS
 from tests.support.waiting import wait_for
 
 KEY = "made-up-key-0123456789abcdefwxyz"
@@ -33,14 +36,28 @@ class Rig:
 
     def __init__(self, provider):
         self.provider, self.lane, self.reports = provider, ModelRoute("messages", provider.url, KEY), []
+        self.waits = []  # Before each further try
 
     def route(self, token):
         if token != "good":
             raise Forbidden("the card is over its budget.")
         return self.lane
 
-    def __getattr__(self, report):
-        return lambda token, *details: self.reports.append((report, *details))
+    def answered(self, _token):
+        self.reports.append(("answered",))
+
+    def spent(self, _token, _route, usage, recorded):
+        self.reports.append(("spent", usage.tokens.beyond(recorded)))
+
+    def failed(self, _token, fault):
+        self.reports.append((fault.kind, fault.status, fault.retry_after))
+        self.fault = fault
+        self.use(has_failed=True)
+        return self.waits.pop(0) if self.waits and fault.may_pass else None
+
+    @property
+    def kinds(self):
+        return [report[0] for report in self.reports]
 
     def use(self, **changes):
         self.lane = replace(self.lane, **changes)
@@ -50,6 +67,19 @@ class Rig:
 
     def answer(self, *reply):
         self.provider.script = lambda handler: handler.reply(*reply)
+
+    def answer_in_turn(self, *replies):
+        """Each is a status, a content type and chunks."""
+        waiting = list(replies)
+
+        def script(handler):
+            status, _, chunks = waiting.pop(0)
+            if status != 200:
+                return handler.reply("".join(chunks).encode(), status)
+            handler.start()
+            return [handler.chunk(chunk.encode()) for chunk in (*chunks, "")]
+
+        self.provider.script = script
 
 
 @contextmanager
@@ -132,8 +162,18 @@ def test_a_subscription_token_is_a_bearer_with_its_beta(rig):
 def test_counting_tokens_is_free_and_connections_are_reused(rig):
     rig.call("/v1/messages/count_tokens")
     rig.call("/v1/messages/count_tokens")
-    wait_for(lambda: rig.reports == [("answered",)] * 2)
-    assert len({seen.peer for seen in rig.provider.requests}) == 1
+    rig.answer(b"{}", 404)
+    assert rig.call("/v1/messages/count_tokens").status_code == 404
+    assert (rig.reports, len({seen.peer for seen in rig.provider.requests})) == ([], 1)
+
+
+def test_codexs_search_needs_web_tools(rig):
+    rig.use(api="responses")
+    assert (rig.call("/v1/alpha/search").status_code, rig.provider.requests) == (400, [])
+    rig.use(web_tools=True)
+    rig.answer(b'{"output": "found"}')
+    assert rig.call("/v1/alpha/search").json() == {"output": "found"}
+    assert [seen.path for seen in rig.provider.requests] == ["/v1/alpha/search"]
 
 
 @pytest.mark.parametrize(
@@ -143,6 +183,38 @@ def test_base_urls(base, prefix):
     route = ModelRoute("chat", f"https://example.com{base}", KEY)
     assert provider_url(route, PATHS["chat"], b"x=1") == f"https://example.com{prefix}/chat/completions"
     assert KEY not in repr(route)
+
+
+GATEWAY = "https://gateway.ai.cloudflare.com/v1/account/gate"
+
+
+@pytest.mark.parametrize(
+    ("api", "base", "url"),
+    [
+        ("chat", f"{GATEWAY}/openai", f"{GATEWAY}/openai/chat/completions"),
+        ("responses", f"{GATEWAY}/openai/", f"{GATEWAY}/openai/responses"),
+        ("messages", f"{GATEWAY}/anthropic", f"{GATEWAY}/anthropic/v1/messages"),
+        ("chat", "https://example.com/own/chat/completions", "https://example.com/own/chat/completions"),
+        ("responses", "https://example.com/openai/v1", "https://example.com/openai/v1/responses"),
+    ],
+)
+def test_gateways_urls_gain_no_version(api, base, url):
+    assert provider_url(ModelRoute(api, base, KEY), PATHS[api], b"") == url
+
+
+@pytest.mark.parametrize(
+    ("api", "base", "path"),
+    [
+        ("chat", "/openai/deployments/ours", "/openai/deployments/ours/chat/completions"),
+        ("responses", "/openai", "/openai/responses"),
+    ],
+)
+def test_azure_gets_its_version_and_its_own_header(rig, api, base, path):
+    rig.use(api=api, base_url=f"{rig.provider.url}{base}?api-version=2025-04-01-preview")
+    rig.call()
+    [seen] = rig.provider.requests
+    assert seen.path == f"{path}?api-version=2025-04-01-preview"
+    assert (seen.headers["api-key"], seen.headers["authorization"]) == (KEY, None)
 
 
 def test_only_the_lanes_inference_routes_are_served(rig):
@@ -162,23 +234,23 @@ def test_a_forbidden_run_is_told_why_and_not_to_retry(rig, api, status):
 
 
 @pytest.mark.parametrize(
-    ("status", "shown", "reports"),
+    ("status", "shown", "report"),
     [
-        (400, 400, []),
-        (401, 401, [("key_refused",)]),
-        (402, 402, [("provider_down", "HTTP 402, so check the account's credit")]),
-        (429, 429, [("rate_limited", 7.0)]),
-        (529, 529, [("provider_down", "HTTP 529")]),
-        (307, 502, [("provider_down", "HTTP 307; redirects are not followed")]),
+        (400, 400, ("rejected", 400, 7.0)),
+        (401, 401, ("bad_key", 401, 7.0)),
+        (402, 402, ("no_credit", 402, 7.0)),
+        (429, 429, ("rate_limit", 429, 7.0)),
+        (529, 529, ("unavailable", 529, 7.0)),
+        (307, 502, ("unavailable", 307, None)),
     ],
 )
-def test_failures_are_reported_first_and_never_quote_the_key(rig, status, shown, reports):
+def test_failures_are_reported_first_and_never_quote_the_key(rig, status, shown, report):
     body = json.dumps({"error": {"message": f"Bad key\n{KEY}, {KEY[:12]}... or mad****wxyz."}}).encode()
     rig.answer(body, status, {"Retry-After": "7", "Location": "/elsewhere", "Request-Id": KEY})
     reply = rig.call()
-    assert (reply.status_code, rig.reports, len(rig.provider.requests)) == (shown, reports, 1)
+    assert (reply.status_code, rig.reports, len(rig.provider.requests)) == (shown, [report], 1)
     assert reply.json()["error"]["message"]
-    assert not any(part in f"{reply.text}{reply.headers}" for part in ("made-up", "wxyz", "elsewhere"))
+    assert not any(part in f"{reply.text}{reply.headers}{rig.fault}" for part in ("made-up", "wxyz", "elsewhere"))
 
 
 def test_the_key_is_masked_in_a_stream_wherever_it_is_cut(rig):
@@ -196,7 +268,7 @@ def test_a_dead_provider_a_wrong_url_and_an_unusable_key_are_reported(rig):
             assert rig.call().status_code == 502
     rig.use(key=f"{KEY}\n{KEY}")
     assert rig.call().status_code == 401
-    assert [report[0] for report in rig.reports] == ["provider_down", "provider_down", "key_refused"]
+    assert rig.kinds == ["unavailable", "unavailable", "bad_key"]
 
 
 def test_hanging_up_early_dodges_neither_the_budget_nor_the_limit(rig, release, monkeypatch):
@@ -228,7 +300,6 @@ def test_usage_is_recorded_before_the_agent_sees_it_and_what_follows_is_added(ri
 
 def test_closing_records_what_open_calls_cost(rig, release):
     with rig.client.stream("POST", PATHS["messages"], json={}):
-        wait_for(lambda: rig.reports)
         rig.close()
     assert rig.reports[-1] == ("spent", Tokens(0, 2))
 
@@ -242,31 +313,84 @@ def test_a_broken_stream_is_broken_for_the_agent_too(rig):
     rig.provider.script = script
     with pytest.raises(httpx.RemoteProtocolError):
         rig.call()
-    assert [report[0] for report in rig.reports] == ["answered", "provider_down", "spent"]
+    assert rig.kinds == ["spent", "unavailable"]
 
 
-@pytest.mark.parametrize(
-    ("api", "event", "fault"),
-    [
-        ("messages", {"type": "error", "error": {"type": "overloaded_error"}}, "overloaded_error"),
-        ("responses", {"type": "response.failed", "response": {"error": {"code": "server_error"}}}, "server_error"),
-        ("responses", {"type": "error", "code": "rate_limit_exceeded"}, "rate_limit_exceeded"),
-        ("chat", {"error": {"type": "server_error", "code": None}}, "server_error"),
-        ("chat", {"error": {"code": 502}, "choices": [{"finish_reason": "error"}]}, "error 502"),
-        ("responses", {"type": "response.failed", "response": {"error": {"code": "context_length_exceeded"}}}, None),
-        ("messages", {"type": "content_block_start", "content_block": {"error": {"type": "api_error"}}}, None),
-    ],
-)
-def test_a_fault_of_the_providers_after_a_200_is_reported(rig, api, event, fault):
+def good_reply(api):
+    return 200, "text/event-stream", getattr(model_wire, api)("m", "A whole thought")[1]
+
+
+@pytest.mark.parametrize("api", PATHS)
+def test_passing_faults_are_tried_again_unseen_and_cost_only_what_the_model_wrote(rig, api):
+    causes = ("overload", "overload_in_200", "timeout_in_200", "overload_after_text")
+    only_an_error = model_errors.wire(api, ERRORS["overload_in_200"][api], streamed=False)
     rig.use(api=api)
-    rig.answer(body := f"data: {json.dumps(event)}\n\n".encode())
-    assert rig.call(body={"model": "any"}).content == body
-    wait_for(lambda: ("answered",) in rig.reports)  # With no fault, nothing waits for it or orders it.
-    assert [report[0] for report in rig.reports].count("spent") == 1
-    assert [report for report in rig.reports if report[0] != "spent"] == [
-        ("answered",),
-        *([("provider_down", f"the reply ended in {fault}")] if fault else []),
-    ]
+    rig.waits = [0] * 5
+    rig.answer_in_turn(
+        only_an_error, *(model_errors.wire(api, ERRORS[cause][api]) for cause in causes), good := good_reply(api)
+    )
+    assert rig.call().text == "".join(good[2])
+    assert rig.kinds == [*["unavailable"] * 4, "spent", "unavailable", "spent", "answered"]
+
+
+@pytest.mark.parametrize("api", PATHS)
+def test_a_passing_fault_in_a_reply_under_way_breaks_the_connection(rig, api):
+    *begun, error = model_errors.wire(api, ERRORS["overload_after_text"][api])[2]
+
+    def script(handler):
+        handler.start()
+        handler.chunk("".join(begun).encode())
+        heard.wait(30)
+        handler.chunk(error.encode())
+
+    rig.use(api=api)
+    rig.provider.script, rig.waits, heard = script, [0], threading.Event()
+    with rig.client.stream("POST", PATHS[api], json={}) as reply:
+        heard.set()
+        with pytest.raises(httpx.RemoteProtocolError):
+            reply.read()
+    assert (rig.kinds, len(rig.provider.requests)) == (["spent", "unavailable"], 1)
+
+
+@pytest.mark.parametrize("streamed", [True, False])
+def test_a_lasting_fault_in_a_200_reaches_the_agent_as_it_came_and_is_free(rig, streamed):
+    reply = model_errors.wire("responses", ERRORS["too_long"]["responses"]._replace(status=200), streamed=streamed)
+    rig.use(api="responses")
+    rig.answer_in_turn(reply)
+    assert rig.call(body={"input": "x" * 4000}).text == "".join(reply[2])
+    assert rig.kinds == ["too_long"]
+
+
+def test_a_reply_is_not_held_back_for_long(rig, release, monkeypatch):
+    monkeypatch.setattr(model_call, "LONGEST_HOLD", 0.01)
+    rig.use(has_failed=True)
+    with rig.client.stream("POST", PATHS["messages"], json={}) as reply:
+        chunks = reply.iter_raw()
+        assert b"12345678" in next(chunks)
+        release.set()
+        assert USAGE in b"".join(chunks)
+
+
+def test_a_call_is_not_tried_again_for_an_agent_that_has_hung_up(rig, monkeypatch):
+    monkeypatch.setattr(model_proxy, "CALLS_PER_TOKEN", 1)
+    rig.answer(b"{}", 529)
+    rig.waits = [600]
+    with socket.create_connection(("127.0.0.1", rig.client.base_url.port)) as agent:
+        agent.sendall(b"POST /v1/messages HTTP/1.1\r\nHost: x\r\nx-api-key: good\r\nContent-Length: 2\r\n\r\n{}")
+        wait_for(lambda: not rig.waits)
+    wait_for(lambda: rig.call().status_code == 529)
+    assert len(rig.provider.requests) == 2
+
+
+def test_near_a_budget_calls_take_turns_and_each_is_tested_in_its_turn(rig, release):
+    asked, route = [], rig.route
+    rig.route = lambda token: asked.append(token) or route("spent" if "spent" in rig.kinds else token)
+    rig.use(one_at_a_time=True)
+    with ThreadPoolExecutor(3) as pool:
+        calls = [pool.submit(rig.call) for _ in range(3)]
+        wait_for(lambda: len(asked) >= 4)
+        release.set()
+    assert sorted(call.result().status_code for call in calls) == [200, 403, 403]
 
 
 def test_bodies_are_limited_parsed_and_screened(rig, monkeypatch):

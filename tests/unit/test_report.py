@@ -8,7 +8,7 @@ from datetime import datetime
 
 import pytest
 
-from kanban_docker.board import claims, creation, endings, lifecycle, receipts
+from kanban_docker.board import claims, creation, endings, lifecycle, spending
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Invalid
 from kanban_docker.operations.report import build
@@ -81,7 +81,7 @@ def test_old_needs_are_listed_and_only_the_windows_runs_are_counted(operator):
         return claims.take(board, card, claims.NewRun("sh", "docker", "{}", "", 0, None, 60, False))
 
     def end(claim, ending, tokens):
-        receipts.add_tokens(board, claim.run_id, "sh", tokens, 1, 0)
+        spending.add(board, claim.run_id, "sh", spending.Tokens(tokens, 1), None)
         endings.finish(board, claim.run_id, ending, 0, endings.RetryPolicy(1, 1, 1))
 
     with Board(operator.paths, lambda: now[0]) as board:

@@ -1,0 +1,126 @@
+"""The real programs against a provider that fails as real ones do, and what their calls cost."""
+
+import json
+
+import pytest
+
+from kanban_docker.board import claims, pauses
+from tests.support.loopback import web_server
+from tests.support.model_errors import ERRORS, Outage
+from tests.support.model_server import Shell, Tool
+from tests.support.waiting import wait_for
+
+APIS = {"claude-code": "messages", "codex": "responses", "hermes": "chat", "opencode": "messages"}
+each_agent = pytest.mark.parametrize("agent", APIS)
+COMPLETE = Tool("kanban_complete", {"summary": "all done"})
+CACHE = {"cached_tokens": 40_000}
+# By agent: a model, the usage of each reply, and its cost from the list price in dollars for a million tokens.
+WORKED = {
+    # 1,000 in at 3, 40,000 read at 0.30, 2,000 written at 3.75, and 500 out at 15
+    "claude-code": (
+        "claude-sonnet-4-5",
+        {"input_tokens": 1000, "cache_read_input_tokens": 40_000, "cache_creation_input_tokens": 2000},
+        0.003 + 0.012 + 0.0075 + 0.0075,
+    ),
+    # 3,000 in at 1.25, 40,000 read at 0.125, and 500 out at 10
+    "codex": ("gpt-5", {"input_tokens": 43_000, "input_tokens_details": CACHE}, 0.00375 + 0.005 + 0.005),
+    "hermes": (
+        "anthropic/claude-sonnet-4.5",
+        {"prompt_tokens": 43_000, "prompt_tokens_details": {**CACHE, "cache_write_tokens": 2000}},
+        0.003 + 0.012 + 0.0075 + 0.0075,
+    ),
+    # 3,000 in at 1, 40,000 read at 0.10, and 500 out at 5
+    "opencode": (
+        "anthropic/claude-haiku-4-5",
+        {"input_tokens": 3000, "cache_read_input_tokens": 40_000},
+        0.003 + 0.004 + 0.0025,
+    ),
+}
+
+
+class Turns:
+    """Fails the first call of each turn with the next of some causes, and then answers it."""
+
+    def __init__(self, *causes):
+        self.outages = [Outage(cause, seconds) for cause, seconds in causes]
+
+    def reply(self, api, request):
+        turn = len(request.results)
+        return self.outages[turn].reply(api, request) if turn < len(self.outages) else None
+
+
+@each_agent
+def test_a_lane_pauses_with_the_providers_words_and_is_resumed(kanban, model, agent):
+    kanban.configure({"failure_limit": 1, "deferral_limit": 1}, coder=model.lane(agent, max_running=1))
+    model.script("", COMPLETE)
+    model.outage = Outage("no_credit")
+    with web_server() as chat:
+        kanban.env["KANBAN_WEBHOOK_URL"] = chat.url
+        kanban.serve()
+        first, second = kanban.add("x", "coder"), kanban.add("x", "coder")
+        for number, cause in enumerate(("no_credit", "unknown_model"), 1):
+            wait_for(lambda: len(chat.requests) == number, lambda: kanban.describe(first))  # noqa: B023
+            why, words = kanban.json("why", second), ERRORS[cause][APIS[agent]].message.rstrip(".")
+            assert words in why["cause"]
+            assert words in json.loads(chat.requests[-1].body)["text"]
+            assert (kanban.outcomes(first), kanban.outcomes(second)) == (["rate_limited"] * number, [])
+            assert kanban.whole(first).spent.tokens == 0
+            model.outage = Outage("unknown_model") if number == 1 else None
+            if not model.outage:
+                kanban.run("archive", second)
+            kanban.run(*why["cure"].split()[1:])
+        kanban.wait_status(first, "done")
+
+
+@each_agent
+def test_overloads_are_ridden_out_and_only_answers_are_paid_for(kanban, model, agent):
+    name, usage, dollars = WORKED[agent]
+    model.usage = {**usage, "completion_tokens" if agent == "hermes" else "output_tokens": 500}
+    model.outage = Turns(("overload", 2), ("overload_in_200", 0.3), ("timeout_in_200", 0.3))
+    kanban.configure(coder=model.lane(agent, model=name))
+    model.script("", Shell("true"), Shell("true"), COMPLETE)
+    card = kanban.add("x", "coder")
+    kanban.drain()
+
+    refused = [len(outage.refused) for outage in model.outage.outages]
+    answered = len(model.requests) - sum(refused)
+    [run] = kanban.json("runs", card)
+    assert (run["outcome"], all(refused)) == ("completed", True), kanban.describe(card)
+    assert run["tokens"]["total"] == answered * 43_500
+    assert run["cost_usd"] == pytest.approx(answered * dollars)
+
+
+@each_agent
+def test_an_overload_after_the_model_has_begun_is_ridden_out(kanban, model, agent):
+    model.outage = Outage("overload_after_text", seconds=1)
+    kanban.configure(coder=model.lane(agent))
+    model.script("", COMPLETE)
+    card = kanban.add("x", "coder")
+    kanban.drain()
+
+    assert kanban.outcomes(card) == ["completed"], kanban.describe(card)
+
+
+def test_an_overload_that_lasts_defers_the_run_and_the_next_goes_on(kanban, model):
+    kanban.configure({"model_retry_time": "1s", "failure_limit": 1}, coder=model.lane("codex"))
+    model.script("", Shell("echo begun"), COMPLETE)
+    model.outage = Outage("overload", when=lambda request: request.results and len(kanban.runs(card)) == 1)
+    card = kanban.add("x", "coder")
+    kanban.drain()
+
+    assert kanban.outcomes(card) == ["rate_limited", "completed"]
+    assert model.outage.refused[-1] - model.outage.refused[0] >= 0.9
+
+
+@each_agent
+def test_a_context_that_is_too_long_is_named_and_not_resumed(kanban, model, agent):
+    kanban.configure({"retry_delay": "1h"}, coder=model.lane(agent))
+    model.script("", Shell("echo begun"), COMPLETE)
+    model.outage = Outage("too_long", when=lambda _: len(model.requests) > 1)
+    card = kanban.add("x", "coder")
+    kanban.serve()
+    wait_for(lambda: kanban.outcomes(card) == ["crashed"], lambda: kanban.describe(card))
+
+    assert "too long" in kanban.json("why", card)["cause"]
+    assert claims.get(kanban.board, kanban.runs(card)[0].id).outgrew_context
+    assert not pauses.in_force(kanban.board)
