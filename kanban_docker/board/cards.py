@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
-from kanban_docker.board import receipts
 from kanban_docker.board.events import decoded
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Stage
@@ -175,7 +174,6 @@ def stats(board: Board) -> dict[str, Any]:
         "by_status": by_status,
         "by_assignee": by_assignee,
         "oldest_ready_age_seconds": None if oldest is None else now - oldest,
-        "tokens": receipts.lane_tokens(board),
         "now": now,
     }
 

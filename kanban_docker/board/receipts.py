@@ -1,52 +1,9 @@
-"""What runs have used: tokens and hosts. And the hosts that single cards have been granted."""
-
-import time
+"""The hosts that runs have reached or been refused, and those that single cards have been granted."""
 
 from kanban_docker.board import events
 from kanban_docker.board.store import Board
 
 _HOSTS_PER_RUN = 200
-
-
-def _today(board: Board) -> str:
-    return time.strftime("%Y-%m-%d", time.gmtime(board.clock()))
-
-
-def add_tokens(board: Board, run_id: int, lane: str, used_in: int, used_out: int, cached: int) -> None:
-    with board.write():
-        board.execute(
-            """
-            UPDATE kd_runs SET tokens_in = tokens_in + ?, tokens_out = tokens_out + ?, tokens_cached = tokens_cached + ?
-            WHERE run_id = ?
-            """,
-            used_in,
-            used_out,
-            cached,
-            run_id,
-        )
-        board.execute(
-            "INSERT INTO kd_spending VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET tokens = tokens + excluded.tokens",
-            lane,
-            _today(board),
-            used_in + used_out + cached,
-        )
-
-
-def card_tokens(board: Board, task_id: str, lane: str) -> int:
-    sql = """
-        SELECT total(tokens_in + tokens_out + tokens_cached) FROM task_runs JOIN kd_runs ON run_id = id
-        WHERE task_runs.task_id = ? AND lane = ?
-    """
-    return int(board.value(sql, task_id, lane))
-
-
-def tokens_today(board: Board, lane: str) -> int:
-    return int(board.value("SELECT tokens FROM kd_spending WHERE lane = ? AND day = ?", lane, _today(board)) or 0)
-
-
-def lane_tokens(board: Board) -> dict[str, dict[str, int]]:
-    sql = "SELECT lane, sum(tokens * (day = ?)), sum(tokens) FROM kd_spending GROUP BY lane"
-    return {lane: {"today": today, "total": total} for lane, today, total in board.rows(sql, _today(board))}
 
 
 def note_host(board: Board, task_id: str, run_id: int, host: str, allowed: bool) -> None:

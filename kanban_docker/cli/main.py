@@ -41,6 +41,7 @@ _PANELS = {
         "images": "images",
         "tokens": "token",
         "allow": "allow",
+        "budget": "budget",
     },
     "Upkeep": {"boards": "boards", "upkeep": "shell backup gc"},
 }

@@ -1,6 +1,6 @@
 """Once a worker is gone: save its work, decide how its run ended, and record that."""
 
-from kanban_docker.board import branches, cards, claims, comments, endings
+from kanban_docker.board import branches, card_options, cards, claims, comments, endings, events, pauses, spending
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.endings import Blocked, Completed, Ending, Failed, Judged
 from kanban_docker.board.store import Board
@@ -8,6 +8,7 @@ from kanban_docker.dispatch import verdicts
 from kanban_docker.dispatch.verdicts import Verdict
 from kanban_docker.errors import Conflict, Forbidden, Invalid, NotFound
 from kanban_docker.lanes.model import Config
+from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
 from kanban_docker.pipeline import flow, results, saving
 from kanban_docker.pipeline.results import Evidence
@@ -88,6 +89,8 @@ def record(
     with board.write():
         if claims.get(board, claim.run_id).verdict != claim.verdict:
             return False
+        if isinstance(ending, Failed) and ending.waits_for_lane:
+            ending = _pause_lane(board, config, claim, ending)
         if claim.step or isinstance(ending, Judged):
             if endings.release(board, claim.run_id, exit_code):
                 results.end_step(board, config, claim, ending)
@@ -98,3 +101,20 @@ def record(
             endings.finish(board, claim.run_id, ending, exit_code, config.dispatcher.retry_policy)
         flow.catch_up(board, claim.task_id)
         return True
+
+
+def _pause_lane(board: Board, config: Config, claim: Claim, ending: Failed) -> Failed | Blocked:
+    """Pause the lane of a run that could not use its model, if its other cards could not either. Return the ending."""
+    ran, lane = RunSpec.from_json(claim.spec), config.spec_of(claim.lane)
+    deferred = ending._replace(waits_for_lane=False)
+    if not lane or (ran.agent, ran.model_url, ran.model_key) != (lane.agent, lane.model_url, lane.model_key):
+        return deferred  # The lane has been edited since, which may be the cure.
+    if ran.model != lane.model and claim.fault in ("no_access", "no_price"):
+        if ran.model and ran.model == card_options.read(board, claim.task_id).model_override:
+            return Blocked(f"{ending.error} The card chose that model: change its model_override.", "capability")
+        return deferred
+    if claim.fault == "no_access" and spending.of_run(board, claim.run_id).tokens:
+        return deferred  # It may have asked for another model itself. The next run's first call will tell.
+    if pauses.begin(board, claim.lane, pauses.Pause(ending.error)):
+        events.add(board, claim.task_id, "lane_paused", {"lane": claim.lane, "error": ending.error}, claim.run_id)
+    return ending

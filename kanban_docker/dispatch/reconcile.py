@@ -161,8 +161,7 @@ class Dispatcher:
         return [started for started in itertools.islice(itertools.chain(checks, workers), max(free, 0)) if started]
 
     def publish(self) -> None:
-        problems, halted = self.readiness.problems.copy(), self.readiness.halted()
-        status.publish(self.board, self.lanes, problems, self.outages, halted, self.disk.shortage)
+        status.publish(self.board, self.lanes, self.readiness.problems.copy(), self.outages, self.disk.shortage)
 
     def is_done_with(self, run_id: int) -> bool:
         """Whether a run that has ended is known to have no worker left to remove."""

@@ -1,9 +1,9 @@
 """What the dispatcher knows and other commands want: kept on the board, so that they need not ask it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from kanban_docker.board import queue
+from kanban_docker.board import pauses, queue
 from kanban_docker.board.store import Board
 
 if TYPE_CHECKING:
@@ -49,7 +49,6 @@ def publish(
     lanes: LiveConfig,
     problems: Mapping[str, str],
     outages: Mapping[str, str],
-    halted: Collection[str],
     low_disk: str | None,
 ) -> None:
     """Store the status on the board, if it has changed."""
@@ -64,15 +63,22 @@ def publish(
             problem=own_problem or pause or (None if lane.kind.is_outside else low_disk),
             check_problem=outage or problems.get(check_of(name)) or low_disk,
             is_paused=bool(pause) and not own_problem,
-            is_halted=name in halted,
         )
     settings = config.dispatcher
     status = Status(each, dict(outages), settings.max_running, settings.stop_grace, lanes.error, low_disk)
-    if status != read(board):
+    if status != _stored(board):
         board.set_meta("dispatcher", status._asdict())
 
 
 def read(board: Board) -> Status:
-    """The status as of the last pass."""
+    """The status as of the last pass, with the pauses that providers have caused as they are now."""
+    status = _stored(board)
+    for name, pause in pauses.in_force(board).items():
+        if lane := status.lanes.get(name):
+            status.lanes[name] = lane._replace(problem=pause.cause, is_paused=False, is_halted=pause.until is None)
+    return status
+
+
+def _stored(board: Board) -> Status:
     stored = board.meta("dispatcher") or {"lanes": {}, "outages": {}}
     return Status(**{**stored, "lanes": {name: LaneStatus(*lane) for name, lane in stored["lanes"].items()}})

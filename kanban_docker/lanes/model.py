@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from kanban_docker.agents import PRESETS
 from kanban_docker.errors import did_you_mean
 from kanban_docker.lanes.hosts import covers, parse_rule
+from kanban_docker.lanes.prices import Dollars, Price
 from kanban_docker.lanes.runtime_kinds import AGENT_KEYS, SETUP_KEYS, RuntimeKind, kind_of
 from kanban_docker.lanes.settings import DEFAULT_MEMORY, Settings
 from kanban_docker.lanes.spec import LOCK_FILES, RunSpec
@@ -154,6 +155,12 @@ class Lane(Table):
     """The agent's tokens for each card on this lane."""
     daily_token_budget: Budget | None = None
     """The agent's tokens for the lane on one board in a UTC day."""
+    cost_budget: Dollars | None = None
+    """The agent's estimated cost for each card on this lane, in US dollars. By default, 50."""
+    daily_cost_budget: Dollars | None = None
+    """The agent's estimated cost for the lane on one board in a UTC day, in US dollars."""
+    prices: Annotated[dict[Word, Price], BeforeValidator(lower_case_keys)] = {}
+    """Prices by model, instead of the built-in ones."""
 
     setup: Command | None = None
     """A command that installs dependencies."""

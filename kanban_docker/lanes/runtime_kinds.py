@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 LOCAL_CONTAINERS = "docker"  # The runtime for setup, saving and `shell`, wherever the workers are
 AGENT_KEYS = {"model", "model_url", "model_key", "instructions", "web_tools", "token_budget", "daily_token_budget"}
+AGENT_KEYS |= {"cost_budget", "daily_cost_budget", "prices"}
 SETUP_KEYS = {"setup_files", "setup_secrets", "setup_hosts", "setup_timeout"}
 _STARTING_KEYS = {"on_success", "env", "secrets", "max_log", "repo", "base", "workdir", "check"}
 _CONTAINER_KEYS = {

@@ -29,6 +29,9 @@ class Settings(Table):
     """Deferrals in a row that block a card. They are the endings that count as no failure."""
     retry_delay: Duration = 2
     """The first wait before a retry. It doubles, up to 5 minutes."""
+    model_retry_time: Duration = 120
+    """How long an agent's calls are tried again while its provider is overloaded or out of reach. Then its run is
+    deferred."""
     claim_ttl: Duration = 15 * 60
     """How long a claim lasts with no heartbeat. A worker seen alive keeps its claim."""
     stop_grace: Duration = 5

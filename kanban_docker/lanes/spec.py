@@ -75,6 +75,9 @@ class RunSpec:
     web_tools: bool = False
     token_budget: int | None = None
     daily_token_budget: int | None = None
+    cost_budget: float | None = None
+    daily_cost_budget: float | None = None
+    prices: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
     # Its setup
     setup: list[str] | None = None
     setup_files: list[str] = field(default_factory=lambda: list(LOCK_FILES))

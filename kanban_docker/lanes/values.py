@@ -104,7 +104,8 @@ def _enough_to_start(memory: int) -> int:
 
 def _url(text: str) -> str:
     parts = urlsplit(text)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.query or parts.port == 0:
+    may_hold_key = parts.username or not re.fullmatch(r"(api-version=[\w.-]+)?", parts.query)  # Azure needs that one.
+    if parts.scheme not in ("http", "https") or not parts.hostname or may_hold_key or parts.port == 0:
         raise ValueError("write it like https://models.example.com/v1, with no key in it.")
     return text
 

@@ -1,10 +1,11 @@
 """Why a card is where it is, and what would move it."""
 
+import math
 import shlex
 from collections.abc import Collection
 from typing import NamedTuple
 
-from kanban_docker.board import cards, claims, events, lifecycle, queue, runs, steps, transitions, wakeup
+from kanban_docker.board import cards, claims, events, lifecycle, queue, runs, spending, steps, transitions, wakeup
 from kanban_docker.board.branches import Branch
 from kanban_docker.board.cards import Card
 from kanban_docker.board.claims import Claim
@@ -42,7 +43,7 @@ _STOP_CAUSES = {
     "timed_out": "it is past its time limit",
     "superseded": "the card was moved",
     "no_model": "it cannot use its model",
-    "over_budget": "it is over its token budget",
+    "over_budget": "it is over its budget",
     "disk_full": "it is filling the disk",
     "lingering": "it kept running after its verdict",
 }
@@ -73,6 +74,24 @@ def stuck_step(board: Board, task_ids: Collection[str]) -> tuple[str, Explanatio
             why = explain_stored(board, step.task_id)
             if why.code in ("lane_problem", "paused", "suspended"):
                 return step.task_id, why
+    return None
+
+
+def lane_problem(name: str, lane: LaneStatus) -> Explanation:
+    """Why a lane that has a problem starts no card."""
+    if lane.is_halted:
+        cause = f"Lane '{name}' is paused: {lane.problem}"
+        return Explanation("lane_problem", cause, f"kanban-docker lanes resume {name}")
+    return Explanation("lane_problem", f"Lane '{name}' is not ready: {lane.problem}", "kanban-docker doctor")
+
+
+def budget_command(board: Board, task_id: str) -> str | None:
+    """For a card that a budget has blocked, the command that lets it spend as much again."""
+    match spending.exhausted(board, task_id):
+        case ("cost_budget", spent):
+            return f"kanban-docker budget {task_id} --cost {math.ceil(2 * (spent.cost_usd or 0))}"
+        case ("token_budget", spent):
+            return f"kanban-docker budget {task_id} --tokens {2 * spent.tokens}"
     return None
 
 
@@ -161,6 +180,8 @@ def _active(board: Board, claim: Claim) -> Explanation:
         return Explanation("starting", f"{run} is starting: its workspace, setup and services come first.")
     limit = f" of {format_duration(claim.time_limit)}" if claim.time_limit else ""
     cause = f"{run} has been working for {format_duration(now - claim.started_at)}{limit}."
+    if claim.trouble:
+        cause += f" Its last call failed: {claim.trouble}"
     return Explanation("running", cause, f"kanban-docker tail {claim.task_id}")
 
 
@@ -224,7 +245,8 @@ def _step_is_due(board: Board, step: Step) -> Explanation:
         if step.kind == "check" and problem != known.low_disk:
             again = f"kanban-docker block {step.task_id}; kanban-docker recheck {step.task_id}"
             cause += f" A change to lanes.toml does not reach this check. To check with it: {again}"
-        return Explanation("lane_problem", cause, "kanban-docker doctor")
+        cure = lane_problem(step.lane, lane).cure if step.kind == "review" else "kanban-docker doctor"
+        return Explanation("lane_problem", cause, cure)
     if not wakeup.is_served(board.paths):
         return Explanation("no_dispatcher", f"Its {what} is due, but no dispatcher is running.", _SERVE)
     if known.max_running == 0 or (lane and lane.max_running == 0 and step.kind != "land"):
@@ -239,6 +261,8 @@ def _step_is_due(board: Board, step: Step) -> Explanation:
 def _blocked(board: Board, card: Card) -> Explanation:
     reason = (lifecycle.block_reason(board, card) or "no reason was given").strip().partition("\n")[0]
     unblock = f"kanban-docker unblock {card.id}"
+    if command := budget_command(board, card.id):
+        return Explanation("over_budget", f"It is blocked: {reason}", command)
     for run in runs.of_card(board, card.id)[-1:]:
         if run.outcome == "timed_out" and card.max_runtime_seconds:
             reason += ". That is the card's own --max-runtime, which wins over its lane's: raise it with `edit`."
@@ -269,7 +293,7 @@ def _ready(board: Board, card: Card) -> Explanation:
     if lane and known.low_disk and lane.problem == known.low_disk:
         return Explanation("low_disk", f"It cannot start: {known.low_disk}", "kanban-docker gc")
     if lane and lane.problem and not lane.is_paused:
-        return Explanation("lane_problem", f"Lane '{name}' is not ready: {lane.problem}", "kanban-docker doctor")
+        return lane_problem(name, lane)
     if backoff := _backoff(board, card.id):
         return backoff
     if lane and (crowded := _crowded(board, card, lane, known)):

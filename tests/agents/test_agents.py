@@ -150,21 +150,19 @@ def test_a_rate_limit_holds_the_whole_lane_for_as_long_as_the_provider_says(kanb
 
 def test_a_lane_goes_on_after_its_rate_limit(kanban, model):
     kanban.configure({"failure_limit": 1}, coder=model.lane("codex"))
-    model.script("", Status(429, retry_after=2, times=3), COMPLETE)
+    model.script("", Status(429, retry_after=1, times=3), COMPLETE)
     card = kanban.add("x", "coder")
     kanban.drain()
 
-    assert set(kanban.outcomes(card)[:-1]) == {"rate_limited"}
-    assert kanban.card(card).status == "done"
+    assert kanban.outcomes(card) == ["completed"]
 
 
 @each_agent
 def test_a_dead_model_server_is_tried_later_a_bounded_number_of_times(kanban, model, agent):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        kanban.configure(
-            {"deferral_limit": 1}, coder=model.lane(agent, model_url=f"http://127.0.0.1:{closed.getsockname()[1]}")
-        )
+        lane = model.lane(agent, model_url=f"http://127.0.0.1:{closed.getsockname()[1]}")
+        kanban.configure({"deferral_limit": 1, "model_retry_time": "100ms"}, coder=lane)
         card = kanban.add("x", "coder")
         kanban.drain()
 

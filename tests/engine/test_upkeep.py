@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from kanban_docker.board import attachments, cards, claims, wakeup
+from kanban_docker.board import attachments, cards, claims, pauses, wakeup
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import cleanup, disk, status
 from kanban_docker.dispatch.loop import open_loop
@@ -188,7 +188,7 @@ def test_doctor_and_why_notice_a_suspended_serve(kanban):
 def test_doctor_fails_on_a_refused_key(kanban):
     kanban.configure(local=LOCAL)
     with Board(kanban.paths) as board, open_loop(board) as loop:
-        loop.dispatcher.readiness.pause("local", "its key was refused", None)
+        pauses.begin(board, "local", pauses.Pause("its key was refused"))
         loop.dispatcher.publish()
         assert {"name": "lane local", "result": "failed", "detail": "its key was refused"} in kanban.json(
             "doctor", status=1

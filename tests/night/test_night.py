@@ -6,10 +6,10 @@ import sys
 from collections import Counter
 
 import pytest
-from tests.support.model_errors import Outage
 
 from kanban_docker.board import claims
 from tests.night import backlog
+from tests.support.model_errors import Outage
 from tests.support.model_server import ModelServer, Shell, Tool
 from tests.support.real_projects import INFLECTION, python_project
 from tests.support.repos import Repo

@@ -125,6 +125,8 @@ class ModelServer(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", port), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
+        self.outage = None  # A model_errors.Outage
+        self.usage = {}  # Replaces fields of each reply's usage
         self._scripts = []
         self._lock = threading.Lock()
 
@@ -206,12 +208,14 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(self.command, self.path, headers, json.loads(content or "{}"))
         self.server.requests.append(request)
         wire = next((wire for route, wire in _ROUTES.items() if self.path.partition("?")[0].endswith(route)), None)
+        if wire and (outage := self.server.outage) and (refusal := outage.reply(wire.__name__, request)):
+            return self._send(*refusal, {})
         reply = self.server.answer(request) if wire else Status(404)
         if isinstance(reply, Status):
             error = {"type": _ERRORS.get(reply.code, "api_error"), "message": f"scripted {reply.code}"}
             wait = {} if reply.retry_after is None else {"Retry-After": reply.retry_after}
             return self._send(reply.code, "application/json", [json.dumps({"type": "error", "error": error})], wait)
-        whole, events = wire(request.body.get("model"), reply)
+        whole, events = wire(request.body.get("model"), reply, **self.server.usage)
         if request.body.get("stream"):
             return self._send(200, "text/event-stream", events, {})
         return self._send(200, "application/json", [json.dumps(whole)], {})

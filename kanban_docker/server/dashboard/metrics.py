@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from kanban_docker.board import cards, overview
+from kanban_docker.board import cards, overview, spending
 from kanban_docker.dispatch import status
 from kanban_docker.dispatch.reconcile import IDLE_TICK
 from kanban_docker.errors import Unavailable
@@ -62,7 +62,10 @@ class _BoardCollector(Collector):
         }
         busy = [(lane, workers[lane]) for lane in sorted({*known.lanes, *workers})]
         ready = [(name, lane.problem is None) for name, lane in known.lanes.items()]
-        tokens = queries.tokens_by_lane(board).items()
+        spent = {lane: spans["total"] for lane, spans in spending.by_lane(board).items()}.items()
+        tokens = [(lane, each.tokens) for lane, each in spent]
+        dollars = [(lane, each.cost_usd) for lane, each in spent if each.cost_usd is not None]
+        unpriced = [(lane, each.unpriced_tokens) for lane, each in spent]
         age = cards.stats(board)["oldest_ready_age_seconds"] or 0
         seconds = [(lane, outcome, took) for lane, outcome, _, took in runs]
         yield _family("cards", "Cards on the board.", ["status", "lane"], overview.counts(board))
@@ -74,4 +77,6 @@ class _BoardCollector(Collector):
         yield _family("runs_total", "Runs that have ended.", ["lane", "outcome"], [run[:3] for run in runs])
         yield _family("run_seconds_total", "The time that they took.", ["lane", "outcome"], seconds)
         yield _family("model_tokens_total", "Tokens that agents have used.", ["lane"], tokens)
+        yield _family("model_cost_dollars_total", "The estimated cost of those with a price.", ["lane"], dollars)
+        yield _family("model_unpriced_tokens_total", "Those with no known price.", ["lane"], unpriced)
         yield _family("passes_total", "Reconcile passes of this dispatcher.", [], [[self._site.reconcile_count()]])
