@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from kanban_docker.board.store import Board
 
 BudgetName = Literal["token_budget", "cost_budget"]
-_DAY = 24 * 3600
+_WEEK = 7 * 24 * 3600
 _SUMS = "coalesce(sum(tokens), 0), coalesce(sum(tokens_priced), 0), total(cost)"
 
 
@@ -100,10 +100,10 @@ def by_lane(board: Board) -> dict[str, dict[str, Spent]]:
     return {lane: {"today": today(board, lane), "total": Spent.from_columns(*sums)} for lane, *sums in rows}
 
 
-def by_day(board: Board, days: int) -> dict[str, Spent]:
-    """What all lanes have spent on each of the last days, in UTC. Days with nothing are left out."""
+def by_day(board: Board) -> dict[str, Spent]:
+    """What all lanes have spent on each of the last seven days, in UTC. Days with nothing are left out."""
     sql = f"SELECT day, {_SUMS} FROM kd_spending WHERE day > ? GROUP BY day ORDER BY day"
-    return {day: Spent.from_columns(*sums) for day, *sums in board.rows(sql, _day(board.clock() - days * _DAY))}
+    return {day: Spent.from_columns(*sums) for day, *sums in board.rows(sql, _day(board.clock() - _WEEK))}
 
 
 def own_budget(board: Board, task_id: str) -> Budget:

@@ -87,17 +87,17 @@ def stats(board: Board) -> dict[str, Any]:
         **cards.stats(board),
         "by_stage": dict(by_stage),
         "blocked_for_review": dict(awaiting),
-        **spending_figures(board),
+        **_spending(board),
     }
 
 
-def spending_figures(board: Board) -> dict[str, Any]:
+def _spending(board: Board) -> dict[str, Any]:
     """What agents have spent: by lane, today and in total, and on each of the last seven days."""
     lanes = spending.by_lane(board).items()
     return {
         "tokens": {lane: {span: spent.tokens for span, spent in spans.items()} for lane, spans in lanes},
         "cost_by_lane": {lane: {span: spent._asdict() for span, spent in spans.items()} for lane, spans in lanes},
-        "cost_by_day": {day: spent._asdict() for day, spent in spending.by_day(board, 7).items()},
+        "cost_by_day": {day: spent._asdict() for day, spent in spending.by_day(board).items()},
     }
 
 

@@ -120,9 +120,9 @@ class ProviderPolicy(_Policy):
         if cost and any(recorded):
             cost = max(0, cost - (prices.cost_of(recorded, usage.models, route.base_url, lane.prices) or 0))
         spending.add(self._board, claim.run_id, claim.lane, usage.tokens.beyond(recorded), cost)
-        if cost is None and (lane.cost_budget or lane.daily_cost_budget):
+        if cost is None and (lane.has_cost_budget or spending.own_budget(self._board, claim.task_id).cost_usd):
             model = usage.models[-1] if usage.models else "its model"
-            cause = f"the lane has a budget in dollars, but no price is known for {model!r}. Add it to its `prices`."
+            cause = f"it has a budget in dollars, but no price is known for {model!r}. Add one to the lane's `prices`."
             self._stop(claim, "no_model", "no_price", cause)
 
     def failed(self, token: str, fault: Fault) -> float | None:

@@ -15,8 +15,10 @@ _CLOSED_MODELS = re.compile(r"claude|gpt-\d|o\d|codex|gemini|grok", re.IGNORECAS
 
 def cost_of(tokens: Tokens, names: Sequence[str], url: str, own: Mapping[str, Mapping[str, float]]) -> float | None:
     """US dollars, or None if the model has no known price. `names` are what the model goes by, the surest first."""
+    # OpenCode takes the provider's prefix off the lane's `model` before it asks.
+    by_name = {key.partition("/")[2]: rates for key, rates in own.items()} | dict(own)
     for name in names:
-        if rates := own.get(name.lower()):
+        if rates := by_name.get(name.lower()):
             return _at_rates(tokens, rates)
     return _at_list_price(tokens, names, url)
 
