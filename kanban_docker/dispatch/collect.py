@@ -109,6 +109,8 @@ def _pause_lane(board: Board, config: Config, claim: Claim, ending: Failed) -> F
     deferred = ending._replace(waits_for_lane=False)
     if not lane or (ran.agent, ran.model_url, ran.model_key) != (lane.agent, lane.model_url, lane.model_key):
         return deferred  # The lane has been edited since, which may be the cure.
+    if claim.fault == "no_price" and not lane.has_cost_budget:  # The budget is the card's own.
+        return Blocked(ending.error, "capability")
     if ran.model != lane.model and claim.fault in ("no_access", "no_price"):
         if ran.model and ran.model == card_options.read(board, claim.task_id).model_override:
             return Blocked(f"{ending.error} The card chose that model: change its model_override.", "capability")

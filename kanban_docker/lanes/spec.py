@@ -109,6 +109,11 @@ class RunSpec:
         return json.dumps({"version": VERSION, **changed}, default=str)
 
     @property
+    def has_cost_budget(self) -> bool:
+        """Whether the lane sets a budget in dollars, which the default one is not."""
+        return bool(self.cost_budget or self.daily_cost_budget)
+
+    @property
     def kind(self) -> RuntimeKind:
         return kind_of(self.runtime)
 

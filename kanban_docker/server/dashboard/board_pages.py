@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from fastapi import APIRouter, Query, Request, Response
 
-from kanban_docker.board import cards, graph, overview
+from kanban_docker.board import cards, graph, overview, spending
 from kanban_docker.dispatch import status
 from kanban_docker.operations import diagnostics
 from kanban_docker.operations.diagnostics import Diagnostic
@@ -89,6 +89,8 @@ def diagnosis(request: Request, site: OurSite) -> Response:
         total=len(findings),
         known=status.read(site.board),
         stats=cards.stats(site.board),
+        spent_by_lane=spending.by_lane(site.board),
+        spent_by_day=spending.by_day(site.board),
     )
 
 

@@ -16,7 +16,7 @@ from starlette.responses import HTMLResponse, JSONResponse, Response
 from kanban_docker.plain_text import clean
 from kanban_docker.server.dashboard import markdown
 from kanban_docker.server.dashboard.site import SignedIn, Site
-from kanban_docker.units import format_duration, format_size
+from kanban_docker.units import format_cost, format_dollars, format_duration, format_size
 
 _HERE = Path(__file__).parent
 STATIC = {path.name: path.read_bytes() for path in sorted((_HERE / "static").iterdir())}
@@ -60,6 +60,8 @@ _templates.filters.update(
     utc=lambda moment: time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(moment)),
     duration=format_duration,
     size=format_size,
+    dollars=format_dollars,
+    cost=lambda spent: format_cost(spent.cost_usd, spent.unpriced_tokens),
     number="{:,}".format,
     pretty=lambda value: json.dumps(value, indent=2, ensure_ascii=False),
 )
