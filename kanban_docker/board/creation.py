@@ -67,7 +67,7 @@ def create(board: Board, new: NewCard) -> Card:
             cards.set_extras(board, task_id, trusted_path=new.workspace_path, trusted_branch=new.branch, base=new.base)
         card = cards.get(board, task_id)
         if new.blocked:
-            return transitions.move(board, card, "blocked", {"reason": "created as blocked"})
+            return transitions.move(board, card, "blocked", {"reason": "created as blocked", "held_by": new.created_by})
         return card
 
 

@@ -7,10 +7,19 @@ from kanban_docker.board import overview
 from kanban_docker.board.overview import Tile
 from kanban_docker.board.store import Board
 
-_OPEN_AND_LINKED = """
+_LATELY = 86400
+_IS_LINKED = (
+    "EXISTS (SELECT 1 FROM task_links WHERE parent_id = id UNION ALL SELECT 1 FROM task_links WHERE child_id = id)"
+)
+_OPEN = f"""
     SELECT id FROM tasks WHERE status IN ('running', 'blocked', 'review', 'ready', 'todo', 'scheduled', 'triage')
-      AND EXISTS (SELECT 1 FROM task_links WHERE parent_id = id UNION ALL SELECT 1 FROM task_links WHERE child_id = id)
-    LIMIT ?
+    AND {_IS_LINKED} LIMIT ?
+"""
+_FINISHED_SINCE = f"""
+    SELECT id FROM (
+        SELECT id FROM tasks INDEXED BY kd_done_order WHERE status = 'done' AND completed_at > ?
+        ORDER BY completed_at DESC LIMIT 1000
+    ) WHERE {_IS_LINKED}
 """
 _NEIGHBOURS = """
     SELECT parent_id FROM task_links WHERE child_id = ?1
@@ -29,14 +38,24 @@ class Graph(NamedTuple):
 
 
 def around(board: Board, task_id: str | None, limit: int) -> Graph:
-    """The cards nearest to one card or, with None, to the unfinished cards that have links."""
+    """The cards nearest to one card or, with None, to the linked cards that are open or finished in the last day."""
+    found: list[str] = []
     with board.read():
-        found = [task_id] if task_id else board.column(_OPEN_AND_LINKED, limit // 2)
-        is_cut = len(found) == limit // 2
-        for near in found:  # It grows as we go, which makes the walk breadth first.
-            found += [other for other in board.column(_NEIGHBOURS, near, limit + 1) if other not in found]
-            if len(found) > limit:
-                break
+        starts = [task_id] if task_id else board.column(_OPEN, limit // 2)
+        is_cut = len(starts) == limit // 2
+        _walk(board, starts, found, limit)
+        if not task_id and len(found) <= limit:
+            for finished in board.column(_FINISHED_SINCE, board.now() - _LATELY):
+                _walk(board, [finished], found, limit)
         tiles = overview.named(board, found[:limit])
         links = board.rows(_LINKS_AMONG, json.dumps([tile.id for tile in tiles]))
     return Graph(tiles, links, is_cut or len(found) > limit)
+
+
+def _walk(board: Board, starts: list[str], found: list[str], limit: int) -> None:
+    """Add cards to `found`, breadth first, until it is past the limit."""
+    walked = len(found)
+    found += [start for start in starts if start not in found]
+    while walked < len(found) <= limit:
+        found += [other for other in board.column(_NEIGHBOURS, found[walked], limit + 1) if other not in found]
+        walked += 1

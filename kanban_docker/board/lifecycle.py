@@ -73,15 +73,20 @@ def block(
     kind: BlockKind | None = None,
     metadata: dict[str, Any] | None = None,
     expected_run_id: int | None = None,
+    held_by: str | None = None,
 ) -> Card:
-    """A `dependency` block waits for the card's parents; any other waits for a person."""
+    """A `dependency` block waits for the card's parents; any other waits for a person.
+
+    `held_by` names whoever blocks it by hand, as opposed to its worker or the board.
+    """
     with board.write():
         card = current(board, task_id, expected_run_id)
         run_id = _end_run(board, card, "blocked", reason, metadata)
         event = "dependency_wait" if kind == "dependency" else "blocked"
         # A worker that got as far as asking has broken any run of failures.
         record = _CLEAN_RECORD if expected_run_id else {}
-        move(board, card, event, {"reason": reason, "kind": kind}, run_id=run_id, block_kind=kind, **record)
+        payload = {"reason": reason, "kind": kind, **({"held_by": held_by} if held_by else {})}
+        move(board, card, event, payload, run_id=run_id, block_kind=kind, **record)
         transitions.promote_free(board, "id = ?", task_id)
         return cards.get(board, task_id)
 
@@ -168,6 +173,12 @@ def block_reason(board: Board, card: Card) -> str | None:
     event = events.latest(board, card.id, "blocked") if card.status == "blocked" else None
     reason = event.payload.get("reason") if event and isinstance(event.payload, dict) else None
     return str(reason) if reason else None
+
+
+def is_held_by_hand(board: Board, card: Card) -> bool:
+    """Whether a person blocked the card, so that only a person's `unblock` should release it."""
+    event = events.latest(board, card.id, "blocked") if card.status == "blocked" else None
+    return bool(event and isinstance(event.payload, dict) and event.payload.get("held_by"))
 
 
 def review_request(reason: str | None) -> str | None:

@@ -1,6 +1,7 @@
 """The board as columns. Unfiltered, it reads only the cards that it shows."""
 
 import json
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from kanban_docker.board import cards, submissions
@@ -8,6 +9,11 @@ from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Stage
 
 COLUMNS = ("todo", "ready", "running", "blocked", "review", "done")
+ALL_COLUMNS = (*COLUMNS, "archived")
+COLUMN_OF_CARD = f"""CASE
+    WHEN status = 'blocked' AND (SELECT awaits_review FROM kd_blocks WHERE task_id = tasks.id) THEN 'review'
+    WHEN status IN {ALL_COLUMNS} THEN status ELSE 'todo'
+END"""
 _ORDERS = {"ready": "priority DESC, created_at, rowid", "done": "completed_at DESC, rowid DESC"}
 _INDEXES = {"ready": "kd_ready_order", "done": "kd_done_order"}
 _BLOCK_REASON = """(
@@ -30,9 +36,11 @@ def label(status: str, stage: Stage | None, has_change: bool) -> str:
 
 
 class Filter(NamedTuple):
-    text: str = ""
     lane: str = ""
     tenant: str = ""
+
+    def tests(self) -> list[tuple[str, str]]:
+        return [("+assignee = ?", self.lane), ("+tenant = ?", self.tenant)]
 
 
 class Tile(NamedTuple):
@@ -82,16 +90,20 @@ def count_unlanded(board: Board) -> int:
     return int(board.value(f"SELECT count(*) FROM {_UNLANDED}"))
 
 
-def columns(board: Board, wanted: Filter, limit: int, *, archived: bool = False) -> dict[str, Column]:
-    """The first `limit` cards of each column. Work that is ready to land leads `done`."""
-    condition, bindings = _condition(wanted)
+def columns(
+    board: Board, wanted: Filter, limit: int | Mapping[str, int], *, archived: bool = False
+) -> dict[str, Column]:
+    """The first cards of each column, up to one limit or one for each. Work that is ready to land leads `done`."""
+    limits = dict.fromkeys(ALL_COLUMNS, limit) if isinstance(limit, int) else limit
+    condition, bindings = all_of(wanted.tests())
     blocks = _BLOCKS.format("CROSS JOIN tasks ON id = task_id" if bindings else "")
 
     def of_status(status: str) -> list[Tile]:
         # A partial index is used only if the query spells its status out.
         index, test = (f"INDEXED BY {_INDEXES[status]}", f"'{status}'") if status in _INDEXES else ("", "?")
         clause = f"{index} WHERE status = {test} AND {condition} ORDER BY {_ORDERS.get(status, 'rowid')} LIMIT ?"
-        return tiles(board, clause, *([] if index else [status]), *bindings, limit) if totals.get(status) else []
+        most = limits.get(status, limits["todo"])
+        return tiles(board, clause, *([] if index else [status]), *bindings, most) if totals.get(status) else []
 
     def gathered(*statuses: str) -> Column:
         found = [tile for status in statuses for tile in of_status(status)]
@@ -99,7 +111,9 @@ def columns(board: Board, wanted: Filter, limit: int, *, archived: bool = False)
 
     def blocked(*, awaits_review: bool) -> list[Tile]:
         sql = f"SELECT task_id FROM {blocks} AND {condition} ORDER BY place LIMIT ?"
-        return named(board, board.column(sql, awaits_review, *bindings, limit))
+        return named(
+            board, board.column(sql, awaits_review, *bindings, limits["review" if awaits_review else "blocked"])
+        )
 
     with board.read():
         counting = f"SELECT status, count(*) FROM tasks WHERE {condition} GROUP BY +status"
@@ -107,22 +121,30 @@ def columns(board: Board, wanted: Filter, limit: int, *, archived: bool = False)
         found = {name: gathered(name) for name in ("ready", "running", "review", "done")}
         if archived:
             found["archived"] = gathered("archived")
-        found["todo"] = gathered("todo", *sorted(set(totals) - {*COLUMNS, "archived"}))  # And Hermes's own statuses
+        found["todo"] = gathered("todo", *sorted(set(totals) - set(ALL_COLUMNS)))  # And Hermes's own statuses
         asking = board.value(f"SELECT count(*) FROM {blocks} AND {condition}", True, *bindings)
         found["blocked"] = Column(totals.get("blocked", 0) - asking, blocked(awaits_review=False))
         found["review"] = Column(found["review"].total + asking, blocked(awaits_review=True) + found["review"].tiles)
         unlanded = f"SELECT task_id FROM {_UNLANDED} AND {condition} LIMIT ?"
-        landable = named(board, board.column(unlanded, *bindings, limit))
+        landable = named(board, board.column(unlanded, *bindings, limits["done"]))
     found["done"] = Column(found["done"].total, list(dict.fromkeys(landable + found["done"].tiles)))
-    order = [name for name in (*COLUMNS, "archived") if name in found]
-    return {name: Column(found[name].total, found[name].tiles[:limit]) for name in order}
+    order = [name for name in ALL_COLUMNS if name in found]
+    return {name: Column(found[name].total, found[name].tiles[: limits[name]]) for name in order}
 
 
-def _condition(wanted: Filter) -> tuple[str, list[str]]:
-    tests = [("+assignee = ?", wanted.lane), ("+tenant = ?", wanted.tenant)]
-    for word in wanted.text.split()[:10]:
-        pattern = "%" + word.replace("!", "!!").replace("%", "!%").replace("_", "!_") + "%"
-        tests.append(("concat_ws(' ', tasks.id, title, body) LIKE ? ESCAPE '!'", pattern))
+def arranged(board: Board, ids: list[str]) -> dict[str, Column]:
+    """These cards in their columns, newest first. `archived` is there only if it has one of them."""
+    sql = f"SELECT id, {COLUMN_OF_CARD} FROM tasks WHERE id IN (SELECT value FROM json_each(?))"
+    found: dict[str, list[Tile]] = {name: [] for name in COLUMNS}
+    with board.read():
+        column_of = dict(board.rows(sql, json.dumps(ids)))
+        for tile in reversed(named(board, ids)):
+            found.setdefault(column_of[tile.id], []).append(tile)
+    return {name: Column(len(each), each) for name, each in found.items()}
+
+
+def all_of(tests: Iterable[tuple[str, str]]) -> tuple[str, list[str]]:
+    """Join the tests that have a value into one condition, and return it with its bindings."""
     given = [(test, value) for test, value in tests if value]
     return " AND ".join(test for test, _ in given) or "1", [value for _, value in given]
 
@@ -154,8 +176,4 @@ def counts(board: Board) -> list[tuple[str, str, int]]:
 
 def ended_runs(board: Board) -> list[tuple[str, str, int, float]]:
     """Lane, outcome, number of runs and their seconds."""
-    sql = """
-        SELECT coalesce(profile, ''), coalesce(outcome, status), count(*), total(ended_at - started_at)
-        FROM task_runs WHERE ended_at IS NOT NULL GROUP BY 1, 2
-    """
-    return board.rows(sql)
+    return board.rows("SELECT lane, outcome, runs, seconds FROM kd_run_counts WHERE runs > 0")

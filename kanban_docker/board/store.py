@@ -194,8 +194,9 @@ class Board:
 
     def _is_installed(self) -> bool:
         # Triggers go with their table if a Hermes upgrade rebuilds it.
-        triggers = "SELECT count(*) FROM sqlite_schema WHERE name IN ('kd_move_status', 'kd_move_request')"
-        return self._stored_format() == FORMAT_VERSION and bool(self.value(triggers) == 2)
+        triggers = ("kd_move_status", "kd_move_request", "kd_run_count_update")
+        present = self.value(f"SELECT count(*) FROM sqlite_schema WHERE name IN {triggers}")
+        return self._stored_format() == FORMAT_VERSION and bool(present == len(triggers))
 
     def _install(self) -> None:
         """Make the tables, or migrate them. It is one transaction, so a kill leaves the board as it was."""

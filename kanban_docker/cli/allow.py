@@ -18,7 +18,7 @@ def allow(
         bool, typer.Option("--lane", help="For every card of its lane, by adding it to lanes.toml.")
     ] = False,
 ) -> None:
-    """Let a card reach a host, and resume it if it is blocked."""
+    """Let a card reach a host, and resume it unless a person blocked it."""
     board, task_id = common.open_card(ctx, task_id)
     card, rule = allow_host(board, Actor.from_environment(), task_id, host, for_lane=lane)
     output.say(f"{f'Lane {card.assignee}' if lane else task_id} may reach {rule}; {task_id} is {card.status}")

@@ -70,6 +70,8 @@ def create(
         blocked=initial_status == "blocked",
     )
     card = card_operations.create(board, Actor(created_by), request)
+    if idempotency_key and (differences := card_operations.differences(board, card, request)):
+        output.warn(f"{card.id} has this key already, and differs in its {', '.join(differences)}. It was not changed.")
     if as_json:
         output.as_json(card.to_json())
     else:

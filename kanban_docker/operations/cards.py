@@ -1,5 +1,6 @@
 """Making cards, adding to them and editing them."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -75,6 +76,22 @@ def create(board: Board, actor: Actor, request: CardRequest) -> Card:
         for parent_id in new.parents if request.stack else ():
             _stack(board, parent_id, card.id)
         return cards.get(board, card.id)
+
+
+def differences(board: Board, card: Card, request: CardRequest) -> list[str]:
+    """What a request asks for that the card lacks, as when its idempotency key found a card made from other words."""
+    limit = None if request.max_runtime is None else math.ceil(parse_duration(request.max_runtime))
+    parents = {cards.resolve(board, typed) for typed in request.parents}
+    is_same = {
+        "title": card.title == request.title.strip(),
+        "body": (card.body or "") == (request.body or ""),
+        "assignee": card.assignee == cards.assignee_name(request.assignee),
+        "parents": parents == set(links.parents(board, card.id)),
+        "priority": card.priority == request.priority,
+        "tenant": (card.tenant or "") == (request.tenant or "").strip(),
+        "time limit": card.max_runtime_seconds == limit,
+    }
+    return [name for name, same in is_same.items() if not same]
 
 
 def _workspace(board: Board, actor: Actor, request: CardRequest) -> tuple[str | None, str | None, str | None]:

@@ -10,7 +10,10 @@ from kanban_docker.pipeline import flow
 
 
 def allow_host(board: Board, actor: Actor, task_id: str, host: str, *, for_lane: bool) -> tuple[Card, str]:
-    """Let a card or its lane reach a host, and unblock the card. Return the card, and the rule as it is stored."""
+    """Let a card or its lane reach a host, and unblock the card unless a person blocked it.
+
+    Return the card, and the rule as it is stored.
+    """
     rule = str(parse_rule(host))
     if for_lane:
         editing.add_host(board.paths.home, cards.get(board, task_id).assignee or "", rule)
@@ -23,4 +26,6 @@ def allow_host(board: Board, actor: Actor, task_id: str, host: str, *, for_lane:
         comments.add(board, task_id, actor.name, f"{rule} can now be reached.")
         cards.set_extras(board, task_id, not_before=0)
         is_waiting = card.status == "blocked" and flow.current(board, task_id).stage != "awaiting_review"
-        return lifecycle.unblock(board, task_id) if is_waiting else card, rule
+        if is_waiting and not lifecycle.is_held_by_hand(board, card):
+            card = lifecycle.unblock(board, task_id)
+        return card, rule

@@ -78,7 +78,10 @@ def block(
         with _moving(board, task_id):
             if reason:
                 comments.add(board, task_id, actor.name, f"BLOCKED: {reason}")
-            lifecycle.block(board, task_id, reason, kind=kind, expected_run_id=actor.run_on(task_id) or expected_run_id)
+            run_id = actor.run_on(task_id) or expected_run_id
+            lifecycle.block(
+                board, task_id, reason, kind=kind, expected_run_id=run_id, held_by=None if run_id else actor.name
+            )
     return cards.get(board, task_id)
 
 
@@ -102,8 +105,11 @@ def reclaim(board: Board, actor: Actor, task_id: str, reason: str | None = None)
 def reassign(
     board: Board, actor: Actor, task_id: str, lane: str | None, *, stop_run: bool, reason: str | None = None
 ) -> Card:
+    """Give a card to a lane. `stop_run` first stops a worker of any other lane."""
     with _moving(board, task_id):
-        if stop_run and cards.get(board, task_id).status == "running":
+        if stop_run and (card := cards.get(board, task_id)).status == "running":
+            if card.assignee == cards.assignee_name(lane):
+                return card
             lifecycle.reclaim(board, task_id, reason or f"reassigned by {actor.name}")
         return lifecycle.assign(board, task_id, lane)
 

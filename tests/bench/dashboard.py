@@ -13,7 +13,10 @@ from tests.support.operator import SH
 
 PAGES = {
     "Board page": "/",
-    "Search": "/?q=card+42",
+    "Search for common words": "/?q=tidy+checkout",
+    "Search for one card": "/?q={card}",
+    "Search with no match": "/?q=absent",
+    "Search for two letters, with no match": "/?q=zq",
     "Graph": "/graph",
     "Diagnostics": "/diagnostics",
     "Metrics": "/metrics",
@@ -49,14 +52,16 @@ def run():
         for kanban, count in zip(boards, (scaled(100_000, quick=200), 100), strict=True):
             # With every ready card stranded, the page's diagnostics have the most to do.
             kanban.configure({"stranded_threshold": "1ms"}, elsewhere={**SH, "max_running": 0})
-            fill(kanban.board, count)
-            clients.append(stack.enter_context(signed_in(kanban, listen(kanban)[1])))
+            card = fill(kanban.board, count)
+            clients.append((stack.enter_context(signed_in(kanban, listen(kanban)[1])), card))
 
-        def fetch(client, path):
-            return lambda: timed(lambda: client.get(path).raise_for_status())
+        def fetch(client, card, path):
+            return lambda: timed(lambda: client.get(path.format(card=card)).raise_for_status())
 
+        large, small = (fetch(*client, "/?q=first")() for client in clients)
+        yield "The first search, which builds the index, 100,000 cards", large, small, "100 cards"
         for what, path in PAGES.items():
-            large, small = side_by_side(*(fetch(client, path) for client in clients), rounds=100 if path == "/" else 7)
+            large, small = side_by_side(*(fetch(*client, path) for client in clients), rounds=30)
             yield f"{what}, 100,000 cards", large, small, "100 cards"
         with chromium() as browser:
             taken = list(delays(boards[0], browser.new_page()))

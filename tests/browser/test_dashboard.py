@@ -6,7 +6,7 @@ from contextlib import suppress
 from playwright.sync_api import Error, expect
 
 from kanban_docker.board import attachments, comments, lifecycle, receipts
-from tests.support.dashboard import sign_in, stranger
+from tests.support.dashboard import button, press, sign_in, stranger
 from tests.support.lanes import listen
 from tests.support.loopback import web_server
 from tests.support.operator import HOLD
@@ -28,18 +28,6 @@ else
 fi
 kanban complete --summary 'made {MARKUP}' --metadata '{{"note": "{MARKUP}"}}'
 """
-
-
-def button(page, name):
-    """A new page shows its buttons before the script that sends their forms has loaded."""
-    found = page.get_by_role("button", name=name, exact=True)
-    found.wait_for()
-    page.wait_for_load_state()
-    return found
-
-
-def press(page, name):
-    button(page, name).click()
 
 
 def assert_markup_is_text(page):
@@ -115,15 +103,24 @@ def test_a_card_is_stopped_reassigned_blocked_unblocked_and_given_a_host(page, k
     claim = kanban.wait_holding(card)
     receipts.note_host(kanban.board, card, claim.run_id, "packages.example.com:443", allowed=False)
 
+    page.get_by_text("Reassign…").click()
+    press(page, "Reassign")
+    expect(page.locator("#toast")).to_contain_text("assigned to local")
+    assert kanban.card(card).current_run_id == claim.run_id
+
     press(page, "Stop")
     expect(page.locator("#why")).to_contain_text("stopped by maintainer. It was refused packages.example.com")
     page.get_by_text("Reassign…").click()
     page.get_by_label("Lane").select_option("idle")
     press(page, "Reassign")
     expect(page.locator("#facts")).to_contain_text("idle")
+    page.get_by_text("Allow a host…").click()
     press(page, "Allow")
-    expect(page.locator("#state")).to_have_text("ready")
+    expect(page.locator("#toast")).to_contain_text("may reach packages.example.com")
     assert receipts.grants(kanban.board, card)[0].startswith("packages.example.com")
+    assert kanban.card(card).status == "blocked"
+    press(page, "Unblock")
+    expect(page.locator("#state")).to_have_text("ready")
 
     page.get_by_text("Block…").click()
     page.get_by_label("Reason").fill("which colour?")

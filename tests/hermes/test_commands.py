@@ -112,10 +112,12 @@ class Commands:
             return ["create", f"card {len(states)}", "--assignee", lane, *extras, *flags("--parent", parents)]
         card, other = (pick(pick([live, live, live, range(len(states))])) for _ in range(2))
         parent = pick(states[card]["parents"] or [other])
+        # Reassigning a card to its own lane with --reclaim is a listed difference.
+        reclaim = [] if states[card]["assignee"] == lane.lower() else ["--reclaim"]
         return pick(
             [
                 ["assign", card, pick([lane, "none"])],
-                ["reassign", card, lane, *pick([[], ["--reclaim"]])],
+                ["reassign", card, lane, *pick([[], reclaim])],
                 ["link", other, card],
                 ["unlink", parent, card],
                 ["claim", card],

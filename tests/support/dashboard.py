@@ -11,7 +11,9 @@ from kanban_docker.server.dashboard.auth import SESSION_HEADER
 
 FIND_CHROMIUM = Path(__file__).parents[2] / "scripts" / "find-chromium"
 # The browser must call nothing but the dashboard.
-_FLAGS = ["--disable-quic", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+PUBLIC_NAME = "board.example.com"
+_NAMES = f"MAP {PUBLIC_NAME} 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+_FLAGS = ["--disable-quic", "--no-proxy-server", f"--host-resolver-rules={_NAMES}"]
 
 
 @contextmanager
@@ -26,6 +28,25 @@ def chromium():
 def sign_in(page, operator, name="maintainer"):
     page.goto(operator.run("dashboard", "--name", name).stdout.strip())
     page.get_by_role("button", name="Sign out").wait_for()
+
+
+def visit(page, served, path, name="maintainer"):
+    """Sign in, which is quicker without the CLI, and open a page."""
+    page.goto(f"{served.url}/sign-in#{sessions.issue(served.board, 'link', name)}")
+    page.get_by_role("button", name="Sign out").wait_for()
+    page.goto(served.url + path)
+
+
+def button(page, name):
+    """A new page shows its buttons before the script that sends their forms has loaded."""
+    found = page.get_by_role("button", name=name, exact=True)
+    found.wait_for()
+    page.wait_for_load_state()
+    return found
+
+
+def press(page, name):
+    button(page, name).click()
 
 
 def stranger(url):

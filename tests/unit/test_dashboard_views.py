@@ -31,8 +31,6 @@ def test_columns_are_cut_short_but_counted_in_full(operator, board):
         "review": (1, [review]),
     }
     assert shown(Filter(tenant="shop", lane="sh")) == {"ready": (3, [ready[3], ready[2]])}
-    assert shown(Filter(f"CARD {stuck}")) == {"blocked": (1, [stuck])}
-    assert shown(Filter("c_rd")) == {}
     assert overview.tenants(board) == ["shop"]
 
 

@@ -1,14 +1,14 @@
-"""What the dashboard's forms do. Each replies with something to `say`, or a page to `go` to."""
+"""What the dashboard's forms do. Each replies with something to `say`, a page to `go` to, or an `error`."""
 
 from typing import Annotated
 
-from fastapi import APIRouter, Body
-from pydantic import BaseModel, ConfigDict
+from fastapi import APIRouter, Body, Response
 
 from kanban_docker.board.cards import Card
 from kanban_docker.operations import cards, moves, review
 from kanban_docker.operations.explain import explain
 from kanban_docker.operations.hosts import allow_host
+from kanban_docker.server.dashboard.forms import EditForm, NewCardForm, new_key
 from kanban_docker.server.dashboard.rendering import card_url
 from kanban_docker.server.dashboard.site import Operator, OurSite
 
@@ -17,27 +17,12 @@ Reply = dict[str, str]
 Field = Annotated[str, Body(embed=True)]
 
 
-class CardForm(BaseModel):
-    """It names no host path: signing in does not give a shell's reach."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    title: str
-    body: str = ""
-    lane: str = ""
-    parents: str = ""
-    priority: int = 0
-    tenant: str = ""
-    max_runtime: str = ""
-    key: str | None = None  # Made with the form, so that sending it twice makes one card.
-
-
 def _moved(card: Card) -> Reply:
     return {"say": f"{card.id} is {card.status}."}
 
 
 @router.post("")
-def create(site: OurSite, operator: Operator, form: CardForm) -> Reply:
+def create(site: OurSite, operator: Operator, form: NewCardForm, response: Response) -> Reply:
     request = cards.CardRequest(
         title=form.title,
         body=form.body or None,
@@ -48,7 +33,23 @@ def create(site: OurSite, operator: Operator, form: CardForm) -> Reply:
         idempotency_key=form.key,
         max_runtime=form.max_runtime.strip() or None,
     )
-    return {"go": card_url(cards.create(site.board, operator, request).id)}
+    card = cards.create(site.board, operator, request)
+    if differences := cards.differences(site.board, card, request):
+        response.status_code = 409
+        made = f"This form was sent before, and made {card.id}, which differs in its {', '.join(differences)}."
+        cure = "Nothing was changed. Edit that card, or send this again to make a second."
+        return {"error": f"{made} {cure}", "see": card_url(card.id), "key": new_key()}
+    return {"go": card_url(card.id)}
+
+
+@router.post("/{task_id}/edit")
+def edit(site: OurSite, operator: Operator, task_id: str, form: EditForm) -> Reply:
+    changes = form.model_dump(exclude_none=True)
+    if form.max_runtime is not None and not form.max_runtime.strip():
+        changes["max_runtime"] = "none"
+    if changes:
+        cards.edit(site.board, operator, task_id, cards.CardEdit(**changes))
+    return {"go": card_url(task_id)}
 
 
 @router.post("/{task_id}/comment")
@@ -98,7 +99,8 @@ def archive(site: OurSite, operator: Operator, task_id: str) -> Reply:
 @router.post("/{task_id}/allow")
 def allow(site: OurSite, operator: Operator, task_id: str, host: Field, scope: Field = "card") -> Reply:
     card, rule = allow_host(site.board, operator, task_id, host, for_lane=scope == "lane")
-    return {"say": f"{f'Lane {card.assignee}' if scope == 'lane' else card.id} may reach {rule}."}
+    who = f"Lane {card.assignee}" if scope == "lane" else card.id
+    return {"say": f"{who} may reach {rule}. The card is {card.status}."}
 
 
 @router.post("/{task_id}/recheck")
@@ -110,5 +112,5 @@ def recheck(site: OurSite, operator: Operator, task_id: str) -> Reply:
 
 
 @router.post("/{task_id}/rerun")
-def rerun(site: OurSite, operator: Operator, task_id: str) -> Reply:
-    return _moved(review.rerun(site.board, operator, task_id))
+def rerun(site: OurSite, operator: Operator, task_id: str, fresh: Annotated[bool, Body(embed=True)] = False) -> Reply:
+    return _moved(review.rerun(site.board, operator, task_id, fresh=fresh))

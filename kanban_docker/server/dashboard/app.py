@@ -5,7 +5,6 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from kanban_docker.dispatch import verdicts
 from kanban_docker.errors import KanbanError
 from kanban_docker.server.dashboard import (
     actions,
@@ -14,6 +13,7 @@ from kanban_docker.server.dashboard import (
     card_pages,
     downloads,
     feed,
+    forms,
     metrics,
     rendering,
     report_page,
@@ -27,7 +27,7 @@ _API_ROOTS = ("v1", "mcp", "docs", "openapi.json")
 
 def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        return rendering.problem(request, 400, verdicts.describe(error.errors()))
+        return rendering.problem(request, 400, forms.describe(error.errors()))
     if isinstance(error, HTTPException):
         return rendering.problem(request, error.status_code, f"{error.detail}. Check the address.")
     return rendering.problem(request, status_of(error), str(error))

@@ -18,7 +18,7 @@ from starlette.routing import BaseRoute, Match
 from starlette.types import Message, Receive, Scope, Send
 
 from kanban_docker.board import limits
-from kanban_docker.errors import Unavailable
+from kanban_docker.errors import Forbidden, Unavailable
 from kanban_docker.lanes.hosts import as_address
 from kanban_docker.operations import access
 from kanban_docker.server.dashboard import rendering
@@ -48,9 +48,14 @@ def sign_in_page(request: Request) -> Response:
 
 
 @router.post("/sign-in")
-def sign_in(site: OurSite, secret: Annotated[str, Body(embed=True)]) -> dict[str, str]:
-    """Trade a one-use link's secret for a session's."""
-    return {"go": "/", "session": access.sign_in(site.board, secret)}
+def sign_in(request: Request, site: OurSite, secret: Annotated[str, Body(embed=True)]) -> dict[str, str]:
+    """Trade a one-use link's secret for a session's. A browser that is signed in may open its spent link again."""
+    try:
+        return {"go": "/", "session": access.sign_in(site.board, secret)}
+    except Forbidden:
+        if access.find_session(site.board, "browser", request.headers.get(SESSION_HEADER, "")):
+            return {"go": "/"}
+        raise
 
 
 @router.post("/sign-out")

@@ -4,7 +4,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
-from kanban_docker.board import overview
+from kanban_docker.board import cards, overview
 from kanban_docker.operations import diagnostics, queries
 from kanban_docker.operations.explain import explain
 from kanban_docker.server.dashboard.rendering import page
@@ -22,13 +22,21 @@ def _card(site: Site, task_id: str) -> dict[str, Any]:
 @router.get("/{task_id}")
 def card(request: Request, site: OurSite, task_id: str) -> Response:
     shown = _card(site, task_id)
+    lane = site.config.spec_of(shown["card"].assignee)
     return page(
         request,
         "card.html",
         **shown,
+        lane_time_limit=lane.time_limit if lane else None,
+        is_script=bool(lane and lane.command and not lane.agent),
         parents=overview.named(site.board, shown["whole"].parents[:_RELATIVES]),
         children=overview.named(site.board, shown["whole"].children[:_RELATIVES]),
         findings=diagnostics.find(site.board, site.config.dispatcher.stranded_threshold, task_id),
         lanes=sorted({*site.config.lanes, shown["card"].assignee or ""} - {""}),
         now=site.board.now(),
     )
+
+
+@router.get("/{task_id}/edit")
+def edit(request: Request, site: OurSite, task_id: str) -> Response:
+    return page(request, "edit.html", card=cards.get(site.board, task_id))

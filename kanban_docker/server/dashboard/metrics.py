@@ -53,7 +53,7 @@ class _BoardCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         board = self._site.board
-        columns, known = overview.columns(board, overview.Filter(), 0), status.read(board)
+        columns, known = overview.columns(board, overview.Filter(), limit=0), status.read(board)
         runs, workers = overview.ended_runs(board), queries.workers_by_lane(board)
         people = {
             "review": columns["review"].total,

@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
 from kanban_docker.plain_text import clean
-from kanban_docker.server.dashboard import markdown
+from kanban_docker.server.dashboard import cures, markdown
 from kanban_docker.server.dashboard.site import SignedIn, Site
 from kanban_docker.units import format_cost, format_dollars, format_duration, format_size
 
@@ -56,6 +56,7 @@ _templates.globals["static"] = lambda name: f"/static/{name}?v={_STATIC_VERSION}
 _templates.filters.update(
     card_url=card_url,
     ago=_ago,
+    cures=cures.parse,
     markdown=markdown.render,
     utc=lambda moment: time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(moment)),
     duration=format_duration,
@@ -76,6 +77,7 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
         shared |= {
             "operator": signed_in.session.name,
             "slug": site.board.paths.slug,
+            "lane_names": list(site.config.lanes),
             "version": signed_in.version if status == 200 else None,
             "with_ticket": partial(site.tickets.add_to, signed_in.session),
         }

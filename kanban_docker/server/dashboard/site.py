@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 
 from fastapi import Depends, Request
 
+from kanban_docker.board.search import SearchIndex
 from kanban_docker.board.store import Board
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.loader import LiveConfig
@@ -41,6 +42,7 @@ class Site:
         # Not the dispatcher's connection, so that a slow search never holds up a pass.
         self.board = Board(paths)
         self.watcher = Watcher(paths, closing)
+        self.search = SearchIndex(paths)
         self.tickets = Tickets(self.board)
         # Boards may take turns on one port, so a browser stores a session for each.
         self.storage_key = f"kanban-{access.public_id(self.board)}"

@@ -18,11 +18,13 @@ function valuesOf(form) {
 }
 
 async function post(address, body) {
+  let reply;
   try {
-    const reply = await ask(address, { method: "POST", headers: { "Content-Type": "application/json" }, body });
+    reply = await ask(address, { method: "POST", headers: { "Content-Type": "application/json" }, body });
     return await reply.json();
   } catch {
-    return { error: "The dispatcher did not answer. Check that it is running, and look at the card before you try again." };
+    const cause = reply?.ok === false ? `The server answered with status ${reply.status}.` : "No answer came.";
+    return { error: `${cause} Check that the dispatcher is running, and whether this was done, before you try again.` };
   }
 }
 
@@ -31,6 +33,7 @@ async function post(address, body) {
 async function send(form, button) {
   if (form.hasAttribute("aria-busy")) return;
   form.setAttribute("aria-busy", "true");
+  if (form.elements.key) storeDraft(form.elements.key); // Or a reload would make the same draft a second card.
   const [body, drafts] = [valuesOf(form), draftsIn(form)];
   const answer = await post(button?.getAttribute("formaction") ?? form.getAttribute("action"), body);
   form.removeAttribute("aria-busy");
@@ -42,6 +45,7 @@ async function send(form, button) {
     if (!answer.go) form.reset();
     form.closest("details:not(.panel)")?.removeAttribute("open");
   }
+  if (answer.key) form.elements.key.value = answer.key;
   if (answer.error) return say(answer.error, true, answer.see);
   if ("session" in answer) keepSession(answer.session);
   dispatchEvent(new CustomEvent("sent", { detail: { form, button, answer } }));
@@ -73,6 +77,23 @@ document.addEventListener("click", (event) => {
   if (event.detail > 1 && event.target.matches("button")) event.preventDefault();
 });
 
+// A link that lengthens a list does so where the reader is, and the keyboard goes on from the last card before it.
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[data-in-place]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  link.parentElement.querySelector(".tile:last-child")?.focus({ preventScroll: true });
+  showInPlace(link.href);
+});
+
+function centreGraph() {
+  const [graph, card] = ["#graph", "[data-in-view]"].map((selector) => document.querySelector(selector));
+  if (!card) return;
+  const [frame, box] = [graph, card].map((element) => element.getBoundingClientRect());
+  graph.scrollBy(box.x - frame.x - (frame.width - box.width) / 2, box.y - frame.y - (frame.height - box.height) / 2);
+}
+centreGraph();
+
 toast.addEventListener("click", () => (toast.hidden = true));
 
 function focusTile(step) {
@@ -86,6 +107,10 @@ document.addEventListener("keydown", (event) => {
   const hasCommandKey = event.ctrlKey || event.metaKey;
   if (event.key === "Escape") {
     toast.hidden = true;
+    if (event.target.type === "search") {
+      event.target.value = "";
+      applyFilters(event.target.form);
+    }
     if (isTyping) event.target.blur();
   } else if (isTyping) {
     const { form } = event.target;

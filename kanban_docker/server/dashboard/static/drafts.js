@@ -2,6 +2,7 @@
 "use strict";
 
 const DRAFT_FIELDS = "form[method=post] :is(textarea, input:not([type]))";
+const STORED_FIELDS = `${DRAFT_FIELDS}, form[method=post] :is(select, [type=number], [name=key])`;
 
 function isEdited(field) {
   if (field.options) {
@@ -35,24 +36,26 @@ function rescueIfGone({ field, form, text, key }, hadFocus) {
   if (hadFocus) rescued.elements.text.focus(); // Or the rest of the sentence would be taken for shortcuts.
 }
 
-function forgetDrafts(form) {
-  for (const field of form.querySelectorAll("textarea, input")) sessionStorage.removeItem(draftKey(field));
-}
-
-document.addEventListener("reset", (event) => forgetDrafts(event.target));
-
-document.addEventListener("input", ({ target: field }) => {
-  const key = field.matches(DRAFT_FIELDS) && draftKey(field);
+function storeDraft(field) {
+  const key = draftKey(field);
   if (!key) return;
   sessionStorage.removeItem(key);
   try {
-    if (isEdited(field)) sessionStorage.setItem(key, field.value);
+    if (isEdited(field) || field.type === "hidden") sessionStorage.setItem(key, field.value);
   } catch {
     // It is too long to store, and stays in its field.
   }
-});
+}
 
-for (const field of document.querySelectorAll(DRAFT_FIELDS)) {
+function forgetDrafts(form) {
+  for (const field of form.querySelectorAll(STORED_FIELDS)) sessionStorage.removeItem(draftKey(field));
+}
+
+document.addEventListener("input", ({ target }) => target.matches(STORED_FIELDS) && storeDraft(target));
+document.addEventListener("reset", ({ target }) => forgetDrafts(target));
+document.addEventListener("click", ({ target }) => target.matches("a.cancel") && forgetDrafts(target.closest("form")));
+
+for (const field of document.querySelectorAll(STORED_FIELDS)) {
   const text = sessionStorage.getItem(draftKey(field));
   if (text === null) continue;
   field.value = text;

@@ -6,7 +6,7 @@
 
 const main = document.querySelector("main");
 const offline = document.getElementById("offline"); // Only a signed-in page has it.
-const READERS_OWN = ["open", "aria-busy"];
+const READERS_OWN = ["open", "aria-busy", "tabindex"];
 const AGES_LAST = 9000; // Pages show ages, which change although the board does not.
 
 const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
@@ -19,9 +19,21 @@ function mayChange(old, fresh) {
   return !isReaders || (old.value === fresh.value && old.checked === fresh.checked);
 }
 
+function withAncestors(element) {
+  return element ? [element, ...withAncestors(element.parentElement)] : [];
+}
+
+// If the focused control has gone, the keyboard goes on from what held it. A second Enter must not press a new button.
+function restoreFocus(chain) {
+  const nearest = chain.find((element) => element.isConnected);
+  if (nearest === document.activeElement) return;
+  if (nearest.tabIndex < 0) nearest.tabIndex = -1;
+  nearest.focus({ preventScroll: true });
+}
+
 // Nodes are changed in place, so that focus, scrolling and half-written text survive.
 function patch(old, fresh) {
-  const focused = document.activeElement;
+  const focused = withAncestors(document.activeElement);
   const drafts = draftsIn(old);
   Idiomorph.morph(old, fresh, {
     callbacks: {
@@ -29,8 +41,8 @@ function patch(old, fresh) {
       beforeAttributeUpdated: (name, element) => !(READERS_OWN.includes(name) && element.hasChildNodes()),
     },
   });
-  if (document.activeElement !== focused && focused.isConnected) focused.focus({ preventScroll: true });
-  drafts.forEach((draft) => rescueIfGone(draft, draft.field === focused));
+  restoreFocus(focused);
+  drafts.forEach((draft) => rescueIfGone(draft, draft.field === focused[0]));
   dispatchEvent(new Event("patched"));
 }
 

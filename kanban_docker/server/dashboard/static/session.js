@@ -40,4 +40,5 @@ function openRequestedPage(secret) {
 
 const pending = document.querySelector("[data-pending]");
 if (pending && localStorage.getItem(STORAGE_KEY)) openRequestedPage(localStorage.getItem(STORAGE_KEY));
+if (!pending && localStorage.getItem(STORAGE_KEY)) document.getElementById("signed-in")?.removeAttribute("hidden");
 document.querySelector("[data-pending]")?.removeAttribute("data-pending");
