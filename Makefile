@@ -18,7 +18,7 @@ test: .venv/.installed-dev $(call needed_by,hermes,$(HERMES))
 	@scripts/require-programs curl git jq openssl ssh-keygen=openssh-client
 	$(call needed_by,compose,@scripts/find-compose >/dev/null)
 	$(call needed_by,git,@scripts/find-git >/dev/null)
-	$(call needed_by,browser,@scripts/find-chromium >/dev/null)
+	$(call needed_by,browser,@scripts/find-chromium >/dev/null && scripts/find-nginx >/dev/null)
 	$(if $(filter unit,$(TIER)),,scripts/with-engine --images '$(IMAGES)') $(BIN)/pytest -n 3 tests/$(TIER) $(ARGS)
 
 lint: .venv/.installed-dev

@@ -417,6 +417,52 @@ CREATE TRIGGER IF NOT EXISTS kd_count_delete AFTER DELETE ON tasks BEGIN
     UPDATE kd_counts SET cards = cards - 1 WHERE status = old.status AND assignee = coalesce(old.assignee, '');
 END;
 
+CREATE TABLE IF NOT EXISTS kd_run_counts (
+    lane TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    runs INTEGER NOT NULL,  -- that have ended
+    seconds REAL NOT NULL,
+    PRIMARY KEY (lane, outcome)
+) WITHOUT ROWID;
+
+DELETE FROM kd_run_counts;
+INSERT INTO kd_run_counts SELECT coalesce(profile, ''), coalesce(outcome, status), count(*), total(ended_at - started_at)
+FROM task_runs WHERE ended_at IS NOT NULL GROUP BY 1, 2;
+
+CREATE TRIGGER IF NOT EXISTS kd_run_count_insert AFTER INSERT ON task_runs WHEN new.ended_at IS NOT NULL BEGIN
+    INSERT INTO kd_run_counts
+    VALUES (coalesce(new.profile, ''), coalesce(new.outcome, new.status), 1, new.ended_at - new.started_at)
+    ON CONFLICT (lane, outcome) DO UPDATE SET runs = runs + 1, seconds = seconds + excluded.seconds;
+END;
+
+CREATE TRIGGER IF NOT EXISTS kd_run_count_update
+AFTER UPDATE OF profile, status, outcome, started_at, ended_at ON task_runs BEGIN
+    UPDATE kd_run_counts SET runs = runs - 1, seconds = seconds - (old.ended_at - old.started_at)
+    WHERE old.ended_at IS NOT NULL AND lane = coalesce(old.profile, '') AND outcome = coalesce(old.outcome, old.status);
+    INSERT INTO kd_run_counts
+    SELECT coalesce(new.profile, ''), coalesce(new.outcome, new.status), 1, new.ended_at - new.started_at
+    WHERE new.ended_at IS NOT NULL
+    ON CONFLICT (lane, outcome) DO UPDATE SET runs = runs + 1, seconds = seconds + excluded.seconds;
+END;
+
+CREATE TRIGGER IF NOT EXISTS kd_run_count_delete AFTER DELETE ON task_runs WHEN old.ended_at IS NOT NULL BEGIN
+    UPDATE kd_run_counts SET runs = runs - 1, seconds = seconds - (old.ended_at - old.started_at)
+    WHERE lane = coalesce(old.profile, '') AND outcome = coalesce(old.outcome, old.status);
+END;
+
+-- Cards whose text has changed or gone, for board/search.py. It finds new cards by their rowids.
+CREATE TABLE IF NOT EXISTS kd_edits (
+    id INTEGER PRIMARY KEY,
+    place INTEGER NOT NULL  -- the card's rowid
+);
+
+CREATE TRIGGER IF NOT EXISTS kd_edit_update AFTER UPDATE OF title, body ON tasks BEGIN
+    INSERT INTO kd_edits (place) VALUES (old.rowid);
+END;
+CREATE TRIGGER IF NOT EXISTS kd_edit_delete AFTER DELETE ON tasks BEGIN
+    INSERT INTO kd_edits (place) VALUES (old.rowid);
+END;
+
 -- Hermes's SQLite runs these too, and may be too old for ->> and iif().
 CREATE TRIGGER IF NOT EXISTS kd_move_status AFTER UPDATE OF status ON tasks
 WHEN old.status != new.status AND (

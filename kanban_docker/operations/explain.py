@@ -266,8 +266,11 @@ def _blocked(board: Board, card: Card) -> Explanation:
     for run in runs.of_card(board, card.id)[-1:]:
         if run.outcome == "timed_out" and card.max_runtime_seconds:
             reason += ". That is the card's own --max-runtime, which wins over its lane's: raise it with `edit`."
+            unblock = f"kanban-docker edit {card.id} --max-runtime TIME; {unblock}"
         if run.hosts_refused:
             cause = f"It is blocked: {reason.rstrip('.')}. It was refused {', '.join(run.hosts_refused[:5])}."
+            if lifecycle.is_held_by_hand(board, card):  # `allow` would not move it.
+                return Explanation("blocked", cause, unblock)
             return Explanation(
                 "host_refused", cause, f"kanban-docker allow {card.id} {shlex.quote(run.hosts_refused[0])}"
             )
