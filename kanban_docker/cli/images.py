@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from kanban_docker.cli import common, output
+from kanban_docker.cli import common, output, progress
 from kanban_docker.cli.common import AsJson
 from kanban_docker.operations.images import NETWORK_VARIABLE, TOOLS_VARIABLE, BuildOptions, in_use, make_ready
 from kanban_docker.units import format_size
@@ -43,5 +43,6 @@ def build(
 ) -> None:
     """Build or pull the images that are missing or out of date. `serve` does this too, on first use."""
     options = BuildOptions(base_image, tools_image, network)
-    for tag in make_ready(common.home_of(ctx), names or (), options, output.note, pull=pull):
-        output.say(f"{tag} is ready")
+    with progress.shown() as tell:
+        for tag in make_ready(common.home_of(ctx), names or (), options, tell, pull=pull):
+            output.say(f"{tag} is ready")

@@ -17,7 +17,7 @@ from kanban_docker.operations.explain import SUSPENDED
 from kanban_docker.operations.throwaway import run_until_idle, throwaway_board
 from kanban_docker.operations.waiting import Listen
 from kanban_docker.runtimes import shared_folder
-from kanban_docker.runtimes.docker import capabilities, images
+from kanban_docker.runtimes.docker import builders, capabilities, images
 from kanban_docker.runtimes.docker.engine import Engine
 from kanban_docker.runtimes.registry import Runtimes
 
@@ -100,14 +100,13 @@ def _board(board: Board) -> Iterator[Check]:
 
 
 def _engine(engine: Engine, config: Config, board: Board | None, listen: Listen) -> Iterator[Check]:
-    yield Check(
-        "engine", "ok", f"Docker {engine.info['ServerVersion']} at {engine.endpoint} (context: {engine.context})"
-    )
-    for capability in capabilities.describe(engine.info, engine.endpoint):
-        yield Check("engine", "ok" if capability.is_handled else "warning", capability.text)
+    name = capabilities.name(engine.info)
+    yield Check("engine", "ok", f"{name} at {engine.endpoint} (context: {engine.context})")
+    yield from map(_as_check, capabilities.describe(engine.info, engine.endpoint))
+    yield _builder(engine, config)
     used = [source for lane in config.lanes.values() if lane.in_container for source in images.needed_by(lane.spec)]
-    if capabilities.uses_socket_volume(engine.info):
-        used.append(images.shipped("worker"))  # The relay runs in it.
+    if capabilities.needs_own_image(engine.info):
+        used.append(images.shipped("worker"))
     present = []
     for source in dict.fromkeys([images.shipped("worker"), *used]):
         try:
@@ -126,11 +125,26 @@ def _engine(engine: Engine, config: Config, board: Board | None, listen: Listen)
         yield from _probe_nodes(board, listen)
 
 
+def _as_check(capability: capabilities.Capability) -> Check:
+    return Check("engine", "ok" if capability.is_handled else "warning", capability.text)
+
+
+def _builder(engine: Engine, config: Config) -> Check:
+    if capabilities.is_podman(engine.info):
+        return Check("builder", "ok", "Podman's own.")
+    if not (obstacle := builders.buildkit_obstacle()):
+        return Check("builder", "ok", "BuildKit.")
+    builds = any(lane.build for lane in config.lanes.values())
+    return Check("builder", "warning" if builds else "ok", f"The legacy one, for want of BuildKit. {obstacle}")
+
+
 def _probe_here(real_board: Board, listen: Listen, image: str, is_rootless: bool) -> Iterator[Check]:
     """Run a probe on a board inside this home, so that its mounts come from the same disk."""
     real_board.paths.make_state()  # A restored backup comes without it.
     config = {"dispatcher": _ON_ANY_DISK, "lanes": {"probe": {**_LANE, "image": image}}}
     with throwaway_board(config, inside=real_board.paths.state) as board:
+        with closing(Runtimes(board)) as runtimes:
+            yield from map(_as_check, capabilities.describe_route(runtimes.docker.passes_sockets()))
         task_id = _add_card(board, "probe")
         run_until_idle(board, listen)
         yield from _probe_results(board, task_id, image, is_rootless)
@@ -183,7 +197,7 @@ def _probe_results(board: Board, task_id: str, image: str, is_rootless: bool) ->
     if events.latest(board, task_id, "heartbeat"):
         yield Check("socket", "ok", "The container reached the board's API.")
     elif "python" in seen:
-        cure = f"If the engine is in a virtual machine, set {capabilities.ROUTE_VARIABLE}=volume."
+        cure = f"Set {capabilities.ROUTE_VARIABLE}=volume."
         yield Check("socket", "warning", f"The container could not reach the API; only $KANBAN_RESULT works. {cure}")
     else:
         yield Check("socket", "warning", f"Not tried: {image} has no python3. Run `kanban-docker images build`.")

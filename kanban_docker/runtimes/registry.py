@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, cast
 from kanban_docker.board import identity
 from kanban_docker.board.store import Board
 from kanban_docker.lanes.runtime_kinds import LOCAL_CONTAINERS, family
+from kanban_docker.lanes.settings import Machine
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.runtimes.docker.capabilities import forced_route
 from kanban_docker.runtimes.protocol import Runtime
@@ -47,6 +48,11 @@ class Runtimes:
     def sockets(self, spec: RunSpec) -> list[str]:
         """The engine's socket, which the lane's workers must never be given."""
         return [self.docker.engine.endpoint.removeprefix("unix://")] if spec.in_container else []
+
+    def engine_machine(self) -> Machine | None:
+        """The size of the engine's machine, if an engine is in use and has said. This never waits."""
+        info = self.docker.engine.known_info if "docker" in self._loaded else None
+        return Machine(info["NCPU"], info["MemTotal"]) if info and info.get("MemTotal") else None
 
     def drop_records(self, run_id: int) -> None:
         """End whatever worker a run's folder has on record, before the folder goes. It asks no engine."""

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import uuid
 from contextlib import suppress
 
@@ -10,7 +11,10 @@ import httpx
 import pytest
 from testcontainers.core.container import DockerContainer
 
+from kanban_docker.lanes import loader
+from kanban_docker.runtimes.docker import images
 from tests.support.operator import SCRIPT, SH, SH_IMAGE
+from tests.support.terminal import Terminal
 from tests.support.waiting import wait_for
 
 REGISTRY_CONFIG = (
@@ -55,7 +59,7 @@ def test_a_missing_image_is_pulled_with_the_operators_login_and_one_that_cannot_
 
     assert kanban.runs(pulled)[0].image_id == kanban.engine.images.get(name).id
     kanban.engine.api.remove_image(name)
-    assert "Pulling from tools" in kanban.said()
+    assert f"pulling {name}" in kanban.said()
     assert kanban.outcomes(waiting) == []
     assert f"cannot pull {registry}/tols" in kanban.run("why", waiting).stdout
 
@@ -79,6 +83,47 @@ def test_a_lane_is_built_on_first_use_and_again_when_its_folder_changes(kanban):
 
     (folder / "Dockerfile").write_text(f"FROM {SH_IMAGE}\nRUN echo no such tool; exit 3\n")
     assert "no such tool" in kanban.refused("images", "build", "built")
+
+
+@pytest.fixture
+def folder(kanban, engine):
+    """The folder of a lane `built`, which gets the legacy builder. Its images are removed afterwards."""
+    (folder := kanban.home / "image").mkdir()
+    kanban.configure(built={**SCRIPT, "build": "image"})
+    kanban.env["DOCKER_BUILDKIT"] = "0"
+    yield folder
+    with suppress(docker.errors.APIError):
+        engine.api.remove_image(images.source_of(loader.load(kanban.home).lanes["built"].spec).tag, force=True)
+
+
+def test_a_build_shows_its_steps_passes_stale_helpers_and_ignores_files_that_it_never_copies(kanban, folder, tmp_path):
+    (folder / "Dockerfile").write_text(f"FROM {SH_IMAGE}\nCOPY word /word\nRUN echo noise-$((1 + 1))\n")
+    (folder / "word").write_text(uuid.uuid4().hex)
+    (tmp_path / "config.json").write_text(json.dumps({"credHelpers": {"registry.example.com": "stale"}}))
+    kanban.env["DOCKER_CONFIG"] = str(tmp_path)
+
+    shown = kanban.run("images", "build", "built").stderr
+    assert [line.partition(", ")[2][:4] for line in shown.splitlines()] == ["", "FROM", "COPY", "RUN "]
+    assert "noise-2" not in shown
+    (folder / "README.md").write_text("new")
+    assert kanban.run("images", "build", "built").stderr == ""
+
+
+def test_without_buildkit_a_dockerfile_that_needs_it_is_refused(kanban, folder):
+    (folder / "Dockerfile").write_text(f"FROM {SH_IMAGE}\nRUN <<END\necho made > /made\nEND\n")
+
+    assert re.search(
+        r"heredoc on line 2 .* needs BuildKit.*DOCKER_BUILDKIT", kanban.refused("images", "build", "built")
+    )
+
+
+def test_a_terminal_shows_a_build_on_one_line(kanban, folder):
+    (folder / "Dockerfile").write_text(f"FROM {SH_IMAGE}\nENV WORD={uuid.uuid4().hex}\n")
+    with Terminal(kanban, "images", "build", "built", COLUMNS="200") as terminal:
+        screen = terminal.finish()
+
+    assert "\n" not in screen[screen.index("step 1 of") : screen.index("step 2 of")]
+    assert (terminal.process.returncode, "is ready" in screen) == (0, True)
 
 
 @pytest.mark.parametrize("options", [[], ["--image", SH_IMAGE]])

@@ -46,6 +46,7 @@ def test_no_call_goes_through_the_operators_proxy(stand_in, monkeypatch):
 @pytest.mark.parametrize("image", ["kanban-docker-worker", "registry.example.com/tools"], ids=["build", "pull"])
 def test_a_missing_credential_helper_is_named_and_not_taken_for_an_outage(stand_in, operator, tmp_path, image):
     (tmp_path / "config.json").write_text(json.dumps({"credsStore": "gone"}))
+    operator.env["DOCKER_BUILDKIT"] = "0"
     operator.configure(tools={"image": image})
 
     assert re.search(r"docker-credential-gone.*credsStore", operator.refused("images", "build", "tools"), re.DOTALL)

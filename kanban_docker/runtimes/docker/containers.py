@@ -6,7 +6,7 @@ from typing import Any
 
 import requests
 
-from kanban_docker.runtimes.docker import streams
+from kanban_docker.runtimes.docker import capabilities, podman, streams
 from kanban_docker.runtimes.docker.engine import SLOW, Engine, Refused
 from kanban_docker.runtimes.docker.sandbox import CLAIM_LABEL
 from kanban_docker.runtimes.protocol import CannotStart, Output, OutputPart, Unreachable
@@ -41,7 +41,7 @@ class Containers:
     def run(self, name: str, config: dict[str, Any], before_start: Callable[[str], None] | None = None) -> str:
         """Create and start a container, unless that has been done. Return its id."""
         try:
-            made = self._create(name, config)
+            made = self._create_or_find(name, config)
             if "State" in made and made["State"]["Status"] != "created":
                 return str(made["Id"])
             if before_start:
@@ -53,13 +53,22 @@ class Containers:
             raise CannotStart(f"the engine would not start the container: {error}") from error
         return str(made["Id"])
 
-    def _create(self, name: str, config: dict[str, Any]) -> dict[str, Any]:
+    def create(self, name: str, config: dict[str, Any]) -> str:
+        """Create a container, and return its id. Raises Refused."""
+        if capabilities.is_podman(self._engine.info):
+            config = podman.adapt(config)
+            with self._engine.client(SLOW) as api:
+                for volume in podman.volumes(config):
+                    api.create_volume(**volume)
+        return str(self._engine.call(lambda api: api.create_container_from_config(config, name), SLOW)["Id"])
+
+    def _create_or_find(self, name: str, config: dict[str, Any]) -> dict[str, Any]:
         """Create a container, or find the one made for the same claim. One made for another is replaced."""
         for _ in range(2):
             try:
-                return dict(self._engine.call(lambda api: api.create_container_from_config(config, name), SLOW))
+                return {"Id": self.create(name, config)}
             except Refused as error:
-                if error.status != 409:
+                if error.status != 409 and "is already in use" not in str(error):  # Podman's status is 500.
                     raise
             if not (found := self.inspect(name)):
                 break

@@ -12,11 +12,10 @@ import tenacity
 import urllib3
 from docker.context import ContextAPI
 from docker.context.config import get_current_context_name
-from docker.credentials.errors import StoreError
 from docker.utils import kwargs_from_env
 
 from kanban_docker.errors import KanbanError
-from kanban_docker.runtimes.protocol import CannotStart, Unreachable
+from kanban_docker.runtimes.protocol import Unreachable
 
 QUICK, SLOW, STALLED = 10.0, 60.0, 600.0
 _IDLE_CLIENTS = 16
@@ -77,6 +76,11 @@ class Engine:
     def info(self) -> dict[str, Any]:
         return dict(self.call(lambda api: api.info()))
 
+    @property
+    def known_info(self) -> dict[str, Any] | None:
+        """`info`, if the engine has given it. This never waits."""
+        return self.__dict__.get("info")
+
     def call[T](self, request: Callable[[docker.APIClient], T], timeout: float = QUICK) -> T:
         """Make a request that is safe to repeat."""
 
@@ -128,12 +132,7 @@ class Engine:
             raise Unreachable(f"the Docker engine at {self.endpoint} did not answer in time.") from error
         except (requests.ConnectionError, urllib3.exceptions.HTTPError) as error:
             raise _Dropped(self._advice(error)) from error
-        except (docker.errors.DockerException, requests.RequestException, StoreError) as error:
-            cause = error if isinstance(error, StoreError) else error.__cause__  # Only a pull wraps it.
-            if isinstance(cause, StoreError):
-                raise CannotStart(
-                    f"cannot read your Docker logins: {cause}. Fix credsStore or credHelpers in Docker's config.json."
-                ) from error
+        except (docker.errors.DockerException, requests.RequestException) as error:
             raise Unreachable(self._advice(error)) from error
 
     def _advice(self, error: BaseException) -> str:

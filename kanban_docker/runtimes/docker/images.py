@@ -2,23 +2,24 @@
 
 import hashlib
 import os
-import stat
-from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from docker.utils import exclude_paths, parse_repository_tag
+from docker.utils import parse_repository_tag
 
 import kanban_docker
 from kanban_docker.lanes.spec import RunSpec
-from kanban_docker.runtimes.docker.engine import STALLED, Engine, Refused
+from kanban_docker.runtimes.docker import builders
+from kanban_docker.runtimes.docker.build_folder import BuildFolder
+from kanban_docker.runtimes.docker.engine import Engine, Refused
+from kanban_docker.runtimes.docker.logins import Logins
+from kanban_docker.runtimes.docker.progress import Tracker
 from kanban_docker.runtimes.protocol import CannotStart, Progress
 
 SHIPPED = ("worker", "reviewer")
 TOOLS_VARIABLE, NETWORK_VARIABLE = "KANBAN_TOOLS_IMAGE", "KANBAN_BUILD_NETWORK"
 _SOURCE_LABEL = "kanban-docker.source"
-_HASHED_BYTES = 32 * 1024  # Larger files are known by their time of change.
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
@@ -110,75 +111,37 @@ def ensure(engine: Engine, source: Source, progress: Progress, options: BuildOpt
 
 
 def fetch(engine: Engine, source: Source, progress: Progress, options: BuildOptions | None = None) -> None:
+    """Build or pull an image, and first the one that it is built on. Raises CannotStart."""
     options = options or BuildOptions(None, os.environ.get(TOOLS_VARIABLE), os.environ.get(NETWORK_VARIABLE))
     if source.base:
         ensure(engine, source.base, progress, options)
-    arguments = {
-        "BASE_IMAGE": source.base.tag if source.base else options.base_image,
-        "TOOLS_IMAGE": options.tools_image,
-    }
+    if source.folder:
+        base = source.base.tag if source.base else options.base_image
+        given = {"BASE_IMAGE": base, "TOOLS_IMAGE": options.tools_image}
+        arguments = {name: value for name, value in given.items() if value}
+        labels = {_SOURCE_LABEL: _stamp(engine, source)}
+        job = builders.Build(BuildFolder(source.folder), source.tag, labels, arguments, options.network or None)
+        builders.build(engine, job, progress)
+    else:
+        _pull(engine, source.tag, progress)
+    if not find(engine, source):
+        cause = "its files changed meanwhile, or the engine stopped" if source.folder else "the engine stopped"
+        raise CannotStart(f"cannot get {source.tag} ready: {cause} part of the way through. Try again.")
+
+
+def _pull(engine: Engine, name: str, progress: Progress) -> None:
+    (repository, tag), logins = parse_repository_tag(name), Logins()
     try:
-        with engine.client(STALLED) as api:
-            if source.folder:
-                stream: Any = api.build(
-                    path=str(source.folder),
-                    tag=source.tag,
-                    labels={_SOURCE_LABEL: _stamp(engine, source)},
-                    buildargs={name: value for name, value in arguments.items() if value},
-                    network_mode=options.network,
-                    forcerm=True,
-                    decode=True,
-                )
-            else:
-                repository, tag = parse_repository_tag(source.tag)
-                stream = api.pull(repository, tag or "latest", stream=True, decode=True)
-            follow(stream, progress)
-        if not find(engine, source):
-            raise Refused(500, "the engine stopped part of the way through")
+        with logins.client(engine) as api:
+            stream = api.pull(repository, tag or "latest", stream=True, decode=True)
+            Tracker(f"pulling {name}", progress).follow(stream)
     except Refused as error:
-        if source.folder:
-            raise CannotStart(
-                f"cannot build {source.folder}: {error}. Fix the Dockerfile or, if no registry answers, run "
-                "`kanban-docker images build --base-image LOCAL_IMAGE`."
-            ) from error
         raise CannotStart(
-            f"cannot pull {source.tag}: {error}. Check the name, the network and `docker login`."
+            f"cannot pull {name}: {error}. Check the name, the network and `docker login`.{logins.advice()}"
         ) from error
-
-
-def follow(stream: Iterable[Mapping[str, Any]], progress: Progress) -> None:
-    """Report the progress of a pull, push or build. Raises Refused for a failure, which comes with status 200."""
-    recent: deque[str] = deque(maxlen=3)
-    for update in stream:
-        if failure := update.get("error") or (update.get("errorDetail") or {}).get("message"):
-            raise Refused(500, f"{failure} (after: {' | '.join(recent)})" if recent else failure)
-        line = " ".join(f"{update.get('id', '')} {update.get('status') or update.get('stream', '')}".split())
-        if (detail := update.get("progressDetail") or {}).get("total"):
-            line += f" {detail.get('current', 0) / detail['total']:.0%}"
-        if line:
-            recent.append(line[:200])
-            progress(line[:200])
 
 
 def _stamp(engine: Engine, source: Source) -> str:
     base = find(engine, source.base) if source.base else None
-    fingerprint = _fingerprint(source.folder) if source.folder else None
+    fingerprint = BuildFolder(source.folder).fingerprint() if source.folder else None
     return f"{fingerprint} {base.id if base else ''}".strip()
-
-
-def _fingerprint(folder: Path) -> str:
-    try:
-        digest = hashlib.sha256((folder / "Dockerfile").read_bytes())
-        ignore_file = folder / ".dockerignore"
-        lines = ignore_file.read_text(errors="replace").splitlines() if ignore_file.exists() else []
-        patterns = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
-        # pip compiles a built-in image's scripts, so each installation would otherwise rebuild the others' image.
-        for name in sorted(exclude_paths(str(folder), [*patterns, "**/__pycache__"]) - {"Dockerfile"}):
-            status = (folder / name).lstat()
-            is_small = stat.S_ISREG(status.st_mode) and status.st_size < _HASHED_BYTES
-            content = (folder / name).read_bytes() if is_small else status.st_mtime_ns
-            is_program = stat.S_ISREG(status.st_mode) and status.st_mode & stat.S_IXUSR
-            digest.update(repr((name, content)).encode() + (b"x" if is_program else b""))
-    except OSError as error:
-        raise CannotStart(f"cannot read {error.filename}: {error.strerror}. Check the lane's build.") from error
-    return digest.hexdigest()[:16]

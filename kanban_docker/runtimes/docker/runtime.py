@@ -16,7 +16,7 @@ from kanban_docker.errors import KanbanError
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.runtimes import output_file, shared_folder
-from kanban_docker.runtimes.docker import capabilities, images, sandbox, sidecars, terminal
+from kanban_docker.runtimes.docker import capabilities, images, podman, sandbox, sharing, sidecars, terminal
 from kanban_docker.runtimes.docker.containers import Containers, unknown_if_refused, unless_gone
 from kanban_docker.runtimes.docker.engine import SLOW, STALLED, Engine
 from kanban_docker.runtimes.docker.recorder import Recording
@@ -24,6 +24,7 @@ from kanban_docker.runtimes.docker.sandbox import LABEL
 from kanban_docker.runtimes.docker.socket_volume import SocketVolume
 from kanban_docker.runtimes.protocol import (
     LOCK_VARIABLE,
+    CannotStart,
     HelperExit,
     Launch,
     NotTheCardsFault,
@@ -53,9 +54,10 @@ class DockerRuntime(Runtime):
         self._with_sidecars: set[int] = set()  # Runs known to have more containers than their worker's
         self._followed: set[int] = set()  # Runs whose output we have followed since they started
         self._host: sandbox.Host | None = None
-        self._host_lock = threading.Lock()
+        self._sharing: sharing.Sharing | None = None
+        self._host_lock = threading.RLock()
         self._volume = SocketVolume(self.engine, paths, instance, self._socket_relay_config)
-        self._has_volume = False  # Until the engine has said what it is
+        self._may_have_volume = False  # Until the engine has said what it is
 
     def name(self, run_id: int) -> str:
         """The name of a run's container. It is fixed, so a create whose reply was lost cannot make a second one."""
@@ -64,7 +66,13 @@ class DockerRuntime(Runtime):
     def is_ready(self, spec: RunSpec) -> bool:
         found = {source: images.find(self.engine, source) for source in self._images_for(spec)}
         self._images |= found
-        return all(found.values())
+        if not all(found.values()):
+            return False
+        # An engine that no worker can run on is the lane's problem, and not a card's.
+        if capabilities.is_podman(self.engine.info):
+            podman.require_mountable(self._paths.root, *(path for mount in spec.mounts for path in mount))
+        self.passes_sockets()
+        return True
 
     def prepare(self, spec: RunSpec, progress: Progress) -> None:
         for source in self._images_for(spec):
@@ -140,7 +148,7 @@ class DockerRuntime(Runtime):
             alive[run_id] = alive.get(run_id, False) or (name == self.name(run_id) and state in _ALIVE)
             if name != self.name(run_id):
                 self._with_sidecars.add(run_id)
-        self._uses_volume()  # So that `close` clears away what an earlier dispatcher had to leave.
+        self._needs_own_image()  # So that `close` clears away what an earlier dispatcher had to leave.
         return alive
 
     def inspect(self, run_id: int) -> Worker | None:
@@ -151,8 +159,10 @@ class DockerRuntime(Runtime):
         return _worker(found, may_lack_start=not is_followed)
 
     def output(self, run_id: int, part: OutputPart) -> Output:
-        if part == "follow" and self._uses_volume():  # Only `serve` follows: this is how it adopts a live worker.
-            self._volume.keep_open()
+        if part == "follow":  # Only `serve` follows: this is how it adopts a live worker.
+            with suppress(CannotStart):  # Its output can be had even if the probe fails.
+                if self._uses_volume():
+                    self._volume.keep_open()
         recording, name = self._recording(run_id), self.name(run_id)
         if recording.path.exists() and self._is_recorded(run_id, self._containers.inspect(name)):
             yield from output_file.read(recording.path, part, recording.is_running)
@@ -172,7 +182,8 @@ class DockerRuntime(Runtime):
         self._containers.remove(self.name(run_id))
         self._followed.discard(run_id)
         if run_id in self._with_sidecars:
-            for _, name, _ in self._list(f"{LABEL}.run={run_id}"):
+            names = [name for _, name, _ in self._list(f"{LABEL}.run={run_id}")]
+            for name in sorted(names, key=sidecars.is_relay):  # Podman keeps a relay while others use its network.
                 self._containers.remove(name)
             self._with_sidecars.discard(run_id)
 
@@ -184,18 +195,33 @@ class DockerRuntime(Runtime):
                     changed(int(run))
 
     def close(self) -> None:
-        if self._has_volume:
+        if self._may_have_volume:
             self._volume.close()
         self.engine.close()
 
+    def passes_sockets(self) -> bool:
+        """Whether a Unix socket works through a bind mount. Raises CannotStart if no worker can run on this engine."""
+        with self._host_lock, unknown_if_refused():
+            if self._sharing is None and capabilities.is_native(self.engine.info):
+                self._sharing = sharing.Sharing()
+            elif self._sharing is None:
+                host = sandbox.Host.of(self._instance, self.engine.info)
+                self._sharing = sharing.probe(self.engine, self._paths, host, self.image(images.shipped("worker")))
+            if self._sharing.problem:
+                raise NotTheCardsFault(self._sharing.problem)
+            return self._sharing.passes_sockets
+
     def _uses_volume(self) -> bool:
+        return self._needs_own_image() and capabilities.uses_socket_volume(self.passes_sockets())
+
+    def _needs_own_image(self) -> bool:
         with unknown_if_refused():
-            self._has_volume = capabilities.uses_socket_volume(self.engine.info)
-        return self._has_volume
+            self._may_have_volume = capabilities.needs_own_image(self.engine.info)
+        return self._may_have_volume
 
     def _images_for(self, spec: RunSpec) -> list[images.Source]:
-        for_relay = [images.shipped("worker")] if self._uses_volume() else []
-        return list(dict.fromkeys([*images.needed_by(spec), *for_relay]))
+        own = [images.shipped("worker")] if self._needs_own_image() else []
+        return list(dict.fromkeys([*images.needed_by(spec), *own]))
 
     def _open_sockets(self) -> None:
         """Start the socket volume's relay if it is needed, but only under `serve`, which answers on the sockets."""
@@ -266,7 +292,7 @@ class DockerRuntime(Runtime):
                 host = sandbox.Host.of(self._instance, self.engine.info)
                 for name, text in sandbox.account_files(host).items():
                     shared_folder.publish(self._paths.shared / name, text.encode())
-                self._host, self._has_volume = host, host.has_socket_volume
+                self._host = host._replace(has_socket_volume=self._uses_volume())
             return self._host
 
 

@@ -9,7 +9,7 @@ from kanban_docker.guest.tunnel import MOST_CONNECTIONS
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.model import API_PORT, EGRESS_PORT, MODEL_PORT
 from kanban_docker.lanes.spec import RunSpec, ServiceSpec
-from kanban_docker.runtimes.docker.capabilities import has_security_option, uses_socket_volume
+from kanban_docker.runtimes.docker.capabilities import has_security_option
 from kanban_docker.runtimes.docker.images import Image
 from kanban_docker.runtimes.protocol import Launch, path_variables
 from kanban_docker.workspaces.owner import worker_ids
@@ -36,14 +36,14 @@ class Host(NamedTuple):
     cpus: int
     remaps_users: bool
     selinux: bool
-    has_socket_volume: bool
+    has_socket_volume: bool = False
 
     @classmethod
     def of(cls, instance: str, info: Mapping[str, Any]) -> Host:
         rootless, userns, selinux = (has_security_option(info, name) for name in ("rootless", "userns", "selinux"))
         # A rootless engine's uid 0 is the operator, and no other can write to their files.
         uid, gid = (0, 0) if rootless else worker_ids()
-        return cls(instance, uid, gid, info["NCPU"], userns, selinux, uses_socket_volume(info))
+        return cls(instance, uid, gid, info["NCPU"], userns, selinux)
 
     @property
     def socket_folder(self) -> PurePosixPath:
@@ -140,6 +140,13 @@ def socket_relay_config(paths: BoardPaths, host: Host, image: Image) -> dict[str
         # Its stdin closes when the dispatcher goes, however that happens.
         **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
     }
+
+
+def probe_config(paths: BoardPaths, host: Host, image: Image, folder: Path, command: list[str]) -> dict[str, Any]:
+    """A container that is confined as a worker is, and runs a command in one folder of ours."""
+    config = _confined(None, paths, host, image, _Limits(128 * 2**20, None, 64, 2**20), None)
+    config["HostConfig"]["Mounts"] = [_bind(folder, STABLE_WORKSPACE, writable=True)]
+    return config | {"Cmd": command, "WorkingDir": str(STABLE_WORKSPACE)}
 
 
 def service_config(

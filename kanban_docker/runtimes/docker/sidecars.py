@@ -81,6 +81,10 @@ def relay_name(name: str) -> str:
     return f"{name}-relay"
 
 
+def is_relay(name: str) -> bool:
+    return name.endswith(relay_name("")) and service_name("", "") not in name
+
+
 def service_name(name: str, label: str) -> str:
     return f"{name}-service-{label}"
 

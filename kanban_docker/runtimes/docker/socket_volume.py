@@ -79,8 +79,8 @@ class SocketVolume:
     def _run_relay(self) -> None:
         config = self._config()
         Containers(self._engine).remove(self._name)
+        made = Containers(self._engine).create(self._name, config)
         with self._engine.client(SLOW) as api:
-            made = api.create_container_from_config(config, self._name)["Id"]
             # Before the start, so that nothing it says is missed.
             stream: Any = api.attach_socket(made, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
         with closing(stream._response):

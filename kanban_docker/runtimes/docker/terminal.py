@@ -9,7 +9,7 @@ from typing import Any
 
 from kanban_docker.errors import KanbanError
 from kanban_docker.runtimes.docker.containers import Containers
-from kanban_docker.runtimes.docker.engine import SLOW, Engine
+from kanban_docker.runtimes.docker.engine import Engine
 
 _BEST_SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"]
 
@@ -29,8 +29,7 @@ def attach(engine: Engine, name: str, config: dict[str, Any], command: list[str]
     for number in (signal.SIGHUP, signal.SIGTERM):
         signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
-        with engine.client(SLOW) as api:
-            container = api.create_container_from_config(config, name)["Id"]
+        container = Containers(engine).create(name, config)
         return subprocess.call(["docker", "start", "--attach", "--interactive", container])
     finally:
         Containers(engine).remove(name)

@@ -4,9 +4,11 @@ import os
 
 from docker.utils import parse_repository_tag
 
-from kanban_docker.runtimes.docker import images
-from kanban_docker.runtimes.docker.engine import STALLED, Engine, Refused
+from kanban_docker.runtimes.docker import capabilities, images
+from kanban_docker.runtimes.docker.engine import Engine, Refused
 from kanban_docker.runtimes.docker.images import Image, Source
+from kanban_docker.runtimes.docker.logins import Logins
+from kanban_docker.runtimes.docker.progress import Tracker
 from kanban_docker.runtimes.protocol import CannotStart, Progress
 
 REGISTRY_VARIABLE = "KANBAN_SWARM_REGISTRY"
@@ -24,21 +26,32 @@ class Publisher:
         """Return the name that nodes use: a pulled image's digest, a pushed copy's, or with no registry its id."""
         if image.id not in self._references:
             repository, registry = parse_repository_tag(source.tag)[0], os.environ.get(REGISTRY_VARIABLE)
-            pulled = None if source.folder else _digest(image, repository)
+            pulled = None if source.folder else self._pulled_digest(image, repository)
             if registry and not pulled:
                 pulled = self._push(image, f"{registry.rstrip('/')}/{repository.rpartition('/')[2]}", progress)
             self._references[image.id] = pulled or image.id
         return self._references[image.id]
 
+    def _pulled_digest(self, image: Image, repository: str) -> str | None:
+        """The image's digest, if a registry has it. The containerd store gives one to images made here too."""
+        digest = _digest(image, repository)
+        if digest and capabilities.has_containerd_store(self._engine.info):
+            try:
+                with Logins().client(self._engine) as api:
+                    api.inspect_distribution(digest)
+            except Refused:
+                return None
+        return digest
+
     def _push(self, image: Image, repository: str, progress: Progress) -> str | None:
-        tag = image.id.partition(":")[2][:12]
+        tag, logins = image.id.partition(":")[2][:12], Logins()
         try:
-            with self._engine.client(STALLED) as api:
+            with logins.client(self._engine) as api:
                 api.tag(image.id, repository, tag)
-                images.follow(api.push(repository, tag, stream=True, decode=True), progress)
+                Tracker(f"pushing {repository}", progress).follow(api.push(repository, tag, stream=True, decode=True))
         except Refused as error:
             raise CannotStart(
-                f"cannot push to {repository}: {error}. Check {REGISTRY_VARIABLE} and `docker login`."
+                f"cannot push to {repository}: {error}. Check {REGISTRY_VARIABLE} and `docker login`.{logins.advice()}"
             ) from error
         pushed = images.find(self._engine, Source(f"{repository}:{tag}"))
         return _digest(pushed, repository) if pushed else None
