@@ -17,6 +17,7 @@ test: .venv/.installed-dev $(call needed_by,hermes,$(HERMES))
 	@test -d "tests/$(TIER)" || { echo "There is no tier '$(TIER)'. The tiers are the folders in tests/."; exit 2; }
 	@scripts/require-programs curl git jq openssl ssh-keygen=openssh-client
 	$(call needed_by,compose,@scripts/find-compose >/dev/null)
+	$(call needed_by,engines,@scripts/find-engines >/dev/null)
 	$(call needed_by,git,@scripts/find-git >/dev/null)
 	$(call needed_by,browser,@scripts/find-chromium >/dev/null && scripts/find-nginx >/dev/null)
 	$(if $(filter unit,$(TIER)),,scripts/with-engine --images '$(IMAGES)') $(BIN)/pytest -n 3 tests/$(TIER) $(ARGS)

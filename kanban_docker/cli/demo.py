@@ -11,11 +11,11 @@ from rich.text import Text
 
 from kanban_docker.board import details
 from kanban_docker.board.store import Board
-from kanban_docker.cli import common, output
+from kanban_docker.cli import common, output, progress
 from kanban_docker.cli.dashboard import print_link
 from kanban_docker.dispatch.loop import open_loop
 from kanban_docker.operations.actors import Actor
-from kanban_docker.operations.demo import prepare
+from kanban_docker.operations.demo import fetch_images, prepare
 from kanban_docker.server.addresses import Address, announce
 from kanban_docker.server.listening import listening
 
@@ -36,7 +36,9 @@ def demo(
     ] = False,
 ) -> None:
     """Run a small pipeline in containers on a throwaway board. Needs no key and no set-up."""
-    with prepare(image, output.note) as pipeline:
+    with progress.shown() as tell:
+        fetch_images(image, tell)
+    with prepare(image) as pipeline:
         with Live(get_renderable=lambda: _view(pipeline.board, pipeline.task_ids), refresh_per_second=10):
             pipeline.run(common.listen)
         if not sys.stdout.isatty():

@@ -153,7 +153,7 @@ class Dispatcher:
         # A run whose container is still being removed has a job, and keeps its slot until then.
         leaving = {key for key in self.jobs.busy() if isinstance(key, int)}.union(*self._strays.values())
         outside = {claim.run_id for claim in active if kind_of(claim.runtime).is_outside}
-        free = config.dispatcher.max_running - len((leaving | {claim.run_id for claim in active}) - outside)
+        free = self._slots() - len((leaving | {claim.run_id for claim in active}) - outside)
         turns = admission.Turns(self.board, config, active)
         # Each item takes a slot. None keeps one for a card whose lane is about to answer.
         checks = () if dry_run else self._start_steps(turns, steps_of)
@@ -161,7 +161,8 @@ class Dispatcher:
         return [started for started in itertools.islice(itertools.chain(checks, workers), max(free, 0)) if started]
 
     def publish(self) -> None:
-        status.publish(self.board, self.lanes, self.readiness.problems.copy(), self.outages, self.disk.shortage)
+        problems = self.readiness.problems.copy()
+        status.publish(self.board, self.lanes, problems, self.outages, self.disk.shortage, self._slots())
 
     def is_done_with(self, run_id: int) -> bool:
         """Whether a run that has ended is known to have no worker left to remove."""
@@ -172,6 +173,9 @@ class Dispatcher:
     def runtimes_in_use(self, active: list[Claim]) -> set[str]:
         names = [claim.runtime for claim in active] + [lane.runtime for lane in self.lanes.current.lanes.values()]
         return {each for name in names for each in kind_of(name).families}
+
+    def _slots(self) -> int:
+        return self.lanes.current.dispatcher.slots_on(self.runtimes.engine_machine())
 
     def _own_lanes(self) -> list[str]:
         return [name for name, lane in self.lanes.current.lanes.items() if not lane.kind.is_outside]

@@ -50,6 +50,7 @@ def publish(
     problems: Mapping[str, str],
     outages: Mapping[str, str],
     low_disk: str | None,
+    slots: int,
 ) -> None:
     """Store the status on the board, if it has changed."""
     config, waiting, each = lanes.current, queue.ready_assignees(board), {}
@@ -64,8 +65,7 @@ def publish(
             check_problem=outage or problems.get(check_of(name)) or low_disk,
             is_paused=bool(pause) and not own_problem,
         )
-    settings = config.dispatcher
-    status = Status(each, dict(outages), settings.max_running, settings.stop_grace, lanes.error, low_disk)
+    status = Status(each, dict(outages), slots, config.dispatcher.stop_grace, lanes.error, low_disk)
     if status != _stored(board):
         board.set_meta("dispatcher", status._asdict())
 

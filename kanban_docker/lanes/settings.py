@@ -1,6 +1,7 @@
 """The keys of lanes.toml's [dispatcher] table. The string under each is its entry in docs/lanes-reference.md."""
 
 import os
+from typing import NamedTuple
 
 from pydantic import Field
 
@@ -12,9 +13,19 @@ DEFAULT_MEMORY = parse_size("2g")  # Of one worker
 _DEFAULT_MIN_FREE = parse_size("2g")
 
 
+class Machine(NamedTuple):
+    """Where workers run."""
+
+    cpus: int
+    memory: int
+
+    @property
+    def slots(self) -> int:
+        return max(1, min(2 * self.cpus, self.memory // DEFAULT_MEMORY))
+
+
 def _default_max_running() -> int:
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    return max(1, min(2 * (os.cpu_count() or 1), memory // DEFAULT_MEMORY))
+    return Machine(os.cpu_count() or 1, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")).slots
 
 
 class Settings(Table):
@@ -22,7 +33,8 @@ class Settings(Table):
 
     max_running: Slots = Field(default_factory=_default_max_running)
     """Runs at once on one board, checks and reviews included; 0 starts nothing. Relays, services and pull workers
-    take no slot. By default, the lesser of 2 for each CPU and 1 for each 2 GiB."""
+    take no slot. By default, the lesser of 2 for each CPU and 1 for each 2 GiB, of this machine or of the
+    engine's virtual machine."""
     failure_limit: Count = 2
     """Failures in a row that block a card. A card's `--max-retries` wins."""
     deferral_limit: Count = 10
@@ -53,6 +65,12 @@ class Settings(Table):
     min_free_disk: Size | None = None
     """With less free space than this, no run starts, and one that is filling the disk is stopped. By default, the
     lesser of 2 GiB and a tenth of the disk."""
+
+    def slots_on(self, engine: Machine | None) -> int:
+        """`max_running`. Its default also fits the engine, which may have only a part of this machine."""
+        if engine is None or "max_running" in self.model_fields_set:
+            return self.max_running
+        return min(self.max_running, engine.slots)
 
     def min_free_of(self, disk_size: int) -> int:
         return self.min_free_disk or min(_DEFAULT_MIN_FREE, disk_size // 10)

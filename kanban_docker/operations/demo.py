@@ -132,13 +132,18 @@ class Demo:
         return self._repository.git("log", "--format=%h %an: %s").splitlines() if self._repository else []
 
 
-@contextmanager
-def prepare(image: str | None, tell: Callable[[str], None]) -> Iterator[Demo]:
-    """Fetch the images and make the cards. `image` takes the place of the built-in ones."""
+def fetch_images(image: str | None, tell: Callable[[str], None]) -> None:
+    """Get the built-in images ready, or `image` in their place."""
     sources = [images.named(image)] if image else map(images.shipped, images.SHIPPED)
     with closing(Engine()) as engine:
         for source in sources:
             images.ensure(engine, source, tell)
+
+
+@contextmanager
+def prepare(image: str | None) -> Iterator[Demo]:
+    """Make the cards. `image` takes the place of the built-in ones."""
+    with closing(Engine()) as engine:
         # Whatever the lanes use, a code card's commits are packed in the built-in image.
         has_code = bool(shutil.which("git") and images.find(engine, images.shipped("worker")))
     with throwaway_board({"dispatcher": {"max_running": 4, "retry_delay": "1s"}, "lanes": _lanes(image)}) as board:

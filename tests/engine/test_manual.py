@@ -57,6 +57,10 @@ def test_two_cards_land_together(kanban, repo):
     assert repo.git("log", "--format=%s", "-2").split("\n") == ["Start a to-do list", "Start the notes"]
 
 
+def test_the_engine_is_named(kanban, engine):
+    assert engine.info()["ServerVersion"] in follow(kanban, "sh", "-ec", "".join(examples("engines.md", "sh")))
+
+
 def test_the_sandbox_is_proved(kanban):
     assert "sandbox" in follow(kanban, "sh", "-ec", "".join(examples("security.md", "sh")))
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 import kanban_docker
-from kanban_docker.runtimes.docker import images
+from kanban_docker.runtimes.docker.build_folder import BuildFolder
 
 ROOT = Path(__file__).parents[2]
 
@@ -68,9 +68,9 @@ def test_an_installation_and_a_checkout_agree_on_the_built_in_images(site, tmp_p
     installed = shutil.copytree(site / "kanban_docker" / "images" / "reviewer", tmp_path / "reviewer")
     assert compileall.compile_dir(installed, quiet=1)  # As pip does.
 
-    assert images._fingerprint(installed) == images._fingerprint(ROOT / "images" / "reviewer")
+    assert BuildFolder(installed).fingerprint() == BuildFolder(ROOT / "images" / "reviewer").fingerprint()
     (installed / "review.py").chmod(0o755)  # An image keeps modes, so this is a change.
-    assert images._fingerprint(installed) != images._fingerprint(ROOT / "images" / "reviewer")
+    assert BuildFolder(installed).fingerprint() != BuildFolder(ROOT / "images" / "reviewer").fingerprint()
 
 
 def test_the_metadata_and_the_changelog_name_this_version(site):
