@@ -2,7 +2,8 @@
 
 from playwright.sync_api import expect
 
-from kanban_docker.board import cards, comments, lifecycle
+from kanban_docker.board import cards, claims, comments, lifecycle, pauses, spending
+from kanban_docker.lanes.spec import RunSpec
 from tests.support.dashboard import press, visit
 from tests.support.loopback import web_server
 from tests.support.repos import thread
@@ -43,6 +44,32 @@ def test_a_cure_is_a_button(page, served):
     expect(finding).to_have_count(0)
     assert served.card(card).assignee == "other"
     expect(page.locator("#findings")).to_be_focused()
+
+
+def test_buttons_raise_a_budget_resume_a_lane_and_start_afresh(page, served):
+    board, card = served.board, served.add(lane="other")
+    with board.write():
+        claim = claims.take(board, card, claims.NewRun("other", "pull", RunSpec().to_json(), "", 0, None, 60, False))
+        claims.amend(board, claim.run_id, stop_reason="over_budget")
+        lifecycle.block(board, card, "over its budget", expected_run_id=claim.run_id)
+    visit(page, served, f"/cards/{card}")
+    page.get_by_label("tokens in all").fill("5000")
+    press(page, "Raise the budget")
+    expect(page.locator("#state")).to_have_text("ready")
+    assert spending.own_budget(board, card).tokens == 5000
+
+    pauses.begin(board, "other", pauses.Pause("its key was refused"))
+    press(page, "Resume the lane")
+    expect(page.locator("#why")).not_to_contain_text("its key was refused")
+    assert pauses.in_force(board) == {}
+
+    lifecycle.complete(board, card, summary="Not what was meant.")
+    served.workspace(card).mkdir(parents=True, exist_ok=True)
+    (draft := served.workspace(card) / "draft").touch()
+    page.get_by_text("Start afresh…").click()
+    press(page, "Drop the work and run")
+    expect(page.locator("#state")).to_have_text("ready")
+    assert not draft.exists()
 
 
 def test_typed_text_outlives_a_reload_and_its_form(page, served):

@@ -5,14 +5,15 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Response
 
 from kanban_docker.board.cards import Card
-from kanban_docker.operations import cards, moves, review
+from kanban_docker.board.spending import Budget
+from kanban_docker.operations import budgets, cards, moves, review
 from kanban_docker.operations.explain import explain
 from kanban_docker.operations.hosts import allow_host
-from kanban_docker.server.dashboard.forms import EditForm, NewCardForm, new_key
+from kanban_docker.server.dashboard.forms import BudgetForm, EditForm, NewCardForm, new_key
 from kanban_docker.server.dashboard.rendering import card_url
 from kanban_docker.server.dashboard.site import Operator, OurSite
 
-router = APIRouter(prefix="/cards")
+router = APIRouter()
 Reply = dict[str, str]
 Field = Annotated[str, Body(embed=True)]
 
@@ -21,7 +22,7 @@ def _moved(card: Card) -> Reply:
     return {"say": f"{card.id} is {card.status}."}
 
 
-@router.post("")
+@router.post("/cards")
 def create(site: OurSite, operator: Operator, form: NewCardForm, response: Response) -> Reply:
     request = cards.CardRequest(
         title=form.title,
@@ -42,7 +43,7 @@ def create(site: OurSite, operator: Operator, form: NewCardForm, response: Respo
     return {"go": card_url(card.id)}
 
 
-@router.post("/{task_id}/edit")
+@router.post("/cards/{task_id}/edit")
 def edit(site: OurSite, operator: Operator, task_id: str, form: EditForm) -> Reply:
     changes = form.model_dump(exclude_none=True)
     if form.max_runtime is not None and not form.max_runtime.strip():
@@ -52,40 +53,40 @@ def edit(site: OurSite, operator: Operator, task_id: str, form: EditForm) -> Rep
     return {"go": card_url(task_id)}
 
 
-@router.post("/{task_id}/comment")
+@router.post("/cards/{task_id}/comment")
 def comment(site: OurSite, operator: Operator, task_id: str, text: Field) -> Reply:
     cards.comment(site.board, operator, task_id, text)
     return {"say": "Comment added."}
 
 
-@router.post("/{task_id}/block")
+@router.post("/cards/{task_id}/block")
 def block(site: OurSite, operator: Operator, task_id: str, reason: Field = "") -> Reply:
     return _moved(moves.block(site.board, operator, task_id, reason.strip() or f"held by {operator.name}"))
 
 
-@router.post("/{task_id}/stop")
+@router.post("/cards/{task_id}/stop")
 def stop(site: OurSite, operator: Operator, task_id: str) -> Reply:
     """A card that was only reclaimed would start again at once."""
     return _moved(moves.block(site.board, operator, task_id, f"stopped by {operator.name}"))
 
 
-@router.post("/{task_id}/restart")
+@router.post("/cards/{task_id}/restart")
 def restart(site: OurSite, operator: Operator, task_id: str) -> Reply:
     return _moved(moves.reclaim(site.board, operator, task_id, f"restarted by {operator.name}"))
 
 
-@router.post("/{task_id}/unblock")
+@router.post("/cards/{task_id}/unblock")
 def unblock(site: OurSite, operator: Operator, task_id: str, reason: Field = "") -> Reply:
     return _moved(moves.unblock(site.board, operator, task_id, reason))
 
 
-@router.post("/{task_id}/reassign")
+@router.post("/cards/{task_id}/reassign")
 def reassign(site: OurSite, operator: Operator, task_id: str, lane: Field) -> Reply:
     card = moves.reassign(site.board, operator, task_id, lane, stop_run=True)
     return {"say": f"{card.id} is assigned to {card.assignee or 'no lane'}."}
 
 
-@router.post("/{task_id}/archive")
+@router.post("/cards/{task_id}/archive")
 def archive(site: OurSite, operator: Operator, task_id: str) -> Reply:
     _, released, held = moves.archive(site.board, operator, task_id)
     said = [f"{task_id} is archived."]
@@ -96,14 +97,14 @@ def archive(site: OurSite, operator: Operator, task_id: str) -> Reply:
     return {"say": " ".join(said)}
 
 
-@router.post("/{task_id}/allow")
+@router.post("/cards/{task_id}/allow")
 def allow(site: OurSite, operator: Operator, task_id: str, host: Field, scope: Field = "card") -> Reply:
     card, rule = allow_host(site.board, operator, task_id, host, for_lane=scope == "lane")
     who = f"Lane {card.assignee}" if scope == "lane" else card.id
     return {"say": f"{who} may reach {rule}. The card is {card.status}."}
 
 
-@router.post("/{task_id}/recheck")
+@router.post("/cards/{task_id}/recheck")
 def recheck(site: OurSite, operator: Operator, task_id: str) -> Reply:
     submission = review.check_again(site.board, site.config, operator, task_id)
     if submission.stage == "checking":
@@ -111,6 +112,16 @@ def recheck(site: OurSite, operator: Operator, task_id: str) -> Reply:
     return {"say": f"{task_id}: {explain(site.board, task_id).cause}"}
 
 
-@router.post("/{task_id}/rerun")
+@router.post("/cards/{task_id}/rerun")
 def rerun(site: OurSite, operator: Operator, task_id: str, fresh: Annotated[bool, Body(embed=True)] = False) -> Reply:
     return _moved(review.rerun(site.board, operator, task_id, fresh=fresh))
+
+
+@router.post("/cards/{task_id}/budget")
+def budget(site: OurSite, operator: Operator, task_id: str, form: BudgetForm) -> Reply:
+    return _moved(budgets.set_budget(site.board, operator, task_id, Budget(form.tokens, form.cost)))
+
+
+@router.post("/lanes/resume")
+def resume_lane(site: OurSite, operator: Operator, lane: Field) -> Reply:
+    return {"say": budgets.resume_lane(site.board, operator, lane)}

@@ -10,6 +10,7 @@ from kanban_docker.board import cards, graph, overview, spending
 from kanban_docker.dispatch import status
 from kanban_docker.operations import diagnostics
 from kanban_docker.operations.diagnostics import Diagnostic
+from kanban_docker.operations.explain import Explanation, lane_problem
 from kanban_docker.server.dashboard import forms, layout
 from kanban_docker.server.dashboard.rendering import page
 from kanban_docker.server.dashboard.site import OurSite, Site
@@ -71,16 +72,15 @@ def _limit(first: int, times_more: int) -> int:
     return min(first + times_more * _PER_PAGE, _MOST_LISTED)
 
 
-def _troubles(site: Site) -> list[str]:
-    """What is wrong with the dispatcher rather than with a card."""
+def _troubles(site: Site) -> list[Explanation]:
+    """What is wrong with the dispatcher or a lane rather than with a card."""
     known = status.read(site.board)
     outages = list(known.outages.values())
-    lanes = [
-        f"Lane '{name}' is not ready: {lane.problem}"
-        for name, lane in known.lanes.items()
-        if lane.problem and lane.problem not in outages
+    troubles = [Explanation("config_error", known.config_error)] if known.config_error else []
+    troubles += [Explanation("lane_problem", outage) for outage in outages]
+    return troubles + [
+        lane_problem(name, lane) for name, lane in known.lanes.items() if lane.problem and lane.problem not in outages
     ]
-    return [*filter(None, [known.config_error]), *outages, *lanes]
 
 
 def _first_diagnostics(site: Site, columns: dict[str, overview.Column]) -> list[Diagnostic]:

@@ -4,12 +4,15 @@ import shlex
 from itertools import groupby
 from typing import NamedTuple
 
+_GROUPS = ("review", "lanes")  # Their verbs have two words.
+
 
 class Cure(NamedTuple):
     command: str
     verb: str = ""  # Empty for another program's command
     subject: str = ""  # The word after the verb, which for most verbs is a card's id
     argument: str = ""
+    value: str = ""  # That of `argument`, if it is an option
 
 
 def parse(commands: str | None) -> list[Cure]:
@@ -24,8 +27,7 @@ def parse(commands: str | None) -> list[Cure]:
 
 
 def _cure(words: list[str]) -> Cure:
-    if words[0] != "kanban-docker":
+    if words[0] != "kanban-docker" or len(words) == 1:
         return Cure(shlex.join(words))
-    verb_at = 2 if words[1:2] == ["review"] else 1
-    subject_at = verb_at + 1
-    return Cure(shlex.join(words), " ".join(words[1:subject_at]), *words[subject_at : subject_at + 2])
+    subject_at = 3 if words[1] in _GROUPS else 2
+    return Cure(shlex.join(words), " ".join(words[1:subject_at]), *words[subject_at : subject_at + 3])

@@ -1,4 +1,4 @@
-"""The forms that make and edit a card, and what a person is told when a request's fields are wrong."""
+"""The forms that have several fields, and what a person is told when a request's fields are wrong."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,7 @@ _PROBLEMS = {
     "extra_forbidden": "cannot be set here",
     "int_parsing": "must be a whole number",
     "int_from_float": "must be a whole number",
+    "float_parsing": "must be a number",
     "int_parsing_size": "is too large",
     "string_too_long": "may have at most {max_length} characters",
     "string_too_short": "must have at least {min_length} characters",
@@ -46,6 +47,11 @@ class EditForm(BaseModel):
     priority: int | None = None
     max_runtime: str | None = None
     max_retries: int | None = None
+
+
+class BudgetForm(BaseModel):
+    tokens: int | None = None
+    cost: float | None = None
 
 
 def new_key() -> str:
