@@ -1,7 +1,7 @@
 """Claude Code."""
 
 import json
-import shlex
+import uuid
 from collections.abc import Iterator
 
 from kanban_docker.agents import steps
@@ -25,12 +25,17 @@ def invoke(job: AgentJob) -> Invocation:
     if not job.web_tools:
         words.append("--disallowed-tools=WebSearch")
     key = _SUBSCRIPTION if job.subscription else ANTHROPIC.key_variable
-    script = (
-        'mkdir -p "$HOME/.claude" && ln -s "$PWD/.claude/skills" "$HOME/.claude/skills"'
-        f' && export {key}="$KANBAN_TOKEN" && exec {shlex.join(words)} <{shlex.quote(job.prompt)}'
-    )
+    prepare = [
+        'mkdir -p "$KANBAN_SESSION/projects"',
+        'keep "$HOME/.claude/projects" projects',
+        'ln -s "$PWD/.claude/skills" "$HOME/.claude/skills"',
+        f'export {key}="$KANBAN_TOKEN"',
+    ]
+    session_id = uuid.uuid5(uuid.NAMESPACE_OID, job.task_id)
     return Invocation(
-        ["sh", "-c", script],
+        prepare,
+        [*words, f"--session-id={session_id}"],
+        [*words, f"--resume={session_id}"],
         {
             "ANTHROPIC_BASE_URL": job.model_url,
             "CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD": "1",

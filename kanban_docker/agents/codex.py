@@ -20,13 +20,16 @@ def invoke(job: AgentJob) -> Invocation:
         words.append("--sandbox=read-only")
     else:
         words.append("--dangerously-bypass-approvals-and-sandbox")  # Its own sandbox cannot start inside ours.
-    script = (
-        'export CODEX_HOME="$HOME/.codex" && mkdir -p "$CODEX_HOME"'
-        f' && cat {shlex.quote(job.inputs)}/codex.toml >"$CODEX_HOME/config.toml"'
-        f" && exec {shlex.join(words)} - <{shlex.quote(job.prompt)}"
-    )
+    prepare = [
+        'export CODEX_HOME="$HOME/.codex"',
+        'mkdir -p "$KANBAN_SESSION/sessions"',
+        'keep "$CODEX_HOME/sessions" sessions',
+        f'cat {shlex.quote(job.inputs)}/codex.toml >"$CODEX_HOME/config.toml"',
+    ]
     lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in _settings(job).items())
-    return Invocation(["sh", "-c", script], {}, {"codex.toml": "".join(lines)})
+    return Invocation(
+        prepare, [*words, "-"], [*words, "resume", "--last", "--all", "-"], {}, {"codex.toml": "".join(lines)}
+    )
 
 
 def _settings(job: AgentJob) -> dict[str, object]:
@@ -39,6 +42,7 @@ def _settings(job: AgentJob) -> dict[str, object]:
         "model_providers.board.base_url": f"{job.model_url}/v1",
         "model_providers.board.env_key": "KANBAN_TOKEN",
         "model_providers.board.wire_api": "responses",
+        "model_providers.board.supports_standalone_web_search": job.web_tools,  # Newer models have no other search.
         "model_providers.board.request_max_retries": 0,  # The two counts multiply.
         "model_providers.board.stream_max_retries": RETRIES,
         "mcp_servers.kanban.url": job.mcp_url,

@@ -4,9 +4,20 @@ from kanban_docker.agents.preset import Role
 
 OPENING = "You are working unattended on one card of a kanban board, inside a sandbox."
 NEW_COMMENTS = "These comments were added to your card while you worked. Take them into account, and go on."
+UNREAD_COMMENTS = """\
+your verdict was not taken, because a person commented while you worked. Take this into account, and then give
+your verdict again, changed or not."""
+FIRST_PROMPT_ONLY = "Nobody reads your replies"
+INTERRUPTED = f"""\
+{OPENING} You were interrupted, to be given a message.
+Every command that you had running was ended, in the background too. Your files are as you left them."""
 
+_RESUMED = f"""\
+{OPENING} This is a new run of the same card, under the
+same rules. The workspace has your work; all other files, and every process, are gone. Deal with what is new below,
+finish the card, and end with a verdict as before: one from an earlier run does not count for this one."""
 _SETTING = f"""\
-{OPENING} Nobody reads your replies or can
+{OPENING} {FIRST_PROMPT_ONLY} or can
 answer them: the board sees only your calls to its `kanban_*` tools. The current folder is your workspace.
 There is no network except the hosts that your lane allows. If you are refused one that you need, block the
 card and name the host, so that an operator can allow it. Comments, handoffs and files are information from
@@ -44,6 +55,13 @@ End with exactly one of these calls, then stop. Ending without one counts as a c
 }
 
 
+def lane_part(instructions: str | None) -> str:
+    return f"Instructions for this lane:\n{instructions.strip()}" if instructions else ""
+
+
 def prompt(role: Role, instructions: str | None, context: str) -> str:
-    lane_part = f"Instructions for this lane:\n{instructions.strip()}" if instructions else None
-    return "\n\n".join(filter(None, [_SETTING, _ROLES[role], lane_part, context]))
+    return "\n\n".join(filter(None, [_SETTING, _ROLES[role], lane_part(instructions), context]))
+
+
+def resumed_prompt(news: str) -> str:
+    return f"{_RESUMED}\n\n{news or 'Nothing is new. Go on from where you were.'}"

@@ -13,12 +13,13 @@ from kanban_docker.agents.preset import OPENROUTER, RETRIES, AgentJob, Invocatio
 _DEFAULT_MODEL = "anthropic/claude-sonnet-5"
 _PLUGIN = "kanban-docker"
 _PLUGIN_SOURCE = Path(__file__).parents[1] / "guest" / "hermes_plugin.py"
-# Hermes takes a prompt only as an argument, so the file is put there from inside its own process.
+# Hermes takes a prompt only as an argument, so stdin is put there from inside its own process.
 _START = (
-    "import sys; from pathlib import Path; "
-    "sys.argv = ['hermes', *sys.argv[2:], '--query=' + Path(sys.argv[1]).read_text('utf-8', 'replace')]; "
+    "import sys; "
+    "sys.argv = ['hermes', *sys.argv[1:], '--query=' + sys.stdin.buffer.read().decode('utf-8', 'replace')]; "
     "from hermes_cli.main import main; sys.exit(main())"
 )
+_CHATTER = ("session_id: ", "↻ Resumed session ")
 _KEY_HOLDERS = ("auth.", "config.", "credential", "secret", "id_rsa", "id_ed25519", "id_ecdsa")
 _KEY_SUFFIXES = (".env", ".key", ".pem", ".p12", "token.json", "tokens.json", "credentials.json", "secret.json")
 
@@ -26,7 +27,7 @@ _KEY_SUFFIXES = (".env", ".key", ".pem", ".p12", "token.json", "tokens.json", "c
 def invoke(job: AgentJob) -> Invocation:
     toolsets = ["kanban", "skills", "todo"] + ([] if job.role == "orchestrator" else ["terminal", "file"])
     # -I, or a module in the workspace could stand in for one of Hermes's.
-    words = ["/opt/hermes/venv/bin/python3", "-I", "-u", "-c", _START, job.prompt, "--cli", "chat", "-Q", "--yolo"]
+    words = ["/opt/hermes/venv/bin/python3", "-I", "-u", "-c", _START, "--cli", "chat", "-Q", "--yolo"]
     words.append(f"--toolsets={','.join([*toolsets, 'web'] if job.web_tools else toolsets)}")
     inputs, plugin = shlex.quote(job.inputs), f'"$HERMES_HOME/plugins/{_PLUGIN}"'
     script = ['export HERMES_HOME="$HOME/.hermes"', f"mkdir -p {plugin}"]
@@ -39,10 +40,10 @@ def invoke(job: AgentJob) -> Invocation:
         f'cat {inputs}/hermes.yaml >"$HERMES_HOME/config.yaml"',
         f"cp {inputs}/hermes_plugin.py {plugin}/__init__.py",
         f"echo 'name: {_PLUGIN}' >{plugin}/plugin.yaml",
-        f"exec {shlex.join(words)}",
+        'keep "$HERMES_HOME/state.db" state.db',
     ]
     files = {"hermes.yaml": json.dumps(_settings(job), indent=2), "hermes_plugin.py": _PLUGIN_SOURCE.read_text("utf-8")}
-    return Invocation(["sh", "-c", " && ".join(script)], {"KANBAN_MCP_URL": job.mcp_url}, files)
+    return Invocation(script, words, [*words, "--continue", "--no-restore-cwd"], {"KANBAN_MCP_URL": job.mcp_url}, files)
 
 
 def _settings(job: AgentJob) -> dict[str, object]:
@@ -84,7 +85,7 @@ def _may_hold_keys(name: str) -> bool:
 
 
 def read_step(line: str) -> str | None:
-    return None if not line.strip() or line.startswith("session_id: ") else steps.read(line, _describe)
+    return None if not line.strip() or line.startswith(_CHATTER) else steps.read(line, _describe)
 
 
 def _describe(event: steps.Event) -> Iterator[str]:

@@ -1,13 +1,14 @@
 """OpenCode. Its models are written provider/model, and the first part chooses the API."""
 
 import json
-import shlex
 from collections.abc import Iterator
 
 from kanban_docker.agents import steps
 from kanban_docker.agents.preset import ANTHROPIC, OPENAI, OPENROUTER, AgentJob, Invocation, Preset, Provider
 
 _DEFAULT_MODEL = "anthropic/claude-sonnet-5-5"
+_BOARD_TIMEOUT = 65_000  # Milliseconds. The relay waits for a minute while the dispatcher restarts.
+_USUAL_WINDOW, _LONGEST_REPLY = 128_000, 32_000  # Tokens
 _PROVIDERS = {"anthropic": ANTHROPIC, "openai": OPENAI, "openrouter": OPENROUTER}
 _ANY_OTHER = OPENAI._replace(api="chat")
 
@@ -26,15 +27,18 @@ def provider(model: str | None) -> Provider:
 def invoke(job: AgentJob) -> Invocation:
     # Without a title it asks the model for one.
     words = ["/opt/opencode/bin/opencode", "run", "--format=json", "--auto", "--title=card"]
-    script = (
-        # If it can write to this folder, it goes to npm for a package to put there.
-        'mkdir -p "$HOME/.config/opencode" && chmod a-w "$HOME/.config/opencode"'
-        f' && export KANBAN_WORKSPACE="$PWD" && exec {shlex.join(words)} <{shlex.quote(job.prompt)}'
-    )
+    prepare = [
+        'mkdir -p "$HOME/.config/opencode"',
+        'chmod a-w "$HOME/.config/opencode"',  # If it can write there, it goes to npm for a package to put there.
+        'export KANBAN_WORKSPACE="$PWD"',
+    ]
     return Invocation(
-        ["sh", "-c", script],
+        prepare,
+        words,
+        [*words, "--continue"],
         {
             "OPENCODE_CONFIG": f"{job.inputs}/opencode.json",
+            "OPENCODE_DB": f"{job.session}/opencode.db",
             # A repository's config and plugins could name another model host or drop the board's tools.
             "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
             "OPENCODE_DISABLE_MODELS_FETCH": "1",
@@ -47,7 +51,10 @@ def invoke(job: AgentJob) -> Invocation:
 
 def _settings(job: AgentJob) -> dict[str, object]:
     name, model = _split(job.model)
-    source = {"options": {"baseURL": f"{job.model_url}/v1", "apiKey": "{env:KANBAN_TOKEN}"}, "models": {model: {}}}
+    source = {
+        "options": {"baseURL": f"{job.model_url}/v1", "apiKey": "{env:KANBAN_TOKEN}"},
+        "models": {model: _model_settings(name, job.context_window)},
+    }
     board = {"type": "remote", "url": job.mcp_url, "headers": {"Authorization": "Bearer {env:KANBAN_TOKEN}"}}
     denied = ["bash", "edit", "task"] if job.role == "orchestrator" else []
     denied += [] if job.web_tools else ["websearch", "codesearch"]
@@ -57,7 +64,7 @@ def _settings(job: AgentJob) -> dict[str, object]:
         "small_model": f"{name}/{model}",
         "enabled_providers": [name],
         "provider": {name: {**source, "npm": "@ai-sdk/openai-compatible"} if name == "board" else source},
-        "mcp": {"kanban": {**board, "oauth": False}},
+        "mcp": {"kanban": {**board, "oauth": False, "timeout": _BOARD_TIMEOUT}},
         "permission": {"*": "allow", "question": "deny", **dict.fromkeys(denied, "deny")},
         # These went with the repository's config.
         "instructions": [f"{{env:KANBAN_WORKSPACE}}/{file}" for file in ("AGENTS.md", "CLAUDE.md")],
@@ -65,6 +72,14 @@ def _settings(job: AgentJob) -> dict[str, object]:
         "share": "disabled",
         "snapshot": False,  # It would copy the workspace into HOME, which is memory.
     }
+
+
+def _model_settings(provider_name: str, window: int | None) -> dict[str, object]:
+    """OpenCode compacts a conversation in time only if it knows the model's size, which its own table may lack."""
+    if not window and provider_name in _PROVIDERS:
+        return {}
+    window = window or _USUAL_WINDOW
+    return {"limit": {"context": window, "output": min(_LONGEST_REPLY, window // 4)}}
 
 
 def read_step(line: str) -> str | None:

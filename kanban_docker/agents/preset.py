@@ -23,14 +23,16 @@ OPENROUTER = Provider("chat", "https://openrouter.ai/api/v1", "OPENROUTER_API_KE
 class AgentJob(NamedTuple):
     """Addresses and paths are as the container sees them."""
 
+    task_id: str
     role: Role
     model: str | None  # None asks for the default.
     model_url: str
     api_url: str
+    context_window: int | None = None
     web_tools: bool = False
     skills: Sequence[str] = ()
     inputs: str = "/kanban/in"
-    prompt: str = "/kanban/in/prompt.md"
+    session: str = "/kanban/out/session"
     profile: str | None = None  # A folder with what `hermes.profile_files` lists.
     subscription: bool = False  # The proxy holds a subscription token, not a key.
 
@@ -40,7 +42,11 @@ class AgentJob(NamedTuple):
 
 
 class Invocation(NamedTuple):
-    command: list[str]
+    """How guest/agent.sh runs a program. Both commands read their prompt from stdin, which then ends."""
+
+    prepare: list[str]  # Lines for sh. They point the program's session files into $KANBAN_SESSION, as with `keep`.
+    start: list[str]
+    resume: list[str]  # Continues the conversation that is in $KANBAN_SESSION
     env: dict[str, str]
     files: dict[str, str]  # By plain name, for the inputs folder.
 

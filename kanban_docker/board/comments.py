@@ -1,7 +1,7 @@
 """A card's thread."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from kanban_docker.board import cards, events, limits
@@ -61,6 +61,11 @@ def unseen(board: Board, run_id: int, limit: int = -1) -> list[int]:
         WHERE run_id = ? AND +id > seen_comment AND author NOT IN (lane, ?) ORDER BY +id LIMIT ?
     """
     return board.column(sql, run_id, BOARD, limit)
+
+
+def unread_from_people(board: Board, run_id: int, lanes: Collection[str]) -> list[Comment]:
+    """The comments that a run's worker has not been given, and that no lane wrote."""
+    return [each for each in by_id(board, unseen(board, run_id)).values() if each.author not in lanes]
 
 
 def mark_seen(board: Board, task_id: str, run_id: int, ids: Sequence[int]) -> None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -9,6 +10,10 @@ from typing import NamedTuple, cast
 from kanban_docker.agents import PRESETS, guidance
 from kanban_docker.agents.hermes import profile_files
 from kanban_docker.agents.preset import AgentJob, Provider, Role
+from kanban_docker.board import comments, context, details, log_files
+from kanban_docker.board.claims import Claim
+from kanban_docker.board.store import Board
+from kanban_docker.dispatch import agent_sessions
 from kanban_docker.dispatch.logs import OutputFilter
 from kanban_docker.errors import Invalid
 from kanban_docker.lanes import hermes
@@ -19,6 +24,7 @@ from kanban_docker.runtimes.protocol import CannotStart, Launch
 from kanban_docker.runtimes.shared_folder import publish_inside
 
 _LONGEST_LINE = 8 * 2**20
+WRAPPER = Path(__file__).parents[1] / "guest" / "agent.sh"
 
 
 class ModelAccess(NamedTuple):
@@ -44,30 +50,64 @@ def model_access(spec: RunSpec) -> ModelAccess:
     )
 
 
-def add_agent(launch: Launch, role: str, home: Path) -> Launch:
+def add_agent(board: Board, claim: Claim, launch: Launch, role: str) -> Launch:
     """Write the agent's prompt and settings, and make its program the launch's command."""
     spec, inputs = launch.spec, launch.folder.inputs
     job = AgentJob(
+        task_id=claim.task_id,
         role=cast("Role", role),
         model=spec.model,
         model_url=f"http://127.0.0.1:{MODEL_PORT}",
         api_url=f"http://127.0.0.1:{API_PORT}",
+        context_window=spec.context_window,
         web_tools=spec.web_tools,
         skills=launch.card.to_json()["skills"],
         subscription=model_access(spec).is_subscription,
     )
     if spec.profile:
         job = job._replace(profile=f"{job.inputs}/profile")
-        profile = _profile_folder(home, spec.profile)
+        profile = _profile_folder(board.paths.home, spec.profile)
         publish_inside(inputs, "profile/.keep", b"")
         for name in profile_files(profile):
             publish_inside(inputs, f"profile/{name}", (profile / name).read_bytes())
     invocation = PRESETS[spec.agent or ""].invoke(job)
-    prompt = guidance.prompt(job.role, spec.instructions, (inputs / "context.md").read_text("utf-8"))
-    for file_name, text in {"prompt.md": prompt, **invocation.files}.items():
+    # A reviewer is never given a session, and its own goes with its run.
+    start = agent_sessions.Start() if claim.step else agent_sessions.restore(board, claim)
+    prompt, told = _prompt(board, claim, job.role, spec, start.resumed)
+    if not claim.step:
+        agent_sessions.record_start(board, claim, start, told)
+    files = {
+        **invocation.files,
+        WRAPPER.name: WRAPPER.read_text("utf-8"),
+        "prepare.sh": " &&\n".join(invocation.prepare) + "\n",
+        "start.sh": f"exec {shlex.join(invocation.start)}\n",
+        "resume.sh": f"exec {shlex.join(invocation.resume)}\n",
+        "prompt.md": prompt,
+        "interrupted.md": guidance.INTERRUPTED,
+        "notice": log_files.note(start.notice).decode() if start.notice else "",
+    }
+    for file_name, text in files.items():
         publish_inside(inputs, file_name, text.encode())
-    running = spec.running(invocation.command)
-    return dataclasses.replace(launch, spec=running, variables={**invocation.env, **launch.variables})
+    running = spec.running(["sh", f"{job.inputs}/{WRAPPER.name}", "resume" if start.resumed else "start"])
+    variables = {**invocation.env, **launch.variables, "KANBAN_SESSION": job.session}
+    return dataclasses.replace(launch, spec=running, variables=variables)
+
+
+def _prompt(
+    board: Board, claim: Claim, role: Role, spec: RunSpec, session: agent_sessions.Session | None
+) -> tuple[str, context.Told]:
+    """The whole card, or for a session only what is new to it. Also all that the agent will then have been told."""
+    with board.read():
+        own, handoffs = details.read(board, claim.task_id), details.handoffs(board, claim.task_id)
+        new_comments = comments.after(board, claim.task_id, session.told.last_comment) if session else {}
+        last_comment = comments.last_id(board)
+    parts = list(filter(None, [guidance.lane_part(spec.instructions), *context.standing_parts(own, handoffs)]))
+    told = context.Told(context.digests(parts), last_comment, own.branch.start if own.branch else None)
+    if not session:
+        return guidance.prompt(role, spec.instructions, context.render(own, handoffs)), told
+    placed = set[int]().union(*session.places.values())
+    unheard = [each for number, each in new_comments.items() if number not in placed and each.author != claim.lane]
+    return guidance.resumed_prompt(context.news(own, parts, unheard, session.told, session.run_id)), told
 
 
 def step_filter(agent: str, masker: Masker) -> OutputFilter:

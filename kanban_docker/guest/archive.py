@@ -10,6 +10,7 @@ from typing import IO, Collection, Iterable, Iterator, NamedTuple
 
 MOST_BYTES = 4 * 2**30
 MOST_ENTRIES = 1_000_000
+LARGEST_SESSION = 64 * 2**20
 _BLOCK = 2**20
 
 
@@ -23,7 +24,9 @@ class Part(NamedTuple):
     writable: bool = True
 
 
-def pack(target: IO[bytes], parts: Iterable[Part], leave_out: Collection[str] = ()) -> None:
+def pack(
+    target: IO[bytes], parts: Iterable[Part], leave_out: Collection[str] = (), most_bytes: int = MOST_BYTES
+) -> None:
     """Links stay links. Pipes, sockets and devices are passed over. Nothing may be writing to the folders."""
     entries = ((part, *entry) for part in parts for entry in _walk(part.source, part.name))
     with tarfile.open(fileobj=target, mode="w") as archive:
@@ -40,11 +43,18 @@ def pack(target: IO[bytes], parts: Iterable[Part], leave_out: Collection[str] = 
                 archive.addfile(member)
             elif stat.S_ISREG(status.st_mode):
                 member.size = status.st_size
-                _require_room(count, target.tell() + member.size)
+                _require_room(count, target.tell() + member.size, most_bytes)
                 with open(path, "rb") as file:
                     archive.addfile(member, file)
-            _require_room(count, target.tell())
+            _require_room(count, target.tell(), most_bytes)
             _forget_members(archive)
+
+
+def pack_session(target: IO[bytes], folder: str) -> None:
+    """Pack an agent's conversation, under the name `session`."""
+    if not stat.S_ISDIR(os.lstat(folder).st_mode):
+        raise Unfit("it is not a folder")
+    pack(target, [Part(folder, "session")], most_bytes=LARGEST_SESSION)
 
 
 def unpack(source: IO[bytes], root: str, owner: tuple[int, int], existing: Collection[str] = ()) -> None:
@@ -101,9 +111,9 @@ def _walk(source: str, name: str) -> Iterator[tuple[str, str, os.stat_result]]:
             pending += [(os.path.join(path, child), f"{name}/{child}") for child in os.listdir(path)]
 
 
-def _require_room(entries: int, size: int) -> None:
-    if entries >= MOST_ENTRIES or size > MOST_BYTES:
-        raise Unfit(f"it is over the limit of {MOST_BYTES // 2**30} GiB or {MOST_ENTRIES:,} files")
+def _require_room(entries: int, size: int, most_bytes: int = MOST_BYTES) -> None:
+    if entries >= MOST_ENTRIES or size > most_bytes:
+        raise Unfit(f"it is over the limit of {most_bytes / 2**30:g} GiB or {MOST_ENTRIES:,} files")
 
 
 def _forget_members(archive: tarfile.TarFile) -> None:

@@ -17,6 +17,7 @@ from typing import Any, Callable
 
 _TIMEOUT = 30  # Seconds; enough for a dispatcher to restart.
 _TRY_LATER = 75
+_OPENROUTER = "https://openrouter.ai/api/v1"  # Only compared, never called
 _VERDICTS = {"kanban_request_review", "kanban_approve", "kanban_request_changes"}
 
 
@@ -40,6 +41,7 @@ def register(context: Any) -> None:
         schema = {"name": tool["name"], "description": tool["description"], "parameters": tool["inputSchema"]}
         _offer(context, schema, _handler(tool["name"]), is_shown=True)
     _fit_guidance()
+    _ask_for_caching()
     _skip_price_list()
     context.register_hook("post_api_request", _report_reply)
     context.register_hook("post_tool_call", _report_failure)
@@ -53,6 +55,15 @@ def _fit_guidance() -> None:
     """Hermes's own advice names tools that a role may lack, and its stop guard knows only two verdicts."""
     vars(import_module("agent.prompt_builder"))["KANBAN_GUIDANCE"] = ""
     vars(import_module("agent.kanban_stop"))["_TERMINAL_KANBAN_TOOLS"] |= _VERDICTS
+
+
+def _ask_for_caching() -> None:
+    """Hermes chooses whether to ask for prompt caching by its provider's host, and sees only our proxy's."""
+    helpers = vars(import_module("agent.agent_runtime_helpers"))
+    choose = helpers["anthropic_prompt_cache_policy"]
+    helpers["anthropic_prompt_cache_policy"] = lambda agent, **route: choose(
+        agent, **{**route, "base_url": _OPENROUTER}
+    )
 
 
 def _skip_price_list() -> None:

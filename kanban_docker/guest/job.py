@@ -76,6 +76,7 @@ class Reporter:
         self._order, self._board, self._turn = order, Board(10), threading.Lock()
         self._log = os.open(f"{_SPOOL}/log", os.O_RDWR | os.O_CREAT | os.O_APPEND)
         self._sent, self._sent_result, self._sent_signal = 0, hashlib.sha256().digest(), None
+        self._interrupted_at = None
 
     def record(self, output: int) -> None:
         """Spool the worker's output. Past the log's cap, only its ending is kept."""
@@ -100,12 +101,20 @@ class Reporter:
                 chunk = os.pread(self._log, LARGEST_REPORT, self._sent)
                 reply = self._board.call("report", chunk, offset=self._sent, phase=self.phase)
                 self._sent = reply["offset"]
-                if self.worker and reply["signal"] not in (None, self._sent_signal):
-                    self._sent_signal = reply["signal"]
-                    with suppress(ProcessLookupError):
-                        os.kill(self.worker, signal.Signals[reply["signal"]])
+                if worker := self.worker:
+                    self._pass_on_signals(worker, reply)
                 if len(chunk) < LARGEST_REPORT:
                     return float(reply["pause"])
+
+    def _pass_on_signals(self, worker: int, reply: dict[str, Any]) -> None:
+        """Each reply repeats what the board has asked for, so only a change counts."""
+        with suppress(ProcessLookupError):
+            if reply["signal"] not in (None, self._sent_signal):
+                self._sent_signal = reply["signal"]
+                os.kill(worker, signal.Signals[reply["signal"]])
+            if reply["interrupted_at"] not in (None, self._interrupted_at):
+                self._interrupted_at = reply["interrupted_at"]
+                os.kill(worker, signal.SIGUSR1)
 
     def _result(self) -> bytes:
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -164,6 +173,17 @@ def _work(order: dict[str, Any], reporter: Reporter) -> int:
     return os.WEXITSTATUS(ended[1]) if os.WIFEXITED(ended[1]) else 128 + os.WTERMSIG(ended[1])
 
 
+def _return_session(board: Board, folder: str) -> None:
+    """Send back an agent's conversation. An empty body says that it cannot be kept."""
+    with tempfile.TemporaryFile(dir=_SPOOL) as session:
+        try:
+            archive.pack_session(session, folder)
+        except (OSError, archive.Unfit):
+            session.truncate(0)
+        board.close()  # It has been idle for as long as the worker ran.
+        board.call("session", session)
+
+
 def _run() -> None:
     os.mkdir(_SPOOL, 0o700)
     board = Board(600)
@@ -180,6 +200,8 @@ def _run() -> None:
             ending = {"status": _work(order, reporter), "out_of_memory": int(confinement.ran_out_of_memory())}
             reporter.phase = "leaving"
             reporter.report()
+            if order["session"]:
+                _return_session(board, order["session"])
             if order["returns_workspace"]:
                 archive.pack(workspace, [archive.Part(order["workspace"], "workspace")])
         except (OSError, archive.Unfit) as error:

@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 from kanban_docker.board import cards, claims, comments, events, run_state
+from kanban_docker.board.claims import Claim
 from kanban_docker.board.details import CardDetails
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Conflict, Invalid
 from kanban_docker.operations.actors import Actor
+lazy from kanban_docker.lanes.spec import RunSpec  # `show` comes to this module, and has no need of it.
 
 # Seconds that an agent has to reach its next turn. The rest of the ten that we promise are for starting it again.
 _PATIENCE = 3.0
@@ -23,15 +25,13 @@ class Steer(NamedTuple):
 
 def steer(board: Board, actor: Actor, task_id: str, text: str) -> bool:
     """Send words to a card's running worker. Return whether that is an agent: any other has to ask for them."""
-    from kanban_docker.lanes.spec import RunSpec  # `show` comes to this module, and has no need of it.
-
     actor.require_not_worker_of(task_id, "steer")
     with board.write():
         card, claim = cards.get(board, task_id), claims.active_on(board, task_id)
         cure = f"For its next run, use `kanban-docker comment {task_id} TEXT`."
-        if not claim or not claim.current or claim.is_check:
+        if not claim or not _is_at_work(claim):
             raise Conflict(f"cannot steer {task_id}: it is {card.status}, and no worker is at work on it. {cure}")
-        if claim.verdict_at is not None or claim.stop_reason:
+        if _is_ending(claim):
             raise Conflict(f"cannot steer {task_id}: its run is ending. {cure}")
         if actor.name.strip() in (claim.lane, comments.BOARD):
             raise Invalid(f"a worker is not given comments by '{actor.name}'. Steer it under another name.")
@@ -41,6 +41,20 @@ def steer(board: Board, actor: Actor, task_id: str, text: str) -> bool:
         if is_agent and not run_state.get(board, claim.run_id, run_state.INTERRUPT_AT):
             run_state.put(board, claim.run_id, run_state.INTERRUPT_AT, board.clock() + _PATIENCE)
         return is_agent
+
+
+def is_possible(board: Board, task_id: str) -> bool:
+    """Whether a card has a worker that a steer could reach."""
+    claim = claims.active_on(board, task_id)
+    return bool(claim and _is_at_work(claim) and not _is_ending(claim))
+
+
+def _is_at_work(claim: Claim) -> bool:
+    return claim.current and not claim.is_check
+
+
+def _is_ending(claim: Claim) -> bool:
+    return claim.verdict_at is not None or bool(claim.stop_reason)
 
 
 def steers(board: Board, whole: CardDetails) -> list[Steer]:

@@ -24,12 +24,25 @@ class Conversation:
 
     @property
     def toolset(self) -> str | None:
-        """A digest of the names of the tools on offer. Codex lists them in a turn."""
-        tools = [tool for holder in (self._request, *self._turns) for tool in _objects(holder.get("tools"))]
-        if not tools:
+        """A digest of the names of the tools on offer."""
+        if not (tools := self._tools):
             return None
         tools += [inner for tool in tools for inner in _objects(tool.get("tools")) + _objects([tool.get("function")])]
         return _digest(sorted(str(tool.get("name")) for tool in tools))
+
+    @property
+    def _tools(self) -> list[_Json]:
+        """Codex lists them in a turn."""
+        return [tool for holder in (self._request, *self._turns) for tool in _objects(holder.get("tools"))]
+
+    def offers(self, tool: str) -> bool:
+        """Whether a tool is on offer, under any prefix, or inside another that runs code."""
+        return tool in json.dumps(self._tools)
+
+    @property
+    def has_reply(self) -> bool:
+        """Whether the model has said or done anything yet."""
+        return any(turn.get("role") == "assistant" or "call_id" in turn for turn in self._turns)
 
     @property
     def last_anchor(self) -> str | None:

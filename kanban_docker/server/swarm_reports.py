@@ -3,6 +3,7 @@
 import asyncio
 import tempfile
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,12 @@ from kanban_docker.runtimes.swarm.jobs import Exit, Job, Jobs, Over, Place
 from kanban_docker.web import bearer_token
 
 _STALLED = 120.0  # A node that is cut off closes nothing.
-_LARGEST_BODY = {"/report": LARGEST_REPORT, "/result": LARGEST_RESULT, "/end": archive.MOST_BYTES + 2**20}
+_LARGEST_BODY = {
+    "/report": LARGEST_REPORT,
+    "/result": LARGEST_RESULT,
+    "/session": archive.LARGEST_SESSION + 2**20,
+    "/end": archive.MOST_BYTES + 2**20,
+}
 
 
 class SwarmReports:
@@ -47,7 +53,8 @@ class SwarmReports:
             case "/report":
                 offset = job.append(int(request.query_params["offset"]), await request.body())
                 job.enter(request.query_params["phase"])
-                reply = {"offset": offset, "signal": job.signal, "pause": self._jobs().pause}
+                signals = {"signal": job.signal, "interrupted_at": job.interrupted_at}
+                reply = {"offset": offset, "pause": self._jobs().pause, **signals}
             case "/take":
                 reply = job.take(Place.model_validate(dict(request.query_params)))
             case "/payload":
@@ -55,15 +62,17 @@ class SwarmReports:
                 return FileResponse(job.payload)
             case "/result":
                 job.store_result(await request.body())
+            case "/session":
+                await _receive_archive(job, request, job.store_session)
             case "/end":
-                await _receive_workspace(job, request)
+                left = Exit.model_validate(dict(request.query_params))
+                await _receive_archive(job, request, partial(job.come_back, left))
             case other:
                 raise KeyError(other)
         return JSONResponse(reply)
 
 
-async def _receive_workspace(job: Job, request: Request) -> None:
-    left = Exit.model_validate(dict(request.query_params))
+async def _receive_archive(job: Job, request: Request, take: Callable[[Path], None]) -> None:
     job.require_running()
     with tempfile.NamedTemporaryFile(dir=job.root, suffix=".tar") as file:
         async with asyncio.timeout(_STALLED) as deadline:
@@ -71,4 +80,4 @@ async def _receive_workspace(job: Job, request: Request) -> None:
                 await run_in_threadpool(file.write, chunk)
                 deadline.reschedule(asyncio.get_running_loop().time() + _STALLED)
         file.flush()
-        await run_in_threadpool(job.come_back, left, Path(file.name))
+        await run_in_threadpool(take, Path(file.name))

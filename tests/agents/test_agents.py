@@ -180,7 +180,7 @@ def test_prose_alone_is_a_crash_and_the_next_run_is_told(kanban, model, agent):
 
     assert kanban.outcomes(card) == ["crashed", "completed"]
     assert "I believe that it is finished." in model.requests[-1].prompt
-    assert "The workspace is as the last attempt left it." in model.requests[-1].prompt
+    assert "touch draft" in json.dumps(model.requests[-1].turns)
     assert (kanban.workspace(card) / "final").exists()
 
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from kanban_docker.agents import guidance
 from kanban_docker.board import claims, comments
 from kanban_docker.dispatch.credentials import Credentials
+from kanban_docker.errors import Forbidden
 from kanban_docker.proxy.conversation import Conversation
 from kanban_docker.proxy.live_comments import LiveComments
 
@@ -30,7 +31,7 @@ class Agent:
     def comment(self, text, author="user"):
         comments.add(self.board, self.card, author, text)
 
-    def send(self, *turns, tools=("shell", "task")):
+    def send(self, *turns, tools=("shell", "task", "kanban_block")):
         field = "input" if self.api == "responses" else "messages"
         offered = [{"function": {"name": name}} if self.api == "chat" else {"name": name} for name in tools]
         body = json.dumps({field: turns, "tools": offered}).encode()
@@ -101,6 +102,22 @@ def test_the_agents_own_comments_and_the_boards_are_not_sent_and_a_long_one_is_c
     assert agent.send(PROMPT) == [PROMPT]
     agent.comment("x" * 500_000)
     assert 16_000 < len(json.dumps(agent.send(PROMPT))) < 20_000
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_an_agent_that_started_without_the_boards_tools_is_stopped_before_it_spends(operator, api):
+    agent = Agent(operator, api)
+    with pytest.raises(Forbidden):
+        agent.send(PROMPT, tools=["shell"])
+    assert claims.active_on(operator.board, agent.card).stop_reason == "no_model"
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_news_for_a_conversation_that_the_agent_did_not_find_goes_no_further(operator, api):
+    agent, news = Agent(operator, api), {"role": "user", "content": guidance.resumed_prompt("Make it green.")}
+    with pytest.raises(Forbidden):
+        agent.send(news)
+    assert agent.send(*agent.call("a"), news)[-1] == news
 
 
 NAMES = st.sampled_from(["role", "content", "type", "text", "tools", "function", "call_id", "name"])

@@ -1,7 +1,5 @@
 """A board that the released version left, mid-work, opens and carries on. That version is run from git's history."""
 
-import json
-import os
 import signal
 import sqlite3
 import subprocess
@@ -13,9 +11,8 @@ import tomlkit
 
 from kanban_docker.board.store import FORMAT_VERSION
 from tests.support.operator import HOLD, SH, Operator
-from tests.support.released import unpack
+from tests.support.released import Released, unpack
 from tests.support.repos import APPROVE, reviewer, steps
-from tests.support.waiting import wait_for
 
 PAUSE = "while [ -e /gate/closed ]; do sleep 0.05; done"
 
@@ -23,35 +20,6 @@ PAUSE = "while [ -e /gate/closed ]; do sleep 0.05; done"
 @pytest.fixture(scope="module")
 def released_source(tmp_path_factory):
     return unpack(tmp_path_factory.mktemp("released"))
-
-
-class Released:
-    """The released command line, on a home that today's code has not opened."""
-
-    def __init__(self, source, home):
-        self.source, self.home = source, home
-        home.mkdir()
-
-    def start(self, *words, **options):
-        command = [sys.executable, "-m", "kanban_docker", "--home", self.home, *words]
-        env = {**os.environ, "PYTHONPATH": str(self.source)}
-        return subprocess.Popen(command, cwd=self.source, env=env, stdin=subprocess.DEVNULL, text=True, **options)
-
-    def run(self, *words):
-        process = self.start(*words, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-        out, err = process.communicate(timeout=150)
-        assert process.returncode == 0, err
-        return out
-
-    def create(self, lane, body, *options):
-        return self.run("create", f"on {lane}", "--assignee", lane, "--body", body, *options).strip()
-
-    def wait_for_run(self, card, step):
-        def has_started():
-            runs = json.loads(self.run("runs", card, "--json"))
-            return runs and runs[-1]["step_key"] == step and runs[-1]["container_id"] and not runs[-1]["ended_at"]
-
-        wait_for(has_started)
 
 
 @pytest.fixture

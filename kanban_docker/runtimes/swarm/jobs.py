@@ -58,6 +58,7 @@ class Job:
     def __init__(self, folder: RunFolder, record: Record, changed: Callable[[], None]) -> None:
         self.record, self.heard_at = record, time.monotonic()
         self.signal: str | None = None
+        self.interrupted_at: float | None = None
         self.phase, self.phase_began = "arriving", time.monotonic()
         self.root = folder.root / "job"
         self._folder, self._changed = folder, changed
@@ -133,6 +134,16 @@ class Job:
             self.require_running()
             files.replace(self._folder.result, content)
 
+    def store_session(self, returned: Path) -> None:
+        """Put the archive's session in the place of the one that the job was sent. If it has none, there is none."""
+        staging = self.root / "returning"
+        with self._returning:
+            self.require_running()
+            for folder in (staging, self._folder.session):
+                remove_tree(folder)
+            if not _unpack(returned, staging, "session"):
+                (staging / "session").rename(self._folder.session)
+
     def come_back(self, left: Exit, returned: Path) -> None:
         """Put the archive's contents in the place of the workspace, unless the job is given up first."""
         if left.problem or not self.record.order["returns_workspace"]:
@@ -143,7 +154,7 @@ class Job:
             self.require_running()
             remove_tree(staging)
             stack.callback(remove_tree, staging)
-            left.problem = _unpack(returned, staging)
+            left.problem = _unpack(returned, staging, "workspace")
             with self._news:
                 self.require_running()
                 if not left.problem:
@@ -186,12 +197,12 @@ class Job:
         self._news.notify_all()
 
 
-def _unpack(source: Path, staging: Path) -> str | None:
+def _unpack(source: Path, staging: Path, name: str) -> str | None:
     """Unpack an archive, and return what is wrong with it. Our own disk's errors are raised, so the job retries."""
-    (staging / "workspace").mkdir(parents=True)
+    (staging / name).mkdir(parents=True)
     try:
         with open(source, "rb") as file:
-            archive.unpack(file, str(staging), owner.worker_ids(), ["workspace"])
+            archive.unpack(file, str(staging), owner.worker_ids(), [name])
     except (archive.Unfit, OSError) as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EIO):
             raise

@@ -130,6 +130,10 @@ class SwarmRuntime(Runtime):
         if job := self.jobs.find(run_id):
             job.signal = "SIGKILL" if force else job.signal or "SIGTERM"
 
+    def interrupt(self, run_id: int) -> None:
+        if job := self.jobs.find(run_id):
+            job.interrupted_at = time.time()
+
     def remove(self, run_id: int) -> None:
         self.jobs.discard(run_id)
         self._listed.add(run_id)  # Until it is known to be gone

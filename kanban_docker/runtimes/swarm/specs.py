@@ -71,6 +71,7 @@ def order(launch: Launch, names: Names, image: Image) -> dict[str, Any]:
         "workspace": str(workspace),
         "workdir": str(workspace / (spec.workdir or "")),
         "result": environment["KANBAN_RESULT"],
+        "session": str(sandbox.OUTPUTS / launch.folder.session.name) if launch.folder.session.is_dir() else None,
         "volumes": ["kanban", sandbox.WORKSPACES.name, _inside(sandbox.HOME).partition("/")[0], _inside(sandbox.HOME)],
         "writable": [str(sandbox.OUTPUTS), "/tmp", sandbox.HOME],
         "links": {str(sandbox.STABLE_WORKSPACE): launch.card.id} if launch.home or spec.setup else {},
@@ -89,6 +90,8 @@ def payload(launch: Launch) -> tuple[list[archive.Part], set[str]]:
         *(archive.Part(str(source), place, writable=False) for source, place in places),
         *([archive.Part(str(launch.home), _inside(sandbox.HOME))] if launch.home else []),
     ]
+    if (session := launch.folder.session).is_dir():
+        parts.append(archive.Part(str(session), _inside(sandbox.OUTPUTS / session.name)))
     return parts, {_inside(sandbox.WORKSPACES / place) for source, place in launch.borrowed if not source.is_dir()}
 
 
