@@ -95,6 +95,14 @@ class BoardPaths(NamedTuple):
     def runs(self) -> Path:
         return self.state / "runs"
 
+    @property
+    def sessions(self) -> Path:
+        return self.state / "sessions"
+
+    def session(self, task_id: str) -> Path:
+        """The conversation of a card's agent."""
+        return self.sessions / f"{task_id}.session"
+
     def log(self, task_id: str) -> Path:
         return self.logs / f"{task_id}.log"
 

@@ -184,7 +184,7 @@ def rerun(
     ctx: typer.Context,
     task_id: CardId,
     fresh: Annotated[
-        bool, typer.Option("--fresh", help="Drop its work and workspace first. Only its history is kept.")
+        bool, typer.Option("--fresh", help="Drop its work, workspace and agent's conversation first.")
     ] = False,
 ) -> None:
     """Run a card's worker again. A running one is stopped."""

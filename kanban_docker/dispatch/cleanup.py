@@ -129,6 +129,8 @@ def _of_card(
         if os.path.lexists(folder) and _is_past_keeping(board, task_id, keep):
             for found in _tree("workspace", folder, seen):
                 yield found._replace(remove=partial(_remove_workspace, board, task_id, folder, keep))
+    if (session := paths.session(task_id)).exists() and _is_past_keeping(board, task_id, keep):
+        yield Garbage("session", str(session), allocated(session.stat()), partial(session.unlink, missing_ok=True))
     if status != "done":
         yield from _tree("diffs", paths.diffs / task_id, seen)
     if status == "deleted":

@@ -1,6 +1,17 @@
 """Once a worker is gone: save its work, decide how its run ended, and record that."""
 
-from kanban_docker.board import branches, card_options, cards, claims, comments, endings, events, pauses, spending
+from kanban_docker.board import (
+    branches,
+    card_options,
+    cards,
+    claims,
+    comments,
+    endings,
+    events,
+    pauses,
+    run_state,
+    spending,
+)
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.endings import Blocked, Completed, Ending, Failed, Judged
 from kanban_docker.board.store import Board
@@ -24,7 +35,8 @@ def from_verdict(board: Board, claim: Claim, masker: Masker) -> Ending | Judged 
         elif claim.stop_reason == "timed_out" or claim.is_check:
             return None  # It wrote too late, or is a check, whose result file the code under test could write.
         else:
-            verdict = verdicts.read_result_file(RunFolder.of(board.paths, claim.run_id))
+            folder = RunFolder.of(board.paths, claim.run_id)
+            verdict = verdicts.read_result_file(folder) or _refused_verdict(board, claim)
         if not verdict:
             return None
         verdict.require_fit(claim)
@@ -33,6 +45,12 @@ def from_verdict(board: Board, claim: Claim, masker: Masker) -> Ending | Judged 
         return verdicts.ending(verdict.masked(masker), verdicts.read_artifacts(verdict, claim, masker))
     except (Conflict, Forbidden, Invalid, NotFound, ValueError) as error:
         return refused(error, masker)
+
+
+def _refused_verdict(board: Board, claim: Claim) -> Verdict | None:
+    """The verdict that a script was asked to give again. It stands, since few scripts can act on a comment."""
+    fields = run_state.get(board, claim.run_id, run_state.REFUSED_VERDICT)
+    return verdicts.parse(fields) if fields and not RunSpec.from_json(claim.spec).agent else None
 
 
 def refused(error: Exception, masker: Masker) -> Failed:
@@ -91,6 +109,8 @@ def record(
             return False
         if isinstance(ending, Failed) and ending.waits_for_lane:
             ending = _pause_lane(board, config, claim, ending)
+        if claim.active and claim.current and not claim.is_check and not isinstance(ending, Failed):
+            _point_out_unread(board, config, claim)
         if claim.step or isinstance(ending, Judged):
             if endings.release(board, claim.run_id, exit_code):
                 results.end_step(board, config, claim, ending)
@@ -120,3 +140,14 @@ def _pause_lane(board: Board, config: Config, claim: Claim, ending: Failed) -> F
     if pauses.begin(board, claim.lane, pauses.Pause(ending.error)):
         events.add(board, claim.task_id, "lane_paused", {"lane": claim.lane, "error": ending.error}, claim.run_id)
     return ending
+
+
+def _point_out_unread(board: Board, config: Config, claim: Claim) -> None:
+    """Say so on the card if a run ends without heeding a person's comment. A result file cannot be refused."""
+    if unread := comments.unread_from_people(board, claim.run_id, config.lanes):
+        authors = ", ".join(sorted({comment.author for comment in unread})[:10])
+        text = f"Run {claim.run_id} ended without reading what {authors} wrote."
+        comments.add(board, claim.task_id, flow.BOARD, text)
+    elif not claim.verdict and _refused_verdict(board, claim):
+        text = f"Run {claim.run_id} was handed the comments above with its verdict, and ended without giving another."
+        comments.add(board, claim.task_id, flow.BOARD, text)

@@ -68,7 +68,7 @@ def prepare(board: Board, claim: Claim, spec: RunSpec, credentials: Credentials)
         needs_relay=bool(has_egress or spec.agent or spec.services),
         lock=claim.lock,
     )
-    return agents.add_agent(launch, role, board.paths.home) if spec.agent and role != "check" else launch
+    return agents.add_agent(board, claim, launch, role) if spec.agent and role != "check" else launch
 
 
 def _make_workspace(board: Board, claim: Claim, spec: RunSpec) -> Work | None:

@@ -15,7 +15,7 @@ from kanban_docker.board import cards, claims, clock, events, queue, steps, wake
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.steps import Step
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch import admission, status
+from kanban_docker.dispatch import admission, interrupts, status
 from kanban_docker.dispatch.background import Background
 from kanban_docker.dispatch.bases import Bases
 from kanban_docker.dispatch.disk import DiskGuard
@@ -129,6 +129,7 @@ class Dispatcher:
         busy, active = self.jobs.busy(), claims.active(self.board)
         hints = self._hints - busy
         self._hints -= hints
+        hints |= interrupts.due(self.board)
         for survey in surveys:
             hints |= self._take_in(survey, active, busy)
         in_use = self.runtimes_in_use(active)

@@ -15,7 +15,7 @@ from kanban_docker.board import branches, cards, claims, events, runs
 from kanban_docker.board.claims import Claim, StopReason
 from kanban_docker.board.endings import Blocked, Ending, Failed, Judged, headline
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch import agents, collect, exits, inputs, verdicts
+from kanban_docker.dispatch import agent_sessions, agents, collect, exits, inputs, interrupts, verdicts
 from kanban_docker.dispatch.credentials import Credentials
 from kanban_docker.dispatch.logs import OutputFilter, RunLog
 from kanban_docker.dispatch.setups import Setups
@@ -259,6 +259,7 @@ class Supervisor:
         claim = self._note_result_file(claim)
         if not worker.is_leaving and (reason := claim.stop_reason or self._reason_to_stop(claim)):
             return self._stop(claim, reason)
+        interrupts.send_if_due(self._board, self._runtimes[claim.runtime], claim)
         if claim.current and self._board.clock() >= claim.lease_expires:
             claims.extend(self._board, claim)
         return worker
@@ -319,6 +320,7 @@ class Supervisor:
         went_badly = isinstance(ending, Failed) or (isinstance(ending, Judged) and not ending.passed)
         if went_badly and worker and (cause := self._runtimes[claim.runtime].failed_service(claim.run_id, spec)):
             ending = Failed("crashed", masker.text(cause), counts_as_failure=False)
+        ending = agent_sessions.keep(self._board, claim, worker, ending)
         ending, evidence = collect.examine(self._board, self._runtimes, claim, ending, masker)
         try:
             self._end(claim, ending, worker, evidence)

@@ -147,6 +147,8 @@ class Lane(Table):
     """Instead of the agent's provider, another server with the same API."""
     model_key: VariableName | None = None
     """The name of the variable that holds the agent's key, instead of the provider's usual one."""
+    context_window: Annotated[int, Field(strict=True, ge=8192, le=100_000_000)] | None = None
+    """With `agent = "opencode"`, how many tokens its model takes. By default, 128,000 for a model with no prefix."""
     instructions: Text | None = None
     """Text added to the agent's prompt."""
     web_tools: Annotated[bool, Field(strict=True)] = False
@@ -200,6 +202,8 @@ class Lane(Table):
             raise ValueError('Hermes on the host ends its own cards, past any check or reviewer. Use agent = "hermes".')
         if self.in_container and self.profile and self.agent != "hermes":
             raise ValueError('profile needs agent = "hermes", or runtime = "process".')
+        if self.context_window and self.agent != "opencode":
+            raise ValueError('context_window needs agent = "opencode". Remove it.')
         if self.in_container and not (self.image or self.build or self.command or self.entrypoint or self.agent):
             raise ValueError('there is nothing to run. Set command, as in command = ["make", "test"], or agent.')
         return self

@@ -10,7 +10,7 @@ SETUP_KEYS = {"setup_files", "setup_secrets", "setup_hosts", "setup_timeout"}
 _STARTING_KEYS = {"on_success", "env", "secrets", "max_log", "repo", "base", "workdir", "check"}
 _CONTAINER_KEYS = {
     *("image", "build", "entrypoint", "command", "memory", "cpus", "pids", "allow_hosts"),
-    *("agent", "profile", "setup", *AGENT_KEYS, *SETUP_KEYS, *_STARTING_KEYS),
+    *("agent", "profile", "context_window", "setup", *AGENT_KEYS, *SETUP_KEYS, *_STARTING_KEYS),
 }
 _NOT_ON_A_SWARM = {
     "mounts": "its nodes do not have this machine's folders",

@@ -71,6 +71,7 @@ class RunSpec:
     model: str | None = None
     model_url: str | None = None
     model_key: str | None = None
+    context_window: int | None = None
     instructions: str | None = None
     web_tools: bool = False
     token_budget: int | None = None

@@ -191,6 +191,7 @@ def _drop_work(board: Board, actor: Actor, card: Card) -> None:
         workspace = board.paths.workspaces / card.id
         for folder in (workspace, sources_of(workspace)):
             remove_tree(folder)
+        board.paths.session(card.id).unlink(missing_ok=True)
 
 
 def _take_in_work(board: Board, task_id: str) -> None:

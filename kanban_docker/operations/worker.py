@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from kanban_docker.agents import guidance
 from kanban_docker.board import attachments, calls, cards, claims, comments, context, details, limits, run_state, tokens
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.store import Board
@@ -11,7 +12,7 @@ from kanban_docker.dispatch import verdicts
 from kanban_docker.dispatch.credentials import Credentials
 from kanban_docker.dispatch.inputs import role_of
 from kanban_docker.dispatch.verdicts import LineComment, Verdict
-from kanban_docker.errors import Forbidden, Invalid, TooLarge
+from kanban_docker.errors import Conflict, Forbidden, Invalid, TooLarge
 from kanban_docker.lanes import hermes
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.model import Config
@@ -140,14 +141,19 @@ class WorkerOperations:
 
     def new_comments(self) -> Reply:
         """The comments by others that the worker has not been given yet. A retry gets the same ones again."""
-        board, run_id = self._board, self._claim.run_id
-        with board.write():
-            claims.require_current(board, run_id)
-            retry_name = f"comments:{self._retry_key}"
-            ids = run_state.get(board, run_id, retry_name) or inbox.take(board, self._claim)
-            if ids and self._retry_key:
-                run_state.put(board, run_id, retry_name, ids)
-            return {"comments": [comment._asdict() for comment in comments.by_id(board, ids).values()]}
+        with self._board.write():
+            claims.require_current(self._board, self._claim.run_id)
+            ids = self._comments_given_before() or self._take_comments()
+            return {"comments": [comment._asdict() for comment in comments.by_id(self._board, ids).values()]}
+
+    def _comments_given_before(self) -> list[int]:
+        """The comments in the reply to an earlier try of this call, which may have been lost."""
+        return run_state.get(self._board, self._claim.run_id, f"comments:{self._retry_key}") or []
+
+    def _take_comments(self) -> list[int]:
+        if (ids := inbox.take(self._board, self._claim)) and self._retry_key:
+            run_state.put(self._board, self._claim.run_id, f"comments:{self._retry_key}", ids)
+        return ids
 
     def attach(self, name: str, content: bytes) -> Reply:
         claim, name, content = self._claim, self._masker.text(name), self._masker.data(content)
@@ -161,7 +167,7 @@ class WorkerOperations:
         return self._once(store)
 
     def end(self, verdict: Verdict) -> Reply:
-        """Store the run's verdict. The card moves when the worker is gone."""
+        """Store the run's verdict, unless a person's comment is unread. The card moves when the worker is gone."""
         verdict.require_fit(self._claim)
         if verdict.artifacts and kind_of(self._claim.runtime).is_outside:
             raise Invalid("the board cannot read a pull worker's files. Upload them as attachments.")
@@ -171,8 +177,21 @@ class WorkerOperations:
         for comment in verdict.comments if self._claim.verdict is None else ():
             claims.require_current(self._board, self._claim.run_id)
             verdicts.add_comment(self._board, self._claim, comment, self._masker)
-        verdicts.store(self._board, self._claim, verdict, self._masker)
+        with self._board.write():
+            if not (unread := self._comments_given_before() or self._hold_back(verdict)):
+                verdicts.store(self._board, self._claim, verdict, self._masker)
+        if unread:
+            raise Conflict(inbox.as_text(self._board, guidance.UNREAD_COMMENTS, unread))
         return {"task_id": self._claim.task_id, "run_id": self._claim.run_id, "outcome": verdict.outcome}
+
+    def _hold_back(self, verdict: Verdict) -> list[int]:
+        """If a person's comment is unread, put the verdict aside, and return the comments to hand over."""
+        board, claim = self._board, claims.get(self._board, self._claim.run_id)
+        may_go_on = claim.current and claim.verdict is None and not claim.stop_reason
+        if not (may_go_on and comments.unread_from_people(board, claim.run_id, self._config.lanes)):
+            return []
+        run_state.put(board, claim.run_id, run_state.REFUSED_VERDICT, verdict.masked(self._masker).model_dump())
+        return self._take_comments()
 
     def lanes(self) -> Reply:
         claims.require_current(self._board, self._claim.run_id)

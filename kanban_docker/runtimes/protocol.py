@@ -62,6 +62,11 @@ class RunFolder(NamedTuple):
     def result(self) -> Path:
         return self.outputs / "result.json"
 
+    @property
+    def session(self) -> Path:
+        """Where an agent writes its conversation. If a run starts with this folder, its runtime brings it back."""
+        return self.outputs / "session"
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -187,6 +192,10 @@ class Runtime(Protocol):
 
     def stop(self, run_id: int, *, force: bool) -> None:
         """Send SIGTERM or SIGKILL, without waiting."""
+
+    def interrupt(self, run_id: int) -> None:
+        """Send SIGUSR1, without waiting. Only an agent's run is sent it."""
+        raise CannotStart(_NO_CONTAINERS)
 
     def remove(self, run_id: int) -> None:
         """Discard the worker and its output."""

@@ -7,7 +7,10 @@ Figures are milliseconds unless `what` names another unit. BENCH=quick runs at s
 import importlib
 import sys
 
-PARTS = ("containers", "boards", "calls", "imports", "clones", "landing", "proxy", "setup", "dashboard", "swarm")
+PARTS = (
+    *("containers", "boards", "calls", "imports", "clones", "landing"),
+    *("proxy", "setup", "dashboard", "rounds", "swarm"),
+)
 
 print("| Work | Ours | Reference | | Ratio |\n|---|---|---|---|---|")
 for part in sys.argv[1:] or PARTS:

@@ -1,5 +1,6 @@
 """New comments and stacked cards, through the HTTP API and the `kanban` command."""
 
+from kanban_docker.board import comments
 from tests.support.lanes import call, listen
 from tests.support.operator import HOLD, SCRIPT
 from tests.support.waiting import wait_for
@@ -36,6 +37,40 @@ def test_a_script_reads_new_comments(kanban):
 
     printed = [(kanban.workspace(card) / name).read_text() for name in ("none", "new", "again")]
     assert printed == ["", "user: Make it green.\n", "[]\n"]
+
+
+def test_a_verdict_is_refused_once_while_a_persons_comment_is_unread(operator):
+    operator.configure(remote={"runtime": "pull"}, other={"runtime": "pull"})
+    card = operator.add(lane="remote")
+    url = listen(operator)[1]
+    token = call(url, operator.json("token", "create", "remote")["token"], "claims").json()["token"]
+    operator.run("comment", card, "Make it green.")
+
+    for _ in range(2):  # The first reply may be lost.
+        refusal = call(url, token, "verdict", {"outcome": "complete", "summary": "red"}, key="k")
+        assert (refusal.status_code, "Make it green." in refusal.json()["error"]) == (409, True)
+    operator.run("comment", card, "A lane's remark holds nothing up.", "--author", "other")
+    assert call(url, token, "verdict", {"outcome": "complete", "summary": "green"}).is_success
+    operator.wait_status(card, "done")
+    assert operator.runs(card)[0].summary == "green"
+
+
+def test_the_verdict_of_a_script_that_cannot_heed_a_comment_stands_and_the_card_says_so(kanban):
+    kanban.configure(py=SCRIPT)
+    verdicts = (
+        "kanban complete --summary red",
+        """echo '{"outcome": "complete", "summary": "red"}' > $KANBAN_RESULT""",
+    )
+    cards = [kanban.add(HOLD + verdict, "py") for verdict in verdicts]
+    kanban.serve()
+    for card in cards:
+        kanban.wait_holding(card)
+        comments.add(kanban.board, card, "user", "Make it green.")
+        kanban.release(card)
+        kanban.wait_status(card, "done")
+
+        assert [run.summary for run in kanban.runs(card)] == ["red"]
+        assert [comment.author for comment in kanban.whole(card).comments] == ["user", comments.BOARD]
 
 
 def test_a_worker_stacks_one_card_on_another(kanban, repo):

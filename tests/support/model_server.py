@@ -17,6 +17,7 @@ from tests.support import model_wire
 from tests.support.model_wire import Call
 
 _ROUTES = {"/messages": model_wire.messages, "/responses": model_wire.responses, "/chat/completions": model_wire.chat}
+_RESUMED = "This is a new run of the same card"
 _SHELLS = {"Bash": "command", "bash": "command", "terminal": "command", "exec_command": "cmd"}
 _ERRORS = {401: "authentication_error", 429: "rate_limit_error"}
 
@@ -36,6 +37,13 @@ class Say(NamedTuple):
     """Prose with no call, which ends an agent's turn. A script that runs out says "Done."."""
 
     text: str
+
+
+@dataclass
+class Silence:
+    """Give the first request no answer at all, as a model that thinks for long."""
+
+    has_begun: bool = False
 
 
 @dataclass
@@ -142,41 +150,60 @@ class ModelServer(ThreadingHTTPServer):
         """For a run with this marker in its prompt, and this role if one is given.
 
         Scripts with the same marker and role serve successive runs, and the last one repeats. A run that met only
-        refusals does not use its script up. Of several markers in one prompt, the first counts.
+        refusals does not use its script up. Of several markers in one prompt, the first counts. A step may be a
+        function of the Request that gives a step, or None to skip it.
         """
         self._scripts.append(_Script(marker, role, steps))
 
     def answer(self, request):
-        """A Call, a Status or some text."""
+        """A Call, a Status, a Silence or some text."""
         if not request.tools:  # A request on the side, such as for a title.
             return "ok"
         with self._lock:
             # A call's id says where its script stands, so a request that is sent again gets the same answer.
-            if places := re.findall(r"call_script(\d+)_step(\d+)", json.dumps(request.turns)):
-                return self._step(request, int(places[-1][0]), int(places[-1][1]) + 1)
-            number = self._choose(request)
-            return "No script fits this prompt." if number is None else self._step(request, number, 0)
+            earlier_runs, _, this_run = json.dumps(request.turns).rpartition(_RESUMED)
+            if place := _next_place(this_run):
+                return self._step(request, *place)
+            if (number := self._choose(request, this_run)) is None:
+                return "No script fits this prompt."
+            last, index = _next_place(earlier_runs) or (None, 0)  # A resumed run with no new script finishes the old.
+            return self._step(
+                request, number, index if last == number and index < len(self._scripts[last].steps) else 0
+            )
 
-    def _choose(self, request):
+    def _choose(self, request, this_run):
         prompt, role = request.prompt, request.role
         fitting = {n: s for n, s in enumerate(self._scripts) if s.marker in prompt and s.role in (None, role)}
         if not fitting:
             return None
         best = min(fitting.values(), key=lambda s: (not s.marker, prompt.index(s.marker), -len(s.marker), not s.role))
         queue = [n for n, s in fitting.items() if (s.marker, s.role) == (best.marker, best.role)]
-        if any(turn.get("role") == "assistant" for turn in request.turns):  # The same run, urged on after prose.
+        if '"role": "assistant"' in this_run:  # The same run, urged on after prose.
             return next((n for n in reversed(queue) if fitting[n].has_begun), queue[0])
         return next((n for n in queue if not fitting[n].has_begun), queue[-1])
 
     def _step(self, request, number, index):
         script = self._scripts[number]
         step = script.steps[index] if index < len(script.steps) else Say("Done.")
+        if callable(step):
+            step = step(request)
+        if step is None or (isinstance(step, Silence) and step.has_begun):
+            return self._step(request, number, index + 1)
+        if isinstance(step, Silence):
+            step.has_begun = True
+            return step
         if isinstance(step, Status):
             script.refusals[index] = script.refusals.get(index, 0) + 1
             is_spent = step.times is not None and script.refusals[index] > step.times
             return self._step(request, number, index + 1) if is_spent else step
-        script.has_begun = True
-        return step.text if isinstance(step, Say) else _call(request, step, f"call_script{number}_step{index}")
+        script.has_begun, call_id = True, f"call_script{number}_step{index}_{len(request.turns)}"
+        return step.text if isinstance(step, Say) else _call(request, step, call_id)
+
+
+def _next_place(turns):
+    """The script of the last call in some turns, and the step that follows it."""
+    places = re.findall(r"call_script(\d+)_step(\d+)", turns)
+    return (int(places[-1][0]), int(places[-1][1]) + 1) if places else None
 
 
 def _call(request, step, call_id):
@@ -211,6 +238,9 @@ class _Handler(BaseHTTPRequestHandler):
         if wire and (outage := self.server.outage) and (refusal := outage.reply(wire.__name__, request)):
             return self._send(*refusal, {})
         reply = self.server.answer(request) if wire else Status(404)
+        if isinstance(reply, Silence):
+            self.close_connection = True
+            return self.rfile.read(1)  # Until the proxy hangs up
         if isinstance(reply, Status):
             error = {"type": _ERRORS.get(reply.code, "api_error"), "message": f"scripted {reply.code}"}
             wait = {} if reply.retry_after is None else {"Retry-After": reply.retry_after}

@@ -4,6 +4,7 @@ import json
 import os
 
 from kanban_docker.runtimes.docker import images
+from tests.support import rounds
 from tests.support.index import Index
 from tests.support.model_server import ModelServer, Shell, Tool
 from tests.support.operator import HOLD, SH_IMAGE
@@ -187,6 +188,14 @@ def test_an_agent_reaches_its_model_through_the_links_and_never_holds_the_key(ka
     [run] = kanban.json("runs", card)
     assert (run["summary"], run["tokens"]["total"]) == ("all done", 120 * len(model.requests)), kanban.describe(card)
     assert model.key not in (kanban.workspace(card) / "seen").read_text()
+
+
+def test_an_agent_is_steered_and_resumed(kanban, swarm, engine, repo):
+    swarm.load(images.shipped("claude-code").tag, engine)
+    with ModelServer() as model:
+        kanban.env["MODEL_KEY"] = "made-up-model-key"
+        agent = {"agent": "claude-code", "model_url": model.url, "model_key": "MODEL_KEY"}
+        rounds.steer_and_resume(kanban, model, repo, {"runtime": "swarm", **ON_MANAGER, **agent})
 
 
 def test_an_image_that_only_the_manager_has_reaches_a_node_through_the_registry(kanban, swarm, engine):

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kanban_docker.agents import PRESETS, hermes
+from kanban_docker.agents import PRESETS, hermes, steps
 
 RECORDED = {
     "claude-code": {
@@ -92,6 +92,19 @@ def test_no_line_raises(agent, data, text):
     event = data.draw(st.sampled_from([event for name, event in EVENTS if name == agent]))
     for line in (text, json.dumps(damaged(data, event))):
         (PRESETS[agent].read_step(line) or "").encode()
+
+
+def test_a_log_reads_as_turns_with_calls_in_a_row_together():
+    log = "[kanban-docker: resumed]\nLooking.\n\nNow.\n> Bash ls\nerror: exit 1\n> Read a\nDone.\nerror: no model\n"
+    turns = steps.turns(log)
+
+    assert [turn.kind for turn in turns] == ["note", "speech", "calls", "speech", "error"]
+    assert (turns[1].lines, turns[2].tools, turns[2].error_count) == (["Looking.", "", "Now."], ["Bash", "Read"], 1)
+
+
+@given(st.lists(st.sampled_from(["> ", "error: ", "[kanban-docker: ", "\n", "\r", " ", "word"])).map("".join))
+def test_what_an_agent_says_is_never_taken_for_a_call_an_error_or_a_note(text):
+    assert {turn.kind for turn in steps.turns(steps.said(text))} <= {"speech"}
 
 
 def test_only_instructions_and_skills_leave_a_hermes_profile(tmp_path):

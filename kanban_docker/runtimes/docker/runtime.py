@@ -178,6 +178,9 @@ class DockerRuntime(Runtime):
     def stop(self, run_id: int, *, force: bool) -> None:
         self._containers.kill(self.name(run_id), "KILL" if force else "TERM")
 
+    def interrupt(self, run_id: int) -> None:
+        self._containers.kill(self.name(run_id), "USR1")
+
     def remove(self, run_id: int) -> None:
         self._containers.remove(self.name(run_id))
         self._followed.discard(run_id)

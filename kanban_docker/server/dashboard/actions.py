@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, Response
 
 from kanban_docker.board.cards import Card
 from kanban_docker.board.spending import Budget
-from kanban_docker.operations import budgets, cards, moves, review
+from kanban_docker.operations import budgets, cards, moves, review, steering
 from kanban_docker.operations.explain import explain
 from kanban_docker.operations.hosts import allow_host
 from kanban_docker.server.dashboard.forms import BudgetForm, EditForm, NewCardForm, new_key
@@ -57,6 +57,12 @@ def edit(site: OurSite, operator: Operator, task_id: str, form: EditForm) -> Rep
 def comment(site: OurSite, operator: Operator, task_id: str, text: Field) -> Reply:
     cards.comment(site.board, operator, task_id, text)
     return {"say": "Comment added."}
+
+
+@router.post("/cards/{task_id}/steer")
+def steer(site: OurSite, operator: Operator, task_id: str, text: Field) -> Reply:
+    is_agent = steering.steer(site.board, operator, task_id, text)
+    return {"say": "Sent." if is_agent else "Sent. Its worker gets this when it asks, or when it gives its verdict."}
 
 
 @router.post("/cards/{task_id}/block")

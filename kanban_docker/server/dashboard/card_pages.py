@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from kanban_docker.board import cards, overview
-from kanban_docker.operations import diagnostics, queries
+from kanban_docker.operations import diagnostics, queries, steering, transcript
 from kanban_docker.operations.explain import explain
 from kanban_docker.server.dashboard.rendering import page
 from kanban_docker.server.dashboard.site import OurSite, Site
@@ -34,6 +34,9 @@ def card(request: Request, site: OurSite, task_id: str) -> Response:
         findings=diagnostics.find(site.board, site.config.dispatcher.stranded_threshold, task_id),
         lanes=sorted({*site.config.lanes, shown["card"].assignee or ""} - {""}),
         now=site.board.now(),
+        transcripts=transcript.of_card(site.board, shown["whole"]),
+        steers=steering.steers(site.board, shown["whole"]),
+        may_steer=steering.is_possible(site.board, task_id),
     )
 
 
