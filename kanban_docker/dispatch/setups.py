@@ -1,10 +1,11 @@
-"""A lane's `setup`: run once for each set of lock files, in a sandbox of its own, and copied to every run."""
+"""A lane's `setup`: run once for each set of lock files, in a sandbox of its own, and given to every run."""
 
 import dataclasses
-import hashlib
 import os
+import re
 from collections.abc import Callable, Iterable
-from fnmatch import fnmatchcase
+from fnmatch import translate
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from kanban_docker.board.store import Board
 from kanban_docker.dispatch import network_settings, workdirs
 from kanban_docker.dispatch.credentials import Credentials, proxy_variables
 from kanban_docker.dispatch.logs import RunLog
+from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
 from kanban_docker.pipeline import clones, code
@@ -23,9 +25,9 @@ from kanban_docker.runtimes.protocol import Launch, NotTheCardsFault, Observer, 
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.runtimes.shared_folder import make_readable_folder
 from kanban_docker.units import format_duration
-from kanban_docker.workspaces import copies, owner, setup_cache, untrusted
-from kanban_docker.workspaces.git import changes, clone
-from kanban_docker.workspaces.git.store import Work
+from kanban_docker.workspaces import copies, layers, owner, setup_cache, untrusted
+from kanban_docker.workspaces.git import changes, clone, objects
+from kanban_docker.workspaces.git.store import Store, Work
 
 
 class Basis(NamedTuple):
@@ -66,7 +68,12 @@ class Setups:
             hosts.append(rule)
 
     def apply(self, claim: Claim, launch: Launch, observer: Observer, log: RunLog) -> Launch:
-        """Add what setup made to a launch. A reviewer with no setup gets that of the lane whose work it judges."""
+        """Add what setup made to a launch, and the layers that its run has been given."""
+        launch = self._with_setup(claim, launch, observer, log)
+        return dataclasses.replace(launch, layers=layers.Layers.of(launch.folder.root))
+
+    def _with_setup(self, claim: Claim, launch: Launch, observer: Observer, log: RunLog) -> Launch:
+        """A reviewer with no setup gets that of the lane whose work it judges."""
         spec = RunSpec.from_json(claim.spec)
         if not spec.setup and claim.step == "review" and (submission := submissions.latest(self._board, claim.task_id)):
             spec = RunSpec.from_json(submission.spec)
@@ -85,22 +92,16 @@ class Setups:
         return self._apply(request, spec, self._basis(claim, spec, from_base=True))
 
     def _apply(self, request: _Request, spec: RunSpec, basis: Basis) -> Launch:
-        launch, image_id = request.launch, self._runtimes[request.claim.runtime].image_id(spec)
+        launch, runtime = request.launch, self._runtimes[request.claim.runtime]
+        image_id, run = runtime.image_id(spec), layers.Run(launch.folder.root, runtime.can_mount)
         facts = (image_id, spec.setup, spec.env, spec.setup_secrets, spec.setup_hosts, spec.mounts, basis.identity)
-        entry = setup_cache.Entry(
-            self._board.paths, hashlib.sha256(repr((facts, spec.workdir)).encode()).hexdigest()[:32]
-        )
+        entry = setup_cache.Entry(self._board.paths, setup_cache.key_of((facts, spec.workdir)))
         home = launch.folder.root / "home"
         while True:
             with entry.locked(shared=True):
                 if entry.exists():
-                    entry.copy_home(home)
-                    entry.copy_into(
-                        launch.workspace,
-                        setup_cache.record_of(self._board.paths, launch.workspace),
-                        is_clone=basis.is_clone,
-                        may_remove=launch.workspace.is_relative_to(self._board.paths.root),
-                    )
+                    entry.give_home(home, run)
+                    entry.give_paths(launch.workspace, run, is_clone=basis.is_clone)
                     return dataclasses.replace(launch, home=home)
             with entry.locked(shared=False):  # Runs that need the same setup wait here for the first.
                 if not entry.exists():
@@ -118,15 +119,10 @@ class Setups:
         base = store.fetch(branch.base)
         if store.contains(base, work.base_commit):
             base = work.base_commit
-
-        def lock_files(commit: str) -> list[str]:
-            listed = store.git("ls-tree", "-r", "-z", commit).split("\0")
-            return [entry for entry in listed if _is_setup_file(entry.partition("\t")[2], spec)]
-
-        on_base = lock_files(base)
+        on_base = _lock_files_of(store.paths, store.source.root, base, tuple(spec.setup_files))
         # Work that stands on a commit that the base has lost cannot be cloned again.
         is_shared = from_base or bool(spec.setup_secrets) or base != work.base_commit or work.head == base
-        is_shared = is_shared or lock_files(work.head) == on_base
+        is_shared = is_shared or not any(_is_setup_file(path, spec) for path in objects.diff(store, base, work.head))
         cloned = Work(base, base, base) if is_shared else work
         return Basis(
             (branch.repo, on_base if is_shared else changes.tree_of(store, work.head)),
@@ -153,7 +149,7 @@ class Setups:
         for writable in (folder.outputs, home):
             owner.make_writable_folder(writable)
         basis.lay_out(workspace)
-        if problem := workdirs.missing(spec, workspace):
+        if problem := workdirs.missing(spec, [workspace]):
             raise NotTheCardsFault(f"setup cannot start: {problem}")
         before = setup_cache.listing(workspace)
         secrets = {name: os.environ[name] for name in spec.setup_secrets}
@@ -207,8 +203,22 @@ def _failure(spec: RunSpec, status: int | None, output: str, refused_host: str) 
 
 
 def _is_setup_file(path: str, spec: RunSpec) -> bool:
-    name = path.rpartition("/")[2]
-    return any(fnmatchcase(path if "/" in pattern else name, pattern) for pattern in spec.setup_files)
+    return _matcher(tuple(spec.setup_files))(path)
+
+
+@lru_cache
+def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
+    """A test of whether a path matches a pattern. One without a slash matches a file's name, in any folder."""
+    by_path = re.compile("|".join(translate(each) for each in patterns if "/" in each) or "(?!)")
+    by_name = re.compile("|".join(translate(each) for each in patterns if "/" not in each) or "(?!)")
+    return lambda path: bool(by_name.match(path.rpartition("/")[2]) or by_path.match(path))
+
+
+@lru_cache
+def _lock_files_of(paths: BoardPaths, repo: Path, commit: str, patterns: tuple[str, ...]) -> list[str]:
+    """A commit's entries for its setup files. They are remembered, since finding them reads the whole tree."""
+    listed, matches = Store(paths, repo).git("ls-tree", "-r", "-z", commit).split("\0"), _matcher(patterns)
+    return [entry for entry in listed if matches(entry.partition("\t")[2])]
 
 
 def _lock_files_in(folder: Path, spec: RunSpec) -> list[tuple[str, int, int]]:

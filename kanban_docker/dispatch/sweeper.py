@@ -1,4 +1,5 @@
 """Clears away, while `serve` runs, what nobody can need: spent workspaces and the folders of ended runs.
+It also makes the spare checkouts that workers have used up, and removes those that nobody has come for.
 
 It follows the board's events, so its cost does not depend on how many cards there are.
 """
@@ -6,30 +7,38 @@ It follows the board's events, so its cost does not depend on how many cards the
 import logging
 import os
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
 from kanban_docker.board import branches, cards, claims, events
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import cleanup
-from kanban_docker.errors import Unavailable
+from kanban_docker.errors import KanbanError, Unavailable
 from kanban_docker.workspaces import folders
+from kanban_docker.workspaces.git import checkouts
 from kanban_docker.workspaces.untrusted import remove_tree
 
 log = logging.getLogger(__name__)
 _EVERY = 2.0
+_EXPIRE_EVERY = 600.0
 _EVENTS_BETWEEN_SAVES = 1000
 
 
 class Sweeper:
-    """Sweeps on a thread. `is_done_with` says whether an ended run's worker is gone, so that its folder may go too."""
+    """Sweeps on a thread.
 
-    def __init__(self, board: Board, is_done_with: Callable[[int], bool]) -> None:
-        self._board, self._is_done_with = board, is_done_with
+    `is_done_with` says whether an ended run's worker is gone, so that its folder may go too. `has_room` says whether
+    the disk has room for a run.
+    """
+
+    def __init__(self, board: Board, is_done_with: Callable[[int], bool], has_room: Callable[[], bool]) -> None:
+        self._board, self._is_done_with, self._has_room = board, is_done_with, has_room
         self._saved = self._board.meta("swept")
         self._after: int | None = self._saved["after"] if self._saved else None
         self._waiting: set[str] = set(self._saved["waiting"]) if self._saved else set()  # Archived, with a run active
         self._failed_runs: set[str] = set()
+        self._expire_at = 0.0
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
 
@@ -48,6 +57,20 @@ class Sweeper:
             with suppress(Unavailable, OSError):  # The pass reports a board or a disk that cannot be used.
                 self._sweep_workspaces()
                 self._sweep_run_folders()
+            if not is_last:
+                self._keep_checkouts()
+
+    def _keep_checkouts(self) -> None:
+        try:
+            if not self._has_room():  # They must never be what keeps a card from starting.
+                checkouts.expire(self._board.paths, most=0)
+                return
+            checkouts.restock(self._board.paths)
+            if time.monotonic() >= self._expire_at:
+                self._expire_at = time.monotonic() + _EXPIRE_EVERY
+                checkouts.expire(self._board.paths)
+        except (KanbanError, OSError) as error:  # The next worker checks its files out itself.
+            log.warning("cannot keep a spare checkout: %s", error)
 
     def _sweep_workspaces(self) -> None:
         if self._after is None:  # The first time, the folders are fewer than the events.

@@ -85,12 +85,29 @@ list_untracked() {
     fresh_git ls-files -z --others --exclude-standard "$@"
 }
 
+# Lists what has been touched since the clone was made, by ctime, which a worker cannot set back.
+list_touched() {
+    set -- -path ./.git
+    while IFS= read -r pattern; do set -- "$@" -o -path ".$pattern"; done <"$IN/from-setup"
+    find . \( "$@" \) -prune -o ! -type d -cnewer "$IN/index" -print0
+}
+
+# Spares git from reading the files that are still those of the checkout. It learns which from the host's copy of
+# the first index, never from the worker's. Each step may fail, as on unmerged files; git then reads them all.
+recall_checkout() (
+    [ -f "$IN/index" ] && staged=$(fresh_git write-tree --missing-ok) && list_touched >"$scratch/touched" &&
+        export GIT_INDEX_FILE="$scratch/recalled" && cat "$IN/index" >"$GIT_INDEX_FILE" &&
+        fresh_git update-index -z --force-remove --stdin <"$scratch/touched" &&
+        fresh_git read-tree --reset -i "$staged" && mv "$GIT_INDEX_FILE" "$scratch/git/index"
+)
+
 # Sets $tree to the files as they are now.
 stage_files() {
     cp -R "$IN/skeleton" "$scratch/git"
     if [ -f .git/info/exclude ]; then cp .git/info/exclude "$scratch/exclude"; fi
     git ls-files -z --stage >"$scratch/entries"
     fresh_git update-index -z --index-info <"$scratch/entries"
+    recall_checkout 2>/dev/null || true
     if [ "$(git config --type=bool core.sparseCheckout)" = true ]; then # What it left out is not deleted.
         git ls-files -t | sed -n 's/^S //p' | fresh_git update-index --skip-worktree --stdin
     fi

@@ -32,6 +32,7 @@ def collect(board: Board, config: Config, keep: Retention, *, dry_run: bool) -> 
             sync.everything(board)  # A landing may have been undone.
         garbage += cleanup.on_disk(board, keep)
         garbage += cleanup.setups(board, config.dispatcher.max_setup_cache)
+        garbage += cleanup.spare_checkouts(board)
         for task_id in retention.archived_with_unsaved_work(board):
             result.warnings.append(
                 f"{board.paths.workspaces / task_id} is kept, since it holds work that was not saved. "

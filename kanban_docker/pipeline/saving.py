@@ -1,9 +1,11 @@
 """Brings a code card's work out of its clone after every run, however the run ended."""
 
+import dataclasses
+import logging
 import os
 import subprocess
 import tempfile
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from kanban_docker.board import branches, cards, claims, events, transitions
 from kanban_docker.board.branches import Branch
@@ -16,11 +18,12 @@ from kanban_docker.pipeline import code, upgrade
 from kanban_docker.runtimes.protocol import Launch, Observer, RunFolder
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.runtimes.shared_folder import make_readable_folder
-from kanban_docker.workspaces import owner
-from kanban_docker.workspaces.git import changes, clone, intake
+from kanban_docker.workspaces import layers, owner, setup_cache
+from kanban_docker.workspaces.git import changes, clone, intake, objects
 from kanban_docker.workspaces.git.store import Change, Store, Work
 from kanban_docker.workspaces.untrusted import remove_tree
 
+log = logging.getLogger(__name__)
 # The worker's git config can name a filter that never ends.
 _SAVER = RunSpec(command=intake.COMMAND, max_runtime=600)
 
@@ -38,6 +41,7 @@ def save(board: Board, runtimes: Runtimes, claim: Claim, secrets: Masker) -> lis
     store, before = code.store_for(board, branch.repo), branch.head
     outputs = _pack(board, runtimes, store, claim, branch)
     saved = intake.take(store, claim.task_id, Path(claim.workspace), outputs, secrets, code.work_of(branch))
+    _note_files_from_setup(board, store, Path(claim.workspace), saved.work.head)
     if saved.is_complete or saved.work.head != saved.work.start:
         branch = _record(board, store, branch, saved)
     # Otherwise nothing could be stored. A clone that began in conflict must not replace the work that it was made from.
@@ -47,7 +51,29 @@ def save(board: Board, runtimes: Runtimes, claim: Claim, secrets: Masker) -> lis
             events.add(board, claim.task_id, "saved", {"commit": branch.head, "branch": branch.name}, claim.run_id)
             if not claim.current:  # The move that ended this run was about the work as it now is.
                 transitions.mark_unheard(board, claim.task_id)
+    if saved.is_complete:
+        _take_back_dependencies(board, claim)
     return saved.problems
+
+
+def _note_files_from_setup(board: Board, store: Store, folder: Path, head: str) -> None:
+    """Have a clone made again if its worker committed files that it will lack without its large dependencies."""
+    lent, record = setup_cache.given_to(board.paths, folder).lent, clone.Record.read(folder)
+    if not (lent and record and record.work):
+        return
+    for name, edit in objects.diff(store, record.work.head, head).items():
+        path = PurePosixPath(name)
+        # A folder that was moved out of a layer has left its files there.
+        if edit.new and (any(map(path.is_relative_to, lent)) or not layers.showing([folder], path)):
+            record._replace(is_at_saved=False).write(folder)
+            return
+
+
+def _take_back_dependencies(board: Board, claim: Claim) -> None:
+    try:
+        setup_cache.take_back(board.paths, Path(claim.workspace), _run_root(board, claim))
+    except OSError as error:  # The work is saved, and they go with the clone.
+        log.warning("cannot remove the dependencies of %s: %s", claim.task_id, error)
 
 
 def _record(board: Board, store: Store, branch: Branch, saved: intake.Saved) -> Branch:
@@ -95,6 +121,8 @@ def _pack(board: Board, runtimes: Runtimes, store: Store, claim: Claim, branch: 
     if not branch.clone_on_host:
         borrowed = clone.borrowed(workspace)
         launch = Launch(claim.run_id, card, _SAVER, workspace, variables, folder, borrowed=borrowed, lock=claim.lock)
+        # It must see the workspace just as the worker did.
+        launch = dataclasses.replace(launch, layers=layers.Layers.of(_run_root(board, claim)))
         status, output = runtimes.local_containers.run_helper(launch, Observer())
     else:  # This clone has only ever been written to by programs that run on the host anyway.
         places = {"KANBAN_CONTEXT": f"{folder.inputs}/", "KANBAN_RESULT": str(folder.result)}

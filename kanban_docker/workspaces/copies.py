@@ -31,9 +31,12 @@ def copy_as(source: Path, target: Path) -> None:
     _run("cp", "-RPp", source, target)
 
 
-def give_to_worker(folder: Path) -> None:
-    if os.geteuid() == 0:
-        _run("chown", "-hR", "{}:{}".format(*owner.worker_ids()), folder)
+def give_to_worker(folder: Path) -> bool:
+    """Make a folder and all in it the worker's. Return whether that was needed."""
+    if os.geteuid() != 0:
+        return False
+    _run("chown", "-hR", "{}:{}".format(*owner.worker_ids()), folder)
+    return True
 
 
 def make_movable(*folders: Path) -> None:

@@ -8,7 +8,7 @@ import importlib
 import sys
 
 PARTS = (
-    *("containers", "boards", "calls", "imports", "clones", "landing"),
+    *("projects", "containers", "boards", "calls", "imports", "clones", "landing"),
     *("proxy", "setup", "dashboard", "rounds", "swarm"),
 )
 

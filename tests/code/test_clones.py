@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-import subprocess
 
 import pytest
 
@@ -262,21 +261,11 @@ def test_a_host_lane_can_have_code_cards_and_cannot_skip_its_gates(kanban, repo)
     assert kanban.json("why", card)["code"] == "awaiting_review"
 
 
-def test_an_operator_who_is_not_root_owns_the_output_and_gc_removes_it(kanban, repo, tmp_path):
-    uid = os.geteuid() or 4321
+def test_an_operator_who_is_not_root_owns_the_output_and_gc_removes_it(kanban, repo):
     kanban.configure(coder=repo.lane(check="true"), py=SCRIPT)
     body = "mkdir -p out/sealed; echo x > out/sealed/file; chmod -R a-w out/sealed"
     made = [kanban.add(body, "py"), kanban.add(body, "coder")]
-    if os.geteuid() == 0:
-        # The interpreter may live in root's home, so reading anywhere is allowed; writing is as for any user.
-        socket_group = os.stat(kanban.engine.api._custom_adapter.socket_path).st_gid
-        reading = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
-        kanban.prefix = ["setpriv", f"--reuid={uid}", f"--regid={uid}", f"--groups={socket_group}", *reading]
-        kanban.env["HOME"] = str(tmp_path)
-        for folder in tmp_path.parents[:3]:
-            folder.chmod(folder.stat().st_mode | 0o011)
-        assert kanban.label
-        subprocess.run(["chown", "-R", f"{uid}:{uid}", tmp_path], check=True)
+    uid = kanban.stop_being_root()
     kanban.drain()
 
     assert {(kanban.workspace(card) / "out/sealed/file").stat().st_uid for card in made} == {uid}

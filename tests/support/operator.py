@@ -45,6 +45,9 @@ class Operator:
         for container in self.containers() if self.engine else ():
             with suppress(docker.errors.APIError):
                 self.engine.api.remove_container(container["Id"], force=True, v=True)
+        for folder in self.paths.overlays.glob("kanban-*") if self.engine else ():
+            with suppress(docker.errors.APIError):
+                self.engine.api.remove_volume(folder.name)
         on_host = Runtimes(self.board)["process"]
         for run_id in on_host.list_workers():
             on_host.stop(run_id, force=True)
@@ -59,6 +62,22 @@ class Operator:
     def write_lanes(self, text):
         (self.home / "lanes.next").write_text(text)
         (self.home / "lanes.next").replace(self.home / "lanes.toml")
+
+    def stop_being_root(self):
+        """Run later commands as an ordinary user, who is given the folder around the home. Return that user's id."""
+        if uid := os.geteuid():
+            return uid
+        uid, around = 4321, self.home.parent
+        # The interpreter may live in root's home, so reading anywhere is allowed; writing is as for any user.
+        socket_group = os.stat(self.engine.api._custom_adapter.socket_path).st_gid
+        reading = ["--inh-caps=+dac_read_search", "--ambient-caps=+dac_read_search"]
+        self.prefix = ["setpriv", f"--reuid={uid}", f"--regid={uid}", f"--groups={socket_group}", *reading]
+        self.env["HOME"] = str(around)
+        for folder in around.parents[:3]:
+            folder.chmod(folder.stat().st_mode | 0o011)
+        assert self.label
+        subprocess.run(["chown", "-R", f"{uid}:{uid}", around], check=True)
+        return uid
 
     def command(self, *words):
         return [*self.prefix, sys.executable, "-m", "kanban_docker", "--home", str(self.home), *map(str, words)]
@@ -156,7 +175,11 @@ class Operator:
         return wait_for(started, lambda: self.describe(task_id))
 
     def release(self, task_id):
-        (self.live_workspace(task_id) / "go").touch()
+        claim = claims.active_on(self.board, task_id)
+        if claim and any(self.paths.overlays.glob(f"*-{claim.run_id}-*")):  # An overlay misses what the host writes.
+            self.engine.api.exec_start(self.engine.api.exec_create(claim.handle, ["touch", "go"]))
+        else:
+            (self.live_workspace(task_id) / "go").touch()
 
     def backdate(self, task_id, moment, seconds):
         """Wait for a moment of the card's run, and move it back. A short limit would race the worker instead."""

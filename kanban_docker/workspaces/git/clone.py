@@ -5,6 +5,7 @@
         N/objects      a link to a snapshot, or a folder with the card's own objects
         N/lfs/objects  the LFS files that it may read
         skeleton/      its .git as first made
+        index          its index as first made, dated to that moment
         record.json    what it was made from, and last saved as
 
 The clone finds these by a relative path, which holds both on the host and in a container.
@@ -12,7 +13,6 @@ The clone finds these by a relative path, which holds both on the host and in a 
 
 import json
 import os
-import re
 import shutil
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -20,8 +20,8 @@ from typing import NamedTuple
 import kanban_docker.guest
 from kanban_docker import files
 from kanban_docker.errors import Forbidden, Invalid
-from kanban_docker.workspaces import copies, owner
-from kanban_docker.workspaces.git import lfs, merging, object_files, objects, settings, snapshots
+from kanban_docker.workspaces import copies, layers, owner
+from kanban_docker.workspaces.git import checkouts, lfs, merging, object_files, objects, settings, snapshots
 from kanban_docker.workspaces.git.repository import NO_CONFIG, Repository, init, lines, run_git
 from kanban_docker.workspaces.git.snapshots import View
 from kanban_docker.workspaces.git.store import Change, Store, Work
@@ -83,10 +83,13 @@ def make(
     *,
     conflicted: Change | None = None,
     on_host: bool = False,
+    takes_spare: bool = False,
+    layered_for: layers.Run | None = None,
 ) -> None:
     """Replace whatever is at `folder` with a clone that has `branch` checked out at the work's head.
 
     With `conflicted`, that change is applied on top and left uncommitted, with its conflicts.
+    A large project's files are not all written if the clone `takes_spare`, or may be `layered_for` a throwaway run.
     Hand the clone to a worker only once this has returned.
     """
     sources = sources_of(folder)
@@ -104,15 +107,26 @@ def make(
             trees += [tree, conflicted.end]
         lent = _lend(store, view, sources, own, trees)
         refs = {**view.tags, **view.branches, f"refs/heads/{branch}": work.head}
+        spare = checkouts.take_spare(store, base, tree, folder, sources / "spare") if takes_spare else None
+        shared = checkouts.lend(store, base, tip, tree, layered_for) if layered_for else None
         _init(store, folder, lent, f"ref: refs/heads/{branch}", refs, view.shallow)
         shutil.copytree(folder / ".git", sources / "skeleton")
-        _check_out(store, folder, sources, tree)
+        submodules = _check_out(store, folder, sources, tree, spare or shared)
+    if shared:
+        checkouts.hide_removed(folder, shared.edits)
+    else:
+        shutil.copyfile(folder / ".git" / "index", sources / "index")
     record = Record(work, tip, sorted(set(view.branches.values())), view.key, work.head)
     if merge:
         _mark_unmerged(folder, merge)
         record = record._replace(conflicted_tree=merge.tree, conflicted_paths=sorted(merge.conflicts))
-    if not on_host:  # There the worker is us, and git refuses a clone that has another owner.
+    if spare:
+        _give_changes_to_worker(folder, spare, submodules)
+        remove_tree(spare.checkout.folder)
+    elif not on_host:  # There the worker is us, and git refuses a clone that has another owner.
         copies.give_to_worker(folder)
+    if not shared:
+        os.utime(sources / "index")
     record.write(folder)  # Last, so that a clone cut short does not count.
 
 
@@ -161,7 +175,7 @@ def _mark_unmerged(clone: Path, merge: merging.Merge) -> None:
 
 def _git(clone: Path, *arguments: str, stdin: bytes = b"") -> str:
     """Run git in a clone that no worker has had yet."""
-    return os.fsdecode(run_git(clone, *arguments, stdin=stdin, env=NO_CONFIG).stdout)
+    return os.fsdecode(run_git(clone, *arguments, stdin=stdin, env={**NO_CONFIG, "GIT_DIR": ".git"}).stdout)
 
 
 def _lend(store: Store, view: View, sources: Path, own: list[str], trees: list[str]) -> list[Path]:
@@ -202,16 +216,33 @@ def _init(store: Store, clone: Path, lent: list[Path], head: str, refs: dict[str
         (git_dir / "shallow").write_bytes(lines(sorted(cuts)))
 
 
-def _check_out(store: Store, clone: Path, sources: Path, tree: str) -> None:
-    _git(clone, "-c", "checkout.workers=0", "read-tree", "--reset", "-u", tree)
-    _tolerate_line_ends(clone)
-    if not (clone / ".gitmodules").exists():
-        return
+def _check_out(store: Store, clone: Path, sources: Path, tree: str, start: checkouts.Start | None = None) -> list[str]:
+    """Write a tree's files, or those that differ from `start`. Return the paths of the submodules that it added."""
+    if start:
+        checkouts.tolerate_line_ends(clone, checkouts.update(store, clone, start, tree))
+    else:
+        checkouts.fill(store, clone, tree)
+        checkouts.tolerate_line_ends(clone, checkouts.crlf_paths(store, clone))
+    if not (start.checkout.has_submodules if start else (clone / ".gitmodules").exists()):
+        return []
+    added = []
     for entry in _git(clone, "ls-files", "--stage", "-z").split("\0"):
         if entry.startswith(objects.SUBMODULE):
             commit, path = entry.split()[1], entry.partition("\t")[2]
             if checkout := submodule(store.source, path):  # If not, it is empty in the source too.
                 _add_submodule(store.of_submodule(checkout), clone / path, sources, commit)
+                added.append(path)
+    return added
+
+
+def _give_changes_to_worker(clone: Path, spare: checkouts.Start, submodules: list[str]) -> None:
+    """The rest is the worker's already, and to touch it would have its git read every file again."""
+    for folder in (".git", *submodules):
+        copies.give_to_worker(clone / folder)
+    if os.geteuid() == 0:
+        for edit in spare.edits:  # These name each folder on the way, too.
+            if not edit.is_removal:
+                os.lchown(clone / edit.path, *owner.worker_ids())
 
 
 def _add_submodule(store: Store, folder: Path, sources: Path, commit: str) -> None:
@@ -223,13 +254,3 @@ def _add_submodule(store: Store, folder: Path, sources: Path, commit: str) -> No
         view = View({"HEAD": commit}, {}, store.shallow_commits())
         _init(store, folder, _lend(store, view, sources, [commit], [commit]), commit, {}, view.shallow)
         _check_out(store, folder, sources, commit)
-
-
-def _tolerate_line_ends(clone: Path) -> None:
-    """Keep files that were committed with CRLF, against their attributes, from looking changed to the worker's git."""
-    listing = _git(clone, "ls-files", "--eol", "-z", ":(attr:text)", ":(attr:!text eol=lf)", ":(attr:!text eol=crlf)")
-    with open(clone / ".git" / "info" / "attributes", "ab") as attributes:
-        for entry in listing.split("\0"):
-            if entry.startswith(("i/crlf", "i/mixed")):
-                pattern = re.sub(r"[][*?\\\s]", "?", entry.partition("\t")[2])
-                attributes.write(lines([f"/{pattern} text=auto"]))

@@ -49,6 +49,10 @@ def prepare(store: Store, folder: Path, inputs: Path, branch: str, message: str)
     (inputs / "message").write_bytes(message.replace("\0", "").encode(errors="replace"))
     from_setup = setup_cache.copied(setup_cache.record_of(store.paths, folder))
     (inputs / "from-setup").write_bytes(setup_cache.ignore_patterns(from_setup))
+    if (first_index := clone.sources_of(folder) / "index").exists():
+        shutil.copyfile(first_index, inputs / "index")
+        # Just before it was made, since a clock's ticks can be coarse.
+        os.utime(inputs / "index", ns=(first_index.stat().st_mtime_ns - 1,) * 2)
     object_files.make_readable(inputs)
     known = " ".join(_given(store, record, record.work))
     return {"BRANCH": branch, "KNOWN": known, "CONFLICTED": record.conflicted_tree or ""}
