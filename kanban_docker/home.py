@@ -92,6 +92,14 @@ class BoardPaths(NamedTuple):
         return self.state / "setups"
 
     @property
+    def checkouts(self) -> Path:
+        return self.state / "checkouts"
+
+    @property
+    def overlays(self) -> Path:
+        return self.state / "overlays"
+
+    @property
     def runs(self) -> Path:
         return self.state / "runs"
 

@@ -15,7 +15,8 @@ from kanban_docker.board.store import Board
 from kanban_docker.errors import Conflict
 from kanban_docker.home import BoardPaths
 from kanban_docker.runtimes.protocol import Runtime
-from kanban_docker.workspaces import folders, setup_cache
+from kanban_docker.workspaces import folders, layers, setup_cache
+from kanban_docker.workspaces.git import checkouts
 from kanban_docker.workspaces.git.clone import sources_of
 from kanban_docker.workspaces.git.repository import GitError
 from kanban_docker.workspaces.git.store import Store
@@ -110,8 +111,16 @@ def setups(board: Board, room: int) -> Iterator[Garbage]:
     """The cached setups that were used longest ago, beyond the room that the cache is given."""
     for entry in setup_cache.entries(board.paths):
         for found in _tree("setup", entry.folder, set()):
-            if (room := room - (found.size or 0)) < 0:
+            if (room := room - (found.size or 0)) < 0 and not entry.is_in_use():
                 yield found._replace(remove=entry.remove)
+
+
+def spare_checkouts(board: Board) -> Iterator[Garbage]:
+    """The checkouts that were made ahead or to be shared, and that no run has. They are made again when needed."""
+    for shelf in checkouts.shelves(board.paths):
+        if not layers.is_held(board.paths, shelf):
+            for found in _tree("checkout", shelf, set()):
+                yield found._replace(remove=partial(checkouts.clear, board.paths, shelf))
 
 
 def containers(board: Board, runtime: Runtime) -> Iterator[Garbage]:

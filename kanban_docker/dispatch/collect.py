@@ -42,7 +42,7 @@ def from_verdict(board: Board, claim: Claim, masker: Masker) -> Ending | Judged 
         verdict.require_fit(claim)
         for comment in verdict.comments if claim.current else ():
             verdicts.add_comment(board, claim, comment, masker)
-        return verdicts.ending(verdict.masked(masker), verdicts.read_artifacts(verdict, claim, masker))
+        return verdicts.ending(verdict.masked(masker), verdicts.read_artifacts(board, verdict, claim, masker))
     except (Conflict, Forbidden, Invalid, NotFound, ValueError) as error:
         return refused(error, masker)
 

@@ -13,9 +13,9 @@ from kanban_docker.dispatch.credentials import Credentials, proxy_variables
 from kanban_docker.errors import KanbanError
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.pipeline import clones, code, flow
-from kanban_docker.runtimes.protocol import LOCK_VARIABLE, Launch, NotTheCardsFault, RunFolder
+from kanban_docker.runtimes.protocol import LOCK_VARIABLE, Launch, NotTheCardsFault, RunFolder, Runtime
 from kanban_docker.runtimes.shared_folder import make_readable_folder, publish, publish_inside
-from kanban_docker.workspaces import folders, owner, untrusted
+from kanban_docker.workspaces import folders, layers, owner, untrusted
 from kanban_docker.workspaces.git import clone, diffs
 from kanban_docker.workspaces.git.store import Work
 
@@ -37,11 +37,11 @@ def role_of(claim: Claim) -> str:
     return RunSpec.from_json(claim.spec).role
 
 
-def prepare(board: Board, claim: Claim, spec: RunSpec, credentials: Credentials) -> Launch:
+def prepare(board: Board, claim: Claim, spec: RunSpec, credentials: Credentials, runtime: Runtime) -> Launch:
     role, workspace = role_of(claim), Path(claim.workspace)
     if role != "check" and (problem := missing_secrets(spec)):
         raise NotTheCardsFault(problem)
-    work = _make_workspace(board, claim, spec)
+    work = _make_workspace(board, claim, spec, runtime)
     spec = workdirs.for_run(board, claim, spec, work)
     launch = gather(board, claim.task_id, claim.lane, spec, workspace, claim.run_id)
     if role == "reviewer":
@@ -71,10 +71,11 @@ def prepare(board: Board, claim: Claim, spec: RunSpec, credentials: Credentials)
     return agents.add_agent(board, claim, launch, role) if spec.agent and role != "check" else launch
 
 
-def _make_workspace(board: Board, claim: Claim, spec: RunSpec) -> Work | None:
+def _make_workspace(board: Board, claim: Claim, spec: RunSpec, runtime: Runtime) -> Work | None:
     """Make a code card's clone, or a step's copy. Return the work in it, if it is a clone."""
     if claim.step:
-        return clones.make_for_step(board, claim)
+        run = layers.Run(RunFolder.of(board.paths, claim.run_id).root, runtime.can_mount)
+        return clones.make_for_step(board, claim, run)
     if cards.get(board, claim.task_id).workspace_kind == "worktree":
         return clones.make_for_worker(board, claim, spec)
     return None

@@ -47,7 +47,7 @@ class Loop:
 
     def run(self, *, until_idle: bool = False, wait_for_pullers: bool = False) -> None:
         self._extend_pull_leases()
-        sweeper = Sweeper(self._board, self.dispatcher.is_done_with)
+        sweeper = Sweeper(self._board, self.dispatcher.is_done_with, lambda: not self.dispatcher.disk.shortage)
         sweeper.start()
         try:
             while not self._stopping:

@@ -170,7 +170,7 @@ class Supervisor:
             if _may_pass(error):
                 raise
             raise Invalid(f"its log cannot be written: {_describe(error)}. Fix that, then unblock the card.") from error
-        launch = inputs.prepare(self._board, claim, RunSpec.from_json(claim.spec), self.credentials)
+        launch = inputs.prepare(self._board, claim, RunSpec.from_json(claim.spec), self.credentials, runtime)
         launch = dataclasses.replace(launch, is_followed=self._serving)
         try:
             with ThreadPoolExecutor(1) as pool:  # Services start while setup runs.

@@ -1,7 +1,6 @@
 """A worker's own word on how its run ends. The API and $KANBAN_RESULT take the same JSON."""
 
 import json
-import os
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
@@ -20,7 +19,7 @@ from kanban_docker.masking import Masker
 from kanban_docker.pipeline import feedback
 from kanban_docker.runtimes.protocol import RunFolder
 from kanban_docker.units import format_size
-from kanban_docker.workspaces import untrusted
+from kanban_docker.workspaces import layers, untrusted
 
 _LARGEST_FILE = 8 * 2**20
 _ALL_ARTIFACTS = 200 * 2**20
@@ -116,17 +115,18 @@ def describe(errors: Any) -> str:
     )
 
 
-def read_artifacts(verdict: Verdict, claim: Claim, masker: Masker) -> list[tuple[str, bytes]]:
+def read_artifacts(board: Board, verdict: Verdict, claim: Claim, masker: Masker) -> list[tuple[str, bytes]]:
     """The files that a verdict names, by their path in the workdir or the workspace, or as the worker sees them."""
     workdir = RunSpec.from_json(claim.spec).workdir
     files: list[tuple[str, bytes]] = []
+    stack = layers.stack_of(Path(claim.workspace), RunFolder.of(board.paths, claim.run_id).root)
     for name in dict.fromkeys(verdict.artifacts):
         path = PurePosixPath(name)
-        if workdir and not path.is_absolute() and os.path.lexists(Path(claim.workspace, workdir, path)):
+        if workdir and not path.is_absolute() and layers.showing(stack, workdir / path):
             path = workdir / path
         for root in (f"/workspaces/{claim.task_id}", claim.workspace):
             path = path.relative_to(root) if path.is_relative_to(root) else path
-        content = untrusted.read_file(Path(claim.workspace), path, limits.ATTACHMENT)
+        content = untrusted.read_file(layers.showing(stack, path) or stack[0], path, limits.ATTACHMENT)
         files.append((masker.text(path.name), masker.data(content)))
         if sum(len(content) for _, content in files) > _ALL_ARTIFACTS:
             raise TooLarge(f"the artifacts come to over {format_size(_ALL_ARTIFACTS)}. Name fewer.")

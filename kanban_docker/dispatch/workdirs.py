@@ -1,5 +1,6 @@
 """The folder of its clone in which a run starts."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -9,7 +10,8 @@ from kanban_docker.board.store import Board
 from kanban_docker.errors import Invalid
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.pipeline import clones, code
-from kanban_docker.workspaces import untrusted
+from kanban_docker.runtimes.protocol import RunFolder
+from kanban_docker.workspaces import layers
 from kanban_docker.workspaces.git.store import Work
 
 
@@ -30,7 +32,8 @@ def for_claim(board: Board, claim: Claim, spec: RunSpec) -> RunSpec:
 def for_run(board: Board, claim: Claim, spec: RunSpec, work: Work | None) -> RunSpec:
     """Like `for_claim`, once the clone is made. Raises if the run cannot start there."""
     spec = for_claim(board, claim, spec)
-    if not (problem := missing(spec, Path(claim.workspace))):
+    stack = layers.stack_of(Path(claim.workspace), RunFolder.of(board.paths, claim.run_id).root)
+    if not (problem := missing(spec, stack)):
         return spec
     branch = branches.find(board, claim.task_id)
     if not (work and branch and code.store_for(board, branch.repo).has_folder(work.start, spec.workdir or "")):
@@ -40,8 +43,8 @@ def for_run(board: Board, claim: Claim, spec: RunSpec, work: Work | None) -> Run
     return replace(spec, workdir=None)  # The work removed it, and its worker must be able to put it back.
 
 
-def missing(spec: RunSpec, workspace: Path) -> str | None:
-    """Say so if a workspace lacks the workdir. The engine would make it, as root."""
-    if spec.workdir and not untrusted.is_real_folder(workspace, PurePosixPath(spec.workdir)):
+def missing(spec: RunSpec, stack: Sequence[Path]) -> str | None:
+    """Say so if a workspace, with its layers, lacks the workdir. The engine would make it, as root."""
+    if spec.workdir and not layers.shows_folder(stack, PurePosixPath(spec.workdir)):
         return f"the repository has no folder {spec.workdir}, which is the lane's workdir."
     return None

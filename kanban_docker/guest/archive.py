@@ -6,6 +6,7 @@ import os
 import shutil
 import stat
 import tarfile
+from contextlib import contextmanager
 from typing import IO, Collection, Iterable, Iterator, NamedTuple
 
 MOST_BYTES = 4 * 2**30
@@ -70,17 +71,48 @@ def unpack(source: IO[bytes], root: str, owner: tuple[int, int], existing: Colle
             os.mkdir(os.path.join(root, name), 0o755)
             folders.add(name)
 
+    with _reading(source) as archive:
+        for member in _members(archive):
+            make_folder(member.name if member.isdir() else member.name.rpartition("/")[0])
+            _create(archive, member, os.path.join(root, member.name), owner)
+
+
+def unpack_beneath(source: IO[bytes], root: str, owner: tuple[int, int]) -> Iterator[str]:
+    """Like `unpack`, but keep what `root` has already, as an overlay would. Yield the path of each file that is made.
+
+    It goes into a folder that was there, but never through a link.
+    """
+    folders = {""}
+    with _reading(source) as archive:
+        for member in _members(archive):
+            if member.name.rpartition("/")[0] not in folders:
+                continue
+            if not os.path.lexists(path := os.path.join(root, member.name)):
+                if member.isdir():
+                    os.mkdir(path)
+                _create(archive, member, path, owner)
+                if not member.isdir():
+                    yield path
+            if member.isdir() and stat.S_ISDIR(os.lstat(path).st_mode):
+                folders.add(member.name)
+
+
+@contextmanager
+def _reading(source: IO[bytes]) -> Iterator[tarfile.TarFile]:
     try:
         with tarfile.open(fileobj=source, mode="r|", bufsize=_BLOCK) as archive:
-            for count, member in enumerate(iter(archive.next, None)):
-                _require_room(count, member.offset_data + member.size)
-                if {"", ".", ".."} & set(member.name.split("/")):
-                    raise Unfit(f"{member.name!r} is not a path inside the folder")
-                make_folder(member.name if member.isdir() else member.name.rpartition("/")[0])
-                _create(archive, member, os.path.join(root, member.name), owner)
-                _forget_members(archive)
+            yield archive
     except (tarfile.TarError, FileExistsError, RecursionError, OverflowError, ValueError) as error:
         raise Unfit(f"the archive is malformed: {error}") from error
+
+
+def _members(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    for count, member in enumerate(iter(archive.next, None)):
+        _require_room(count, member.offset_data + member.size)
+        if {"", ".", ".."} & set(member.name.split("/")):
+            raise Unfit(f"{member.name!r} is not a path inside the folder")
+        yield member
+        _forget_members(archive)
 
 
 def _create(archive: tarfile.TarFile, member: tarfile.TarInfo, path: str, owner: tuple[int, int]) -> None:

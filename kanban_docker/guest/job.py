@@ -18,10 +18,12 @@ import threading
 import time
 import traceback
 from contextlib import suppress
+from functools import partial
 from typing import IO, Any
 from urllib.parse import urlencode
 
 from . import archive, confinement, relay, spool
+from .node_cache import NodeCache
 from .toolbox import SHARED
 
 TOKEN_FILE = "/run/secrets/job"
@@ -29,6 +31,7 @@ PLACE_VARIABLE = "KANBAN_PLACE"
 LARGEST_REPORT = 2**20
 LARGEST_RESULT = 8 * 2**20 + 1  # Just enough for the board to see that one is too large
 _SPOOL = "/kanban/spool"
+_FROM_PARCELS = f"{_SPOOL}/from-parcels"  # On disk, since the job's memory is the worker's
 
 
 class Board(http.client.HTTPConnection):
@@ -130,12 +133,41 @@ def _move_in(board: Board, order: dict[str, Any]) -> None:
         board.call("payload", save_to=payload)
         payload.seek(0)
         archive.unpack(payload, "/", owner, order["volumes"])
+    _add_parcels(board, order)
     for path in order["writable"]:
         os.makedirs(path, exist_ok=True)
         os.chown(path, *owner)
     for link, target in order["links"].items():
         os.symlink(target, link)
     relay.start(order["relay"], order["environment"].get("HTTP_PROXY", ""))
+
+
+def _add_parcels(board: Board, order: dict[str, Any]) -> None:
+    """Unpack the run's parcels, fetching those that the node lacks, and note each file that they add."""
+    cache = NodeCache()
+    cache.close_to_all_but(order["link_uid"])
+    with open(_FROM_PARCELS, "w") as added:
+        for name, folder in order["parcels"]:
+            with cache.open(name, partial(board.call, "parcel", b"", name=name)) as parcel:
+                for path in archive.unpack_beneath(parcel, folder, (order["uid"], order["uid"])):
+                    print(json.dumps([path, _identity(path)]), file=added)
+
+
+def _identity(path: str) -> list[int] | None:
+    """What changes if a file is written to or replaced."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return [status.st_ino, status.st_ctime_ns, status.st_mtime_ns]
+
+
+def _pack_workspace(target: IO[bytes], workspace: str) -> None:
+    """Leave out what came in a parcel and has not changed, since the board has that."""
+    with open(_FROM_PARCELS) as added:
+        kept = (path for path, identity in map(json.loads, added) if _identity(path) == identity)
+        known = {f"workspace/{os.path.relpath(path, workspace)}" for path in kept}
+    archive.pack(target, [archive.Part(workspace, "workspace")], known)
 
 
 def _work(order: dict[str, Any], reporter: Reporter) -> int:
@@ -203,7 +235,7 @@ def _run() -> None:
             if order["session"]:
                 _return_session(board, order["session"])
             if order["returns_workspace"]:
-                archive.pack(workspace, [archive.Part(order["workspace"], "workspace")])
+                _pack_workspace(workspace, order["workspace"])
         except (OSError, archive.Unfit) as error:
             ending["problem"] = str(error)[:1000]
         board.close()  # It has been idle for as long as the worker ran.

@@ -17,6 +17,7 @@ from contextlib import closing, suppress
 from functools import partial
 from typing import Awaitable, Callable, Tuple
 
+from .node_cache import NodeCache
 from .relay import CHUNK, OUTAGE_TIMEOUT
 from .toolbox import SHARED, install
 
@@ -77,8 +78,14 @@ async def _node(hub: str, *names: str) -> None:
     await asyncio.Event().wait()
 
 
+def _leave(*_: object) -> None:
+    with suppress(OSError):  # The hub has no parcels.
+        NodeCache().trim(0)
+    os._exit(0)
+
+
 def main() -> None:
-    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    signal.signal(signal.SIGTERM, _leave)
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     asyncio.run((_hub if sys.argv[1] == "hub" else _node)(*sys.argv[2:]))
 

@@ -13,6 +13,7 @@ from kanban_docker.lanes.model import Config
 from kanban_docker.runtimes import shared_folder
 from kanban_docker.runtimes.protocol import RunFolder
 from kanban_docker.runtimes.registry import Runtimes
+from kanban_docker.workspaces import layers, setup_cache
 from kanban_docker.workspaces.untrusted import remove_tree
 
 
@@ -36,7 +37,7 @@ def _open_shell(
     if place.repo and not (branch and place.folder.is_dir() and not branch.clone_on_host):
         raise Invalid(f"{task_id} has no clone from a container run. See its work with `kanban-docker diff {task_id}`.")
     lane = workdirs.for_card(board, task_id, lane)
-    if workdirs.missing(lane, place.folder):
+    if workdirs.missing(lane, [place.folder]):
         lane = dataclasses.replace(lane, workdir=None)
     shell_id = -os.getpid()  # No run has this id, so the dispatcher leaves the container alone.
     shared_folder.install(board.paths)
@@ -47,6 +48,10 @@ def _open_shell(
         elif card.status in ("ready", "running"):
             tell(f"The card is {card.status}, so its workspace is read-only here. Block it to make changes.")
         launch = dataclasses.replace(launch, read_only=bool(branch) or card.status in ("ready", "running"))
-        return runtime.open_shell(launch, command)
+        if branch and (key := setup_cache.given_to(board.paths, place.folder).key):
+            setup_cache.Entry(board.paths, key).show_paths(
+                place.folder, layers.Run(launch.folder.root, runtime.can_mount)
+            )
+        return runtime.open_shell(dataclasses.replace(launch, layers=layers.Layers.of(launch.folder.root)), command)
     finally:
         remove_tree(RunFolder.of(board.paths, shell_id).root)

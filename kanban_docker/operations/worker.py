@@ -173,7 +173,7 @@ class WorkerOperations:
             raise Invalid("the board cannot read a pull worker's files. Upload them as attachments.")
         # So that the worker hears of a wrong path while it can still fix it. A remote worker's files come later.
         if self._claim.verdict is None and not kind_of(self._claim.runtime).is_remote:
-            verdicts.read_artifacts(verdict, self._claim, self._masker)
+            verdicts.read_artifacts(self._board, verdict, self._claim, self._masker)
         for comment in verdict.comments if self._claim.verdict is None else ():
             claims.require_current(self._board, self._claim.run_id)
             verdicts.add_comment(self._board, self._claim, comment, self._masker)

@@ -11,8 +11,8 @@ from kanban_docker.errors import Forbidden, KanbanError
 from kanban_docker.lanes.runtime_kinds import kind_of
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.pipeline import code, flow, sync, upgrade
-from kanban_docker.workspaces import copies, folders, setup_cache
-from kanban_docker.workspaces.git import changes, clone
+from kanban_docker.workspaces import copies, folders, layers, setup_cache
+from kanban_docker.workspaces.git import changes, checkouts, clone
 from kanban_docker.workspaces.git.repository import MergeConflict
 from kanban_docker.workspaces.git.store import Change, Store, Work
 
@@ -46,7 +46,18 @@ def make_for_worker(board: Board, claim: Claim, spec: RunSpec) -> Work:
         ):
             branch = branches.amend(board, branch, clone_at=None, unsaved=False)
             folders.make(board.paths, folder)
-            clone.make(store, folder, work, branch.name, branch.base, conflicted=conflicted, on_host=on_host)
+            clone.make(
+                store,
+                folder,
+                work,
+                branch.name,
+                branch.base,
+                conflicted=conflicted,
+                on_host=on_host,
+                takes_spare=not on_host,
+            )
+            if not on_host:
+                checkouts.order_spare(store, branch.base, clone.sources_of(folder) / "index")
             if (record := clone.Record.read(folder)) and record.conflicted_tree:  # Its save will build on this.
                 store.keep(branch.task_id, "conflicted", record.conflicted_tree)
             branch = branches.amend(board, branch, clone_at=branch.head, clone_on_host=on_host)
@@ -95,7 +106,7 @@ def _tell(board: Board, branch: Branch, conflict: str) -> None:
         comments.add(board, branch.task_id, flow.BOARD, text)
 
 
-def make_for_step(board: Board, claim: Claim) -> Work | None:
+def make_for_step(board: Board, claim: Claim, run: layers.Run | None = None) -> Work | None:
     """Make a throwaway copy of what a check or a reviewer is to judge. For a code card, return the work in it."""
     upgrade.fetch_old_branches(board)
     target, content = Path(claim.workspace), flow.current(board, claim.task_id).content
@@ -105,7 +116,8 @@ def make_for_step(board: Board, claim: Claim) -> Work | None:
         return None
     store = code.store_for(board, branch.repo)
     work = _work_for_step(board, store, branch, claim, content)
-    clone.make(store, target, work, branch.name, branch.base, on_host=not kind_of(claim.runtime).in_container)
+    on_host = not kind_of(claim.runtime).in_container
+    clone.make(store, target, work, branch.name, branch.base, on_host=on_host, layered_for=None if on_host else run)
     claims.amend(board, claim.run_id, revision=work.head, tree=changes.tree_of(store, work.head))
     return work
 

@@ -10,6 +10,7 @@ from kanban_docker.errors import KanbanError, Unavailable
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.workspaces.git.clone import Borrowed
+from kanban_docker.workspaces.layers import Kind, Layers
 
 Progress = Callable[[str], None]
 Output = Generator[bytes]
@@ -81,6 +82,7 @@ class Launch:
     read_only: bool = False
     borrowed: Sequence[Borrowed] = ()
     home: Path | None = None  # What setup left, in the place of an empty home
+    layers: Layers = field(default_factory=Layers)
     is_setup: bool = False
     needs_relay: bool = False
     lock: str = ""  # Of the run's claim
@@ -158,6 +160,10 @@ class Runtime(Protocol):
     def image_id(self, spec: RunSpec) -> str:
         """The id of the image that the lane's containers run in. Raises CannotStart."""
         raise CannotStart(_NO_CONTAINERS)
+
+    def can_mount(self, kind: Kind) -> bool:
+        """Whether its workers can be given such a layer. If not, they get copies."""
+        return False
 
     def start_sidecars(self, launch: Launch, observer: Observer) -> None:
         """Start the relay and the services that a worker needs, ahead of `start`. Raises CannotStart."""

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from starlette.background import BackgroundTask
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, JSONResponse, Response
@@ -60,6 +61,9 @@ class SwarmReports:
             case "/payload":
                 job.require_running()
                 return FileResponse(job.payload)
+            case "/parcel":
+                parcel = await run_in_threadpool(job.pack_parcel, request.query_params["name"])
+                return FileResponse(parcel, background=BackgroundTask(parcel.unlink, missing_ok=True))
             case "/result":
                 job.store_result(await request.body())
             case "/session":

@@ -19,6 +19,7 @@ from kanban_docker.runtimes import output_file, shared_folder
 from kanban_docker.runtimes.docker import capabilities, images, podman, sandbox, sharing, sidecars, terminal
 from kanban_docker.runtimes.docker.containers import Containers, unknown_if_refused, unless_gone
 from kanban_docker.runtimes.docker.engine import SLOW, STALLED, Engine
+from kanban_docker.runtimes.docker.overlays import Overlays
 from kanban_docker.runtimes.docker.recorder import Recording
 from kanban_docker.runtimes.docker.sandbox import LABEL
 from kanban_docker.runtimes.docker.socket_volume import SocketVolume
@@ -38,7 +39,7 @@ from kanban_docker.runtimes.protocol import (
     Usage,
     Worker,
 )
-from kanban_docker.workspaces import folders
+from kanban_docker.workspaces import folders, layers
 
 log = logging.getLogger(__name__)
 _ALIVE = ("running", "paused", "restarting")
@@ -57,6 +58,7 @@ class DockerRuntime(Runtime):
         self._sharing: sharing.Sharing | None = None
         self._host_lock = threading.RLock()
         self._volume = SocketVolume(self.engine, paths, instance, self._socket_relay_config)
+        self._overlays = Overlays(self.engine, paths, instance, self._chore_config)
         self._may_have_volume = False  # Until the engine has said what it is
 
     def name(self, run_id: int) -> str:
@@ -92,6 +94,9 @@ class DockerRuntime(Runtime):
     def image_id(self, spec: RunSpec) -> str:
         return self.image(images.source_of(spec)).id
 
+    def can_mount(self, kind: layers.Kind) -> bool:
+        return self._overlays.can_mount()
+
     def start_sidecars(self, launch: Launch, observer: Observer) -> None:
         if not launch.needs_relay:
             return
@@ -106,6 +111,8 @@ class DockerRuntime(Runtime):
             self.require_own_image(log.info)
         self._open_sockets()
         name = self.name(launch.run_id)
+        if launch.run_id in self._overlays.runs() and not self.inspect(launch.run_id):
+            self._containers.remove(name)  # It was made but not started, and on other layers.
         config = self._config(name, launch)
         if launch.is_followed:
             self._followed.add(launch.run_id)
@@ -137,13 +144,16 @@ class DockerRuntime(Runtime):
 
     def open_shell(self, launch: Launch, command: list[str]) -> int:
         name = self.name(launch.run_id)
-        return terminal.attach(self.engine, name, self._config(name, launch), command)
+        try:
+            return terminal.attach(self.engine, name, self._config(name, launch), command)
+        finally:
+            self._overlays.remove(launch.run_id)
 
     def failed_service(self, run_id: int, spec: RunSpec) -> str | None:
         return sidecars.failed_service(self._containers, self.name(run_id), spec.services, [])
 
     def list_workers(self) -> dict[int, bool]:
-        alive: dict[int, bool] = {}
+        alive = dict.fromkeys(self._overlays.runs(), False)
         for run_id, name, state in self._list():
             alive[run_id] = alive.get(run_id, False) or (name == self.name(run_id) and state in _ALIVE)
             if name != self.name(run_id):
@@ -189,6 +199,7 @@ class DockerRuntime(Runtime):
             for name in sorted(names, key=sidecars.is_relay):  # Podman keeps a relay while others use its network.
                 self._containers.remove(name)
             self._with_sidecars.discard(run_id)
+        self._overlays.remove(run_id)
 
     def watch(self, changed: Callable[[int], None]) -> None:
         wanted: dict[str, Any] = {"label": f"{LABEL}.instance={self._instance}", "type": "container", "event": "die"}
@@ -234,11 +245,15 @@ class DockerRuntime(Runtime):
     def _socket_relay_config(self) -> dict[str, Any]:
         return sandbox.socket_relay_config(self._paths, self._host_facts(), self.image(images.shipped("worker")))
 
+    def _chore_config(self) -> dict[str, Any]:
+        return sandbox.chore_config(self._paths, self._host_facts(), self.image(images.shipped("worker")))
+
     def _config(self, name: str, launch: Launch) -> dict[str, Any]:
         protected = folders.sandbox(self._paths, launch.workspace, read_only=launch.read_only)
         image = self.image(images.source_of(launch.spec))
         network = f"container:{sidecars.relay_name(name)}" if launch.needs_relay else None
-        return sandbox.container_config(launch, self._paths, self._host_facts(), image, protected, network)
+        config = sandbox.container_config(launch, self._paths, self._host_facts(), image, protected, network)
+        return self._overlays.add_to(config, launch)
 
     def _start_sidecars(self, name: str, launch: Launch, observer: Observer) -> None:
         self.require_own_image(log.info)  # The card may need a relay where its lane did not.

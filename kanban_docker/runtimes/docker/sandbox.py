@@ -142,9 +142,14 @@ def socket_relay_config(paths: BoardPaths, host: Host, image: Image) -> dict[str
     }
 
 
+def chore_config(paths: BoardPaths, host: Host, image: Image) -> dict[str, Any]:
+    """A container that is confined as a worker is, and belongs to no run. It has no command or mount yet."""
+    return _confined(None, paths, host, image, _Limits(128 * 2**20, None, 64, 2**20), None)
+
+
 def probe_config(paths: BoardPaths, host: Host, image: Image, folder: Path, command: list[str]) -> dict[str, Any]:
-    """A container that is confined as a worker is, and runs a command in one folder of ours."""
-    config = _confined(None, paths, host, image, _Limits(128 * 2**20, None, 64, 2**20), None)
+    """A chore that runs a command in one folder of ours."""
+    config = chore_config(paths, host, image)
     config["HostConfig"]["Mounts"] = [_bind(folder, STABLE_WORKSPACE, writable=True)]
     return config | {"Cmd": command, "WorkingDir": str(STABLE_WORKSPACE)}
 

@@ -4,9 +4,10 @@ import errno
 import hmac
 import os
 import secrets
+import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from kanban_docker.guest import archive
 from kanban_docker.guest.spool import TAIL_BYTES
 from kanban_docker.home import BoardPaths
 from kanban_docker.runtimes.protocol import LOCK_VARIABLE, Output, RunFolder, Worker
+from kanban_docker.runtimes.swarm.parcels import Parcel
 from kanban_docker.workspaces import owner
 from kanban_docker.workspaces.untrusted import remove_tree
 
@@ -47,6 +49,7 @@ class Record(BaseModel):
     order: dict[str, Any]
     workspace: Path
     image_id: str
+    parcels: dict[str, list[archive.Part]] = {}
     place: Place | None = None
     started_at: float | None = None
     exit: Exit | None = None
@@ -99,6 +102,18 @@ class Job:
             if not self.record.place:
                 self._store(place=place, started_at=time.time())
         return self.record.order
+
+    def pack_parcel(self, name: str) -> Path:
+        """Write one of the run's parcels to a file, which the caller removes. If that cannot be done, the run ends."""
+        self.require_running()
+        parts = self.record.parcels[name]
+        with tempfile.NamedTemporaryFile(dir=self.root, suffix=".tar", delete=False) as file:
+            try:
+                archive.pack(file, parts)
+            except (archive.Unfit, OSError) as error:
+                self.end(Exit(problem=f"its history or dependencies cannot be sent to a node: {error}"))
+                raise Over("the run has ended") from error
+        return Path(file.name)
 
     def wait_until_taken(self, timeout: float) -> Place | None:
         with self._news:
@@ -231,8 +246,11 @@ class Jobs:
         """Seconds between one job's reports. The more jobs there are, the less often each is heard."""
         return min(max(len(self._known) / _REPORTS_A_SECOND, _SHORTEST_PAUSE), _LONGEST_PAUSE)
 
-    def offer(self, run_id: int, order: dict[str, Any], workspace: Path, image_id: str) -> Job:
-        record = Record(token=f"{run_id}.{secrets.token_hex(20)}", order=order, workspace=workspace, image_id=image_id)
+    def offer(
+        self, run_id: int, order: dict[str, Any], workspace: Path, image_id: str, parcels: Iterable[Parcel] = ()
+    ) -> Job:
+        token, parts = f"{run_id}.{secrets.token_hex(20)}", {parcel.name: parcel.parts for parcel in parcels}
+        record = Record(token=token, order=order, workspace=workspace, image_id=image_id, parcels=parts)
         with self._lock:
             job = self._add(run_id, record)
         job.root.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -27,12 +27,13 @@ from kanban_docker.runtimes.protocol import (
     Usage,
     Worker,
 )
-from kanban_docker.runtimes.swarm import placement, specs
+from kanban_docker.runtimes.swarm import parcels, placement, specs
 from kanban_docker.runtimes.swarm.cluster import Cluster, View
 from kanban_docker.runtimes.swarm.jobs import Exit, Job, Jobs
 from kanban_docker.runtimes.swarm.links import Links
 from kanban_docker.runtimes.swarm.publishing import Publisher
 from kanban_docker.runtimes.swarm.specs import Names, Stored
+from kanban_docker.workspaces import layers
 
 _LATE = 2.0  # Past a job's pause: time to ask Swarm what has become of it.
 _GAP = 15.0  # Between two looks at a silent job, which come every second unless something is down
@@ -74,6 +75,10 @@ class SwarmRuntime(Runtime):
 
     def image_id(self, spec: RunSpec) -> str:
         return self._local.image_id(spec)
+
+    def can_mount(self, kind: layers.Kind) -> bool:
+        """A node copies a layer from a parcel. The save, which runs here, must see the dependencies' layer too."""
+        return kind == "home" or (kind == "dependencies" and self._local.can_mount(kind))
 
     def run_helper(self, launch: Launch, observer: Observer, read: OutputReader | None = None) -> HelperExit:
         return self._local.run_helper(launch, observer, read)
@@ -161,7 +166,9 @@ class SwarmRuntime(Runtime):
         if not self.is_ready(launch.spec):  # This run was claimed by an earlier dispatcher.
             self.prepare(launch.spec, lambda _: None)
         name, image = self._names.of(launch.run_id), self._local.image(images.source_of(launch.spec))
-        job = self.jobs.offer(launch.run_id, specs.order(launch, self._names, image), launch.workspace, image.id)
+        needed = parcels.of(launch)
+        order = specs.order(launch, self._names, image, needed)
+        job = self.jobs.offer(launch.run_id, order, launch.workspace, image.id, needed)
         _pack(launch, job.payload)
         token = Stored(name, self.cluster.store("secrets", name, job.record.token.encode(), self._names.labels))
         avoided, reference = set(self.links.problems(self.cluster.view())), self._publisher.reference(image) or image.id
@@ -185,6 +192,6 @@ def _pack(launch: Launch, target: Path) -> None:
     """Write a job's files to one archive. Retried, since git may be repacking the objects that a clone borrows."""
     try:
         with open(target, "wb") as payload:
-            archive.pack(payload, *specs.payload(launch))
+            archive.pack(payload, *parcels.rest_of(launch))
     except archive.Unfit as error:
         raise TooLarge(f"its files cannot be sent to a node: {error}. Use a lane on this machine.") from error

@@ -1,15 +1,16 @@
 """The services that we ask a Swarm for, and the order that a job is given. No calls are made here."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from kanban_docker.guest import archive, job, link, toolbox
+from kanban_docker.guest import job, link, node_cache, toolbox
 from kanban_docker.home import BoardPaths
 from kanban_docker.runtimes.docker import sandbox
 from kanban_docker.runtimes.docker.images import Image
 from kanban_docker.runtimes.docker.sandbox import LABEL
 from kanban_docker.runtimes.protocol import CannotStart, Launch
+from kanban_docker.runtimes.swarm.parcels import Parcel
 from kanban_docker.workspaces.owner import UNPRIVILEGED_ID
 
 _LINK_ID = UNPRIVILEGED_ID + 1
@@ -55,7 +56,7 @@ def system_files(names: Names) -> dict[str, str]:
     return {"passwd": accounts["passwd"], "group": accounts["group"], "ld.so.preload": "\n"}
 
 
-def order(launch: Launch, names: Names, image: Image) -> dict[str, Any]:
+def order(launch: Launch, names: Names, image: Image, parcels: Iterable[Parcel]) -> dict[str, Any]:
     """All that is private to a run. It travels over our link, and is never in a service's spec."""
     spec, workspace = launch.spec, sandbox.WORKSPACES / launch.card.id
     environment = sandbox.environment(launch, names.host, image)
@@ -64,6 +65,7 @@ def order(launch: Launch, names: Names, image: Image) -> dict[str, Any]:
     command = [*entrypoint, *(spec.command or (image.command if spec.entrypoint is None else ()))]
     if not command:
         raise CannotStart("there is nothing to run: the image has no command. Give the lane one.")
+    home = sandbox.HOME.lstrip("/")
     return {
         "command": command,
         "environment": image.variables | environment | {"PATH": f"{environment['PATH']}:{toolbox.SHARED}/bin"},
@@ -72,27 +74,15 @@ def order(launch: Launch, names: Names, image: Image) -> dict[str, Any]:
         "workdir": str(workspace / (spec.workdir or "")),
         "result": environment["KANBAN_RESULT"],
         "session": str(sandbox.OUTPUTS / launch.folder.session.name) if launch.folder.session.is_dir() else None,
-        "volumes": ["kanban", sandbox.WORKSPACES.name, _inside(sandbox.HOME).partition("/")[0], _inside(sandbox.HOME)],
+        "volumes": ["kanban", sandbox.WORKSPACES.name, home.partition("/")[0], home],
+        "parcels": [(parcel.name, parcel.folder) for parcel in parcels],
+        "link_uid": _LINK_ID,
         "writable": [str(sandbox.OUTPUTS), "/tmp", sandbox.HOME],
         "links": {str(sandbox.STABLE_WORKSPACE): launch.card.id} if launch.home or spec.setup else {},
         "relay": relay if launch.needs_relay else [],
         "log_size": sandbox.log_size(spec),
         "returns_workspace": not launch.read_only and launch.variables.get("KANBAN_ROLE") != "check",
     }
-
-
-def payload(launch: Launch) -> tuple[list[archive.Part], set[str]]:
-    """What a local container would have mounted, and the names in it to leave out."""
-    places = [(source, _inside(sandbox.WORKSPACES / place)) for source, place in launch.borrowed if source.is_dir()]
-    parts = [
-        archive.Part(str(launch.folder.inputs), _inside(sandbox.INPUTS), writable=False),
-        archive.Part(str(launch.workspace), _inside(sandbox.WORKSPACES / launch.card.id), not launch.read_only),
-        *(archive.Part(str(source), place, writable=False) for source, place in places),
-        *([archive.Part(str(launch.home), _inside(sandbox.HOME))] if launch.home else []),
-    ]
-    if (session := launch.folder.session).is_dir():
-        parts.append(archive.Part(str(session), _inside(sandbox.OUTPUTS / session.name)))
-    return parts, {_inside(sandbox.WORKSPACES / place) for source, place in launch.borrowed if not source.is_dir()}
 
 
 def job_service(
@@ -114,6 +104,7 @@ def job_service(
             *map(_volume, ("/kanban", str(sandbox.WORKSPACES), "/tmp", sandbox.HOME)),
             {"Type": "tmpfs", "Target": "/dev/shm", "TmpfsOptions": {"SizeBytes": spec.tmp_size, "Mode": 0o1777}},
             _shared_volume(names) | {"ReadOnly": True},
+            _parcel_volume(names),
         ],
     }
     cpus = int((spec.cpus or 0) * _SECOND)
@@ -139,12 +130,13 @@ def network(names: Names) -> dict[str, Any]:
 
 def hub_service(names: Names, image: str, key: Stored, bundle: Stored, node: str) -> dict[str, Any]:
     mount = {"Type": "bind", "Source": str(names.paths.shared), "Target": toolbox.SHARED, "ReadOnly": True}
-    return _link_service(names, "hub", ["hub"], image, key, bundle, mount, [f"node.id=={node}"])
+    return _link_service(names, "hub", ["hub"], image, key, bundle, [mount], [f"node.id=={node}"])
 
 
 def node_service(names: Names, image: str, key: Stored, bundle: Stored) -> dict[str, Any]:
     words, linux = ["node", names.of("hub")], ["node.platform.os==linux"]
-    service = _link_service(names, "link", words, image, key, bundle, _shared_volume(names), linux)
+    mounts = [_shared_volume(names), _parcel_volume(names)]
+    service = _link_service(names, "link", words, image, key, bundle, mounts, linux)
     health = {"Test": ["CMD-SHELL", _AWAIT_TOOLBOX], "Interval": _SECOND // 10, "Timeout": 2 * 86400 * _SECOND}
     service["TaskTemplate"]["ContainerSpec"]["Healthcheck"] = health
     return service | {"Mode": {"Global": {}}}
@@ -157,7 +149,7 @@ def _link_service(
     image: str,
     key: Stored,
     bundle: Stored,
-    mount: dict[str, Any],
+    mounts: list[dict[str, Any]],
     constraints: list[str],
 ) -> dict[str, Any]:
     sockets: list[Path] = [*sandbox.sockets(names.paths).values(), names.paths.job_socket]
@@ -167,7 +159,7 @@ def _link_service(
         "User": f"{_LINK_ID}:{_LINK_ID}",
         "Secrets": [_file("Secret", key, link.KEY_FILE, 0o444)],
         "Configs": [_file("Config", bundle, toolbox.BUNDLE, 0o444)],
-        "Mounts": [mount],
+        "Mounts": mounts,
     }
     task = {
         "RestartPolicy": {"Condition": "any", "Delay": 2 * _SECOND},
@@ -205,5 +197,7 @@ def _shared_volume(names: Names) -> dict[str, Any]:
     return sandbox.volume_in_memory(names.of("shared"), toolbox.SHARED, settings, names.labels)
 
 
-def _inside(path: str | PurePosixPath) -> str:
-    return str(path).lstrip("/")
+def _parcel_volume(names: Names) -> dict[str, Any]:
+    """The volume in which a node's jobs keep parcels. Its link empties it when it stops."""
+    options = {"NoCopy": True, "Labels": names.labels}
+    return {"Type": "volume", "Source": names.of("parcels"), "Target": node_cache.FOLDER, "VolumeOptions": options}
