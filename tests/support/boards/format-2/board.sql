@@ -17,15 +17,15 @@ CREATE TABLE kd_bases (
     changes INTEGER NOT NULL DEFAULT 0,  -- goes up whenever one of its cards has news
     PRIMARY KEY (repo, name)
 ) WITHOUT ROWID;
-INSERT INTO "kd_bases" VALUES('@PLACE@/shop','main','10d4b4be98b58bedc78c67b456fb8ba2e157d6c9',2);
+INSERT INTO "kd_bases" VALUES('@PLACE@/shop','main','f808e42b52799c1b01eb638505ed596d7e6f5bf3',2);
 CREATE TABLE kd_blocks (
     task_id TEXT PRIMARY KEY,
     place INTEGER,                  -- the card's rowid, while it is blocked
     awaits_review INTEGER NOT NULL  -- by the stage of its latest submission
 ) WITHOUT ROWID;
-INSERT INTO "kd_blocks" VALUES('t_066ad518',2,0);
-INSERT INTO "kd_blocks" VALUES('t_7023a58a',6,0);
-INSERT INTO "kd_blocks" VALUES('t_cd5996e6',3,1);
+INSERT INTO "kd_blocks" VALUES('t_03c63e6c',3,1);
+INSERT INTO "kd_blocks" VALUES('t_2ac16b0b',6,0);
+INSERT INTO "kd_blocks" VALUES('t_e405ca0a',2,0);
 CREATE TABLE kd_branches (
     task_id TEXT PRIMARY KEY,
     repo TEXT NOT NULL,
@@ -46,7 +46,7 @@ CREATE TABLE kd_branches (
     pushed_revision TEXT,                -- and the submission's revision that it was made from
     pr_url TEXT
 ) WITHOUT ROWID;
-INSERT INTO "kd_branches" VALUES('t_cd5996e6','@PLACE@/shop','main','kanban/t_cd5996e6','10d4b4be98b58bedc78c67b456fb8ba2e157d6c9','10d4b4be98b58bedc78c67b456fb8ba2e157d6c9','c5aa9b678eee6bfa25f20958517f57e733faeb9b','1fa717cfa222d2cc1226126d0375eba4613db669',1,'{}','c5aa9b678eee6bfa25f20958517f57e733faeb9b',0,'c5aa9b678eee6bfa25f20958517f57e733faeb9b',1,0,NULL,NULL,NULL);
+INSERT INTO "kd_branches" VALUES('t_03c63e6c','@PLACE@/shop','main','kanban/t_03c63e6c','f808e42b52799c1b01eb638505ed596d7e6f5bf3','f808e42b52799c1b01eb638505ed596d7e6f5bf3','579c53b77871fbbc871ab9338c011d0127a88976','1fa717cfa222d2cc1226126d0375eba4613db669',1,'{}','579c53b77871fbbc871ab9338c011d0127a88976',0,'579c53b77871fbbc871ab9338c011d0127a88976',1,0,NULL,NULL,NULL);
 CREATE TABLE kd_calls (
     run_id INTEGER NOT NULL,
     key TEXT NOT NULL,
@@ -68,8 +68,8 @@ CREATE TABLE kd_cards (
     token_budget INTEGER,                   -- these two replace its lanes'
     cost_budget REAL
 ) WITHOUT ROWID;
-INSERT INTO "kd_cards" VALUES('t_066ad518',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL);
-INSERT INTO "kd_cards" VALUES('t_cd5996e6',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL);
+INSERT INTO "kd_cards" VALUES('t_03c63e6c',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL);
+INSERT INTO "kd_cards" VALUES('t_e405ca0a',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL);
 CREATE TABLE kd_checks (
     tree TEXT NOT NULL,
     check_key TEXT NOT NULL,
@@ -100,12 +100,16 @@ INSERT INTO "kd_counts" VALUES('scheduled','',1);
 INSERT INTO "kd_counts" VALUES('todo','coder',0);
 INSERT INTO "kd_counts" VALUES('todo','local',1);
 INSERT INTO "kd_counts" VALUES('triage','',1);
+CREATE TABLE kd_edits (
+    id INTEGER PRIMARY KEY,
+    place INTEGER NOT NULL  -- the card's rowid
+);
 CREATE TABLE kd_grants (
     task_id TEXT NOT NULL,
     rule TEXT NOT NULL,
     PRIMARY KEY (task_id, rule)
 ) WITHOUT ROWID;
-INSERT INTO "kd_grants" VALUES('t_58fdf40d','packages.example.com');
+INSERT INTO "kd_grants" VALUES('t_04a75daa','packages.example.com');
 CREATE TABLE kd_hosts (
     run_id INTEGER NOT NULL,
     host TEXT NOT NULL,
@@ -124,7 +128,7 @@ CREATE TABLE kd_judgements (
     created_at INTEGER NOT NULL,
     submission_id INTEGER
 );
-INSERT INTO "kd_judgements" VALUES(1,'t_cd5996e6','c5aa9b678eee6bfa25f20958517f57e733faeb9b','check','passed','kanban-docker','two','bb87e12d6a041bde',1799406336,1);
+INSERT INTO "kd_judgements" VALUES(1,'t_03c63e6c','579c53b77871fbbc871ab9338c011d0127a88976','check','passed','kanban-docker','two','bb87e12d6a041bde',1799407377,1);
 CREATE TABLE kd_lent (path TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE kd_line_comments (
     id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never used again, so a stale page cannot delete another comment
@@ -145,17 +149,29 @@ CREATE TABLE kd_meta (
     key TEXT PRIMARY KEY,
     value TEXT NOT NULL  -- JSON
 ) WITHOUT ROWID;
-INSERT INTO "kd_meta" VALUES('clock','{"boot": "82b8e10c-cea2-4ca3-9374-dff45eeec87c", "offset": 1799405719.293511}');
+INSERT INTO "kd_meta" VALUES('clock','{"boot": "82b8e10c-cea2-4ca3-9374-dff45eeec87c", "offset": 1799405719.2935107}');
 INSERT INTO "kd_meta" VALUES('dispatcher','{"lanes": {"local": ["process", null, null, null, false, false], "coder": ["process", null, null, null, false, false], "remote": ["pull", null, null, null, false, false]}, "outages": {}, "max_running": 8, "stop_grace": 15.0, "config_error": null, "low_disk": null}');
 INSERT INTO "kd_meta" VALUES('format','2');
 INSERT INTO "kd_meta" VALUES('root','"@PLACE@/home/kanban"');
-INSERT INTO "kd_meta" VALUES('swept','{"after": 31, "waiting": []}');
+INSERT INTO "kd_meta" VALUES('swept','{"after": 21, "waiting": []}');
 CREATE TABLE kd_moves (
     id INTEGER PRIMARY KEY,
     task_id TEXT NOT NULL,
     status TEXT NOT NULL
 );
-INSERT INTO "kd_moves" VALUES(1,'t_02e8b13d','review');
+INSERT INTO "kd_moves" VALUES(1,'t_0dadbc68','review');
+CREATE TABLE kd_run_counts (
+    lane TEXT NOT NULL,
+    outcome TEXT NOT NULL,
+    runs INTEGER NOT NULL,  -- that have ended
+    seconds REAL NOT NULL,
+    PRIMARY KEY (lane, outcome)
+) WITHOUT ROWID;
+INSERT INTO "kd_run_counts" VALUES('coder','completed',1,2.0);
+INSERT INTO "kd_run_counts" VALUES('coder','passed',1,2.0);
+INSERT INTO "kd_run_counts" VALUES('local','blocked',1,0.0);
+INSERT INTO "kd_run_counts" VALUES('local','completed',1,4.0);
+INSERT INTO "kd_run_counts" VALUES('local','crashed',2,2.0);
 CREATE TABLE kd_runs (
     run_id INTEGER PRIMARY KEY,
     task_id TEXT NOT NULL,
@@ -194,12 +210,12 @@ CREATE TABLE kd_runs (
     tree TEXT,                        -- what a check ran on
     seen_comment INTEGER NOT NULL DEFAULT 0  -- the newest comment that its worker has been given
 );
-INSERT INTO "kd_runs" VALUES(2,'t_e5f09dc0','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:25293:5cd8f8098d899ada25a0872277a138a5','@PLACE@/home/kanban/workspaces/t_e5f09dc0',0,NULL,900.0,1799407235.3699629,0,1,1799406335.5065627,'25308',NULL,NULL,'{"outcome":"complete","summary":"counted","reason":null,"kind":null,"metadata":{"files":42},"artifacts":[],"comments":[]}',1799406336.069551,NULL,NULL,NULL,0,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
-INSERT INTO "kd_runs" VALUES(3,'t_066ad518','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:25293:ea8747981723881bc79b1b3cc6397c59','@PLACE@/home/kanban/workspaces/t_066ad518',0,NULL,900.0,1799407235.3719134,0,1,1799406335.5094626,'25309',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
-INSERT INTO "kd_runs" VALUES(4,'t_066ad518','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:25293:1ecbfc6fbdc099b9533e1e5c3e507e1d','@PLACE@/home/kanban/workspaces/t_066ad518',0,NULL,900.0,1799407235.6281703,0,1,1799406335.7734363,'25323',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
-INSERT INTO "kd_runs" VALUES(5,'t_cd5996e6','coder','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}','host:25293:dc08f84a4e8256226805ba67b0827b3a','@PLACE@/home/kanban/workspaces/t_cd5996e6',0,NULL,900.0,1799407236.1534288,0,1,1799406336.3509247,'25376',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": null}','c5aa9b678eee6bfa25f20958517f57e733faeb9b',0,0,0,0,NULL,0,0,0.0,NULL,1);
-INSERT INTO "kd_runs" VALUES(6,'t_cd5996e6','coder','process','check','{"version": 1, "runtime": "process", "command": ["sh", "-c", "grep two app.txt"], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop", "max_runtime": 3600}','host:25293:25ab5c0d45352168a412eba4cd72d1d4','@PLACE@/home/kanban/dispatcher/runs/6/copy/t_cd5996e6',6,3600.0,900.0,1799407236.63714,0,1,1799406336.7589231,'25514',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": 3600}','c5aa9b678eee6bfa25f20958517f57e733faeb9b',0,0,0,0,NULL,0,0,0.0,'1fa717cfa222d2cc1226126d0375eba4613db669',1);
-INSERT INTO "kd_runs" VALUES(7,'t_dfed68f4','remote','manual',NULL,'{"version": 1, "runtime": "pull"}','host:25528:1230bba1ed97eccd2dcb7ed0b4d2adfc','@PLACE@/home/kanban/workspaces/t_dfed68f4',0,NULL,900.0,1799407237.2786338,1,0,1799406337.2794428,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,2);
+INSERT INTO "kd_runs" VALUES(2,'t_568b423e','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:19481:69f9d4fe8a4ff96ea12061dcd2590dcb','@PLACE@/home/kanban/workspaces/t_568b423e',0,NULL,900.0,1799408269.7352827,0,1,1799407370.4231648,'19658',NULL,NULL,'{"outcome":"complete","summary":"counted","reason":null,"kind":null,"metadata":{"files":42},"artifacts":[],"comments":[]}',1799407373.2688456,NULL,NULL,NULL,0,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
+INSERT INTO "kd_runs" VALUES(3,'t_e405ca0a','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:19481:1765e0db893bbb0d500398b6b7f481f7','@PLACE@/home/kanban/workspaces/t_e405ca0a',0,NULL,900.0,1799408269.7469125,0,1,1799407370.2851791,'19649',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
+INSERT INTO "kd_runs" VALUES(4,'t_e405ca0a','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:19481:c87bd782012313637186bedf0f1d42bc','@PLACE@/home/kanban/workspaces/t_e405ca0a',0,NULL,900.0,1799408270.5765817,0,1,1799407371.0988052,'19733',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
+INSERT INTO "kd_runs" VALUES(5,'t_03c63e6c','coder','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}','host:19481:290fbe63469f233252da556837ba89cc','@PLACE@/home/kanban/workspaces/t_03c63e6c',0,NULL,900.0,1799408273.6110532,0,1,1799407374.5360799,'19956',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": null}','579c53b77871fbbc871ab9338c011d0127a88976',0,0,0,0,NULL,0,0,0.0,NULL,1);
+INSERT INTO "kd_runs" VALUES(6,'t_03c63e6c','coder','process','check','{"version": 1, "runtime": "process", "command": ["sh", "-c", "grep two app.txt"], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop", "max_runtime": 3600}','host:19481:dd376e1da5629a0bd586b9d957b2cd0d','@PLACE@/home/kanban/dispatcher/runs/6/copy/t_03c63e6c',6,3600.0,900.0,1799408275.9035888,0,1,1799407376.7467945,'20407',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": 3600}','579c53b77871fbbc871ab9338c011d0127a88976',0,0,0,0,NULL,0,0,0.0,'1fa717cfa222d2cc1226126d0375eba4613db669',1);
+INSERT INTO "kd_runs" VALUES(7,'t_20557f1c','remote','manual',NULL,'{"version": 1, "runtime": "pull"}','host:20633:434f7526597e1028b261f063727d8ea5','@PLACE@/home/kanban/workspaces/t_20557f1c',0,NULL,900.0,1799408279.4648955,1,0,1799407379.4654837,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,2);
 CREATE TABLE kd_sessions (
     id TEXT PRIMARY KEY,
     kind TEXT NOT NULL,  -- link, browser or metrics
@@ -264,7 +280,7 @@ CREATE TABLE kd_submissions (
     landed TEXT,                         -- the commit that brought it to the base
     was_undone INTEGER NOT NULL
 );
-INSERT INTO "kd_submissions" VALUES(1,'t_cd5996e6',1,'awaiting_review',NULL,'coder','{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}',5,'grown','null','[]','c5aa9b678eee6bfa25f20958517f57e733faeb9b','1fa717cfa222d2cc1226126d0375eba4613db669','10d4b4be98b58bedc78c67b456fb8ba2e157d6c9','10d4b4be98b58bedc78c67b456fb8ba2e157d6c9',1,'{}',0,0,0,'["human"]','[]',NULL,0,0,0,NULL,NULL,NULL,NULL,NULL,0);
+INSERT INTO "kd_submissions" VALUES(1,'t_03c63e6c',1,'awaiting_review',NULL,'coder','{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}',5,'grown','null','[]','579c53b77871fbbc871ab9338c011d0127a88976','1fa717cfa222d2cc1226126d0375eba4613db669','f808e42b52799c1b01eb638505ed596d7e6f5bf3','f808e42b52799c1b01eb638505ed596d7e6f5bf3',1,'{}',0,0,0,'["human"]','[]',NULL,0,0,0,NULL,NULL,NULL,NULL,NULL,0);
 CREATE TABLE kd_tokens (
     id TEXT PRIMARY KEY,
     lane TEXT NOT NULL,
@@ -273,7 +289,7 @@ CREATE TABLE kd_tokens (
     created_at INTEGER NOT NULL,
     revoked_at INTEGER
 ) WITHOUT ROWID;
-INSERT INTO "kd_tokens" VALUES('6cff7989','remote','fe2a185afce14cb89eca3cc1766cfd8d7d9c331befdb110f52837b574e5898a4',NULL,1799406337,NULL);
+INSERT INTO "kd_tokens" VALUES('499368b7','remote','33e999c834da1b9d82b68f9fb3c4115e708fc08d7fa571d536c6154ad81270e1',NULL,1799407379,NULL);
 CREATE TABLE task_attachments (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -284,7 +300,7 @@ CREATE TABLE task_attachments (
     uploaded_by TEXT,
     created_at INTEGER NOT NULL
 );
-INSERT INTO "task_attachments" VALUES(1,'t_e5f09dc0','notes.txt','@PLACE@/home/kanban/attachments/t_e5f09dc0/notes.txt','text/plain',5,'user',1799406335);
+INSERT INTO "task_attachments" VALUES(1,'t_568b423e','notes.txt','@PLACE@/home/kanban/attachments/t_568b423e/notes.txt','text/plain',5,'user',1799407368);
 CREATE TABLE task_comments (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -292,11 +308,11 @@ CREATE TABLE task_comments (
     body TEXT NOT NULL,
     created_at INTEGER NOT NULL
 );
-INSERT INTO "task_comments" VALUES(1,'t_e5f09dc0','user','Zählt für ✓',1799406335);
-INSERT INTO "task_comments" VALUES(2,'t_cd5996e6','kanban-docker','{
-  "commit": "c5aa9b678eee6bfa25f20958517f57e733faeb9b",
-  "branch": "kanban/t_cd5996e6",
-  "diff_path": "@PLACE@/home/kanban/diffs/t_cd5996e6/c5aa9b678eee.diff",
+INSERT INTO "task_comments" VALUES(1,'t_568b423e','user','Zählt für ✓',1799407368);
+INSERT INTO "task_comments" VALUES(2,'t_03c63e6c','kanban-docker','{
+  "commit": "579c53b77871fbbc871ab9338c011d0127a88976",
+  "branch": "kanban/t_03c63e6c",
+  "diff_path": "@PLACE@/home/kanban/diffs/t_03c63e6c/579c53b77871.diff",
   "changed_files": [
     "app.txt"
   ],
@@ -310,7 +326,7 @@ INSERT INTO "task_comments" VALUES(2,'t_cd5996e6','kanban-docker','{
       "passed": true
     }
   ]
-}',1799406336);
+}',1799407377);
 CREATE TABLE task_events (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -319,50 +335,50 @@ CREATE TABLE task_events (
     payload TEXT,
     created_at INTEGER NOT NULL
 );
-INSERT INTO "task_events" VALUES(1,'t_e5f09dc0',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799406335);
-INSERT INTO "task_events" VALUES(2,'t_e5f09dc0',NULL,'attached','{"filename": "notes.txt", "size": 5, "by": "user"}',1799406335);
-INSERT INTO "task_events" VALUES(3,'t_e5f09dc0',NULL,'commented','{"author": "user", "len": 11}',1799406335);
-INSERT INTO "task_events" VALUES(4,'t_066ad518',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799406335);
-INSERT INTO "task_events" VALUES(5,'t_cd5996e6',NULL,'created','{"assignee": "coder", "status": "todo", "parents": ["t_e5f09dc0"], "tenant": null}',1799406335);
-INSERT INTO "task_events" VALUES(6,'t_58fdf40d',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": "shop"}',1799406335);
-INSERT INTO "task_events" VALUES(7,'t_caba7abb',NULL,'created','{"assignee": "local", "status": "todo", "parents": ["t_58fdf40d"], "tenant": null}',1799406335);
-INSERT INTO "task_events" VALUES(8,'t_7023a58a',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799406335);
-INSERT INTO "task_events" VALUES(9,'t_7023a58a',1,'blocked','{"reason": "which colour?", "kind": null}',1799406335);
-INSERT INTO "task_events" VALUES(10,'t_abeb6b05',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799406335);
-INSERT INTO "task_events" VALUES(11,'t_abeb6b05',NULL,'archived',NULL,1799406335);
-INSERT INTO "task_events" VALUES(12,'t_e5f09dc0',2,'claimed','{"lock": "host:25293:5cd8f8098d899ada25a0872277a138a5", "expires": 1799407236, "run_id": 2}',1799406335);
-INSERT INTO "task_events" VALUES(13,'t_066ad518',3,'claimed','{"lock": "host:25293:ea8747981723881bc79b1b3cc6397c59", "expires": 1799407236, "run_id": 3}',1799406335);
-INSERT INTO "task_events" VALUES(14,'t_e5f09dc0',2,'spawned','{"runtime": "process", "id": "25308"}',1799406335);
-INSERT INTO "task_events" VALUES(15,'t_066ad518',3,'spawned','{"runtime": "process", "id": "25309"}',1799406335);
-INSERT INTO "task_events" VALUES(16,'t_066ad518',3,'crashed','{"error": "exited with status 3", "failures": 1, "counted": true}',1799406335);
-INSERT INTO "task_events" VALUES(17,'t_066ad518',4,'claimed','{"lock": "host:25293:1ecbfc6fbdc099b9533e1e5c3e507e1d", "expires": 1799407236, "run_id": 4}',1799406335);
-INSERT INTO "task_events" VALUES(18,'t_066ad518',4,'spawned','{"runtime": "process", "id": "25323"}',1799406335);
-INSERT INTO "task_events" VALUES(19,'t_066ad518',4,'crashed','{"error": "exited with status 3", "failures": 2, "counted": true}',1799406335);
-INSERT INTO "task_events" VALUES(20,'t_066ad518',4,'gave_up','{"reason": "gave up after 2 tries: exited with status 3", "error": "exited with status 3", "failures": 2, "trigger_outcome": "crashed"}',1799406335);
-INSERT INTO "task_events" VALUES(21,'t_066ad518',4,'blocked','{"reason": "gave up after 2 tries: exited with status 3"}',1799406335);
-INSERT INTO "task_events" VALUES(22,'t_e5f09dc0',2,'completed','{"summary": "counted", "result_len": 0}',1799406336);
-INSERT INTO "task_events" VALUES(23,'t_cd5996e6',NULL,'promoted',NULL,1799406336);
-INSERT INTO "task_events" VALUES(24,'t_cd5996e6',5,'claimed','{"lock": "host:25293:dc08f84a4e8256226805ba67b0827b3a", "expires": 1799407237, "run_id": 5}',1799406336);
-INSERT INTO "task_events" VALUES(25,'t_cd5996e6',5,'spawned','{"runtime": "process", "id": "25376"}',1799406336);
-INSERT INTO "task_events" VALUES(26,'t_cd5996e6',5,'saved','{"commit": "c5aa9b678eee6bfa25f20958517f57e733faeb9b", "branch": "kanban/t_cd5996e6"}',1799406336);
-INSERT INTO "task_events" VALUES(27,'t_cd5996e6',6,'claimed','{"step": "check", "lane": "coder"}',1799406336);
-INSERT INTO "task_events" VALUES(28,'t_cd5996e6',6,'spawned','{"runtime": "process", "id": "25514"}',1799406336);
-INSERT INTO "task_events" VALUES(29,'t_cd5996e6',NULL,'check_passed','{"revision": "c5aa9b678eee6bfa25f20958517f57e733faeb9b"}',1799406336);
-INSERT INTO "task_events" VALUES(30,'t_cd5996e6',NULL,'commented','{"author": "kanban-docker", "len": 351}',1799406336);
-INSERT INTO "task_events" VALUES(31,'t_cd5996e6',5,'blocked','{"reason": "review-required: grown", "kind": null}',1799406336);
-INSERT INTO "task_events" VALUES(32,'t_dfed68f4',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": null}',1799406336);
-INSERT INTO "task_events" VALUES(33,'t_dfed68f4',7,'claimed','{"lock": "host:25528:1230bba1ed97eccd2dcb7ed0b4d2adfc", "expires": 1799407238, "run_id": 7}',1799406337);
-INSERT INTO "task_events" VALUES(34,'t_dfed68f4',7,'spawned','{"runtime": "manual", "id": null}',1799406337);
-INSERT INTO "task_events" VALUES(35,'t_4ad1b026',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799406337);
-INSERT INTO "task_events" VALUES(36,'t_18b92bdb',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799406337);
-INSERT INTO "task_events" VALUES(37,'t_02e8b13d',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799406337);
+INSERT INTO "task_events" VALUES(1,'t_568b423e',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799407368);
+INSERT INTO "task_events" VALUES(2,'t_568b423e',NULL,'attached','{"filename": "notes.txt", "size": 5, "by": "user"}',1799407368);
+INSERT INTO "task_events" VALUES(3,'t_568b423e',NULL,'commented','{"author": "user", "len": 11}',1799407368);
+INSERT INTO "task_events" VALUES(4,'t_e405ca0a',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799407368);
+INSERT INTO "task_events" VALUES(5,'t_03c63e6c',NULL,'created','{"assignee": "coder", "status": "todo", "parents": ["t_568b423e"], "tenant": null}',1799407368);
+INSERT INTO "task_events" VALUES(6,'t_04a75daa',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": "shop"}',1799407368);
+INSERT INTO "task_events" VALUES(7,'t_d3cc85b2',NULL,'created','{"assignee": "local", "status": "todo", "parents": ["t_04a75daa"], "tenant": null}',1799407368);
+INSERT INTO "task_events" VALUES(8,'t_2ac16b0b',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799407368);
+INSERT INTO "task_events" VALUES(9,'t_2ac16b0b',1,'blocked','{"reason": "which colour?", "kind": null}',1799407368);
+INSERT INTO "task_events" VALUES(10,'t_0001135d',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799407368);
+INSERT INTO "task_events" VALUES(11,'t_0001135d',NULL,'archived',NULL,1799407368);
+INSERT INTO "task_events" VALUES(12,'t_568b423e',2,'claimed','{"lock": "host:19481:69f9d4fe8a4ff96ea12061dcd2590dcb", "expires": 1799408270, "run_id": 2}',1799407369);
+INSERT INTO "task_events" VALUES(13,'t_e405ca0a',3,'claimed','{"lock": "host:19481:1765e0db893bbb0d500398b6b7f481f7", "expires": 1799408270, "run_id": 3}',1799407369);
+INSERT INTO "task_events" VALUES(14,'t_e405ca0a',3,'spawned','{"runtime": "process", "id": "19649"}',1799407370);
+INSERT INTO "task_events" VALUES(15,'t_568b423e',2,'spawned','{"runtime": "process", "id": "19658"}',1799407370);
+INSERT INTO "task_events" VALUES(16,'t_e405ca0a',3,'crashed','{"error": "exited with status 3", "failures": 1, "counted": true}',1799407370);
+INSERT INTO "task_events" VALUES(17,'t_e405ca0a',4,'claimed','{"lock": "host:19481:c87bd782012313637186bedf0f1d42bc", "expires": 1799408271, "run_id": 4}',1799407370);
+INSERT INTO "task_events" VALUES(18,'t_e405ca0a',4,'spawned','{"runtime": "process", "id": "19733"}',1799407371);
+INSERT INTO "task_events" VALUES(19,'t_e405ca0a',4,'crashed','{"error": "exited with status 3", "failures": 2, "counted": true}',1799407371);
+INSERT INTO "task_events" VALUES(20,'t_e405ca0a',4,'gave_up','{"reason": "gave up after 2 tries: exited with status 3", "error": "exited with status 3", "failures": 2, "trigger_outcome": "crashed"}',1799407371);
+INSERT INTO "task_events" VALUES(21,'t_e405ca0a',4,'blocked','{"reason": "gave up after 2 tries: exited with status 3"}',1799407371);
+INSERT INTO "task_events" VALUES(22,'t_568b423e',2,'completed','{"summary": "counted", "result_len": 0}',1799407373);
+INSERT INTO "task_events" VALUES(23,'t_03c63e6c',NULL,'promoted',NULL,1799407373);
+INSERT INTO "task_events" VALUES(24,'t_03c63e6c',5,'claimed','{"lock": "host:19481:290fbe63469f233252da556837ba89cc", "expires": 1799408274, "run_id": 5}',1799407373);
+INSERT INTO "task_events" VALUES(25,'t_03c63e6c',5,'spawned','{"runtime": "process", "id": "19956"}',1799407374);
+INSERT INTO "task_events" VALUES(26,'t_03c63e6c',5,'saved','{"commit": "579c53b77871fbbc871ab9338c011d0127a88976", "branch": "kanban/t_03c63e6c"}',1799407375);
+INSERT INTO "task_events" VALUES(27,'t_03c63e6c',6,'claimed','{"step": "check", "lane": "coder"}',1799407375);
+INSERT INTO "task_events" VALUES(28,'t_03c63e6c',6,'spawned','{"runtime": "process", "id": "20407"}',1799407376);
+INSERT INTO "task_events" VALUES(29,'t_03c63e6c',NULL,'check_passed','{"revision": "579c53b77871fbbc871ab9338c011d0127a88976"}',1799407377);
+INSERT INTO "task_events" VALUES(30,'t_03c63e6c',NULL,'commented','{"author": "kanban-docker", "len": 351}',1799407377);
+INSERT INTO "task_events" VALUES(31,'t_03c63e6c',5,'blocked','{"reason": "review-required: grown", "kind": null}',1799407377);
+INSERT INTO "task_events" VALUES(32,'t_20557f1c',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": null}',1799407377);
+INSERT INTO "task_events" VALUES(33,'t_20557f1c',7,'claimed','{"lock": "host:20633:434f7526597e1028b261f063727d8ea5", "expires": 1799408280, "run_id": 7}',1799407379);
+INSERT INTO "task_events" VALUES(34,'t_20557f1c',7,'spawned','{"runtime": "manual", "id": null}',1799407379);
+INSERT INTO "task_events" VALUES(35,'t_df9f570e',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799407379);
+INSERT INTO "task_events" VALUES(36,'t_2d2dcb07',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799407379);
+INSERT INTO "task_events" VALUES(37,'t_0dadbc68',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799407379);
 CREATE TABLE task_links (
     parent_id TEXT NOT NULL,
     child_id TEXT NOT NULL,
     PRIMARY KEY (parent_id, child_id)
 );
-INSERT INTO "task_links" VALUES('t_e5f09dc0','t_cd5996e6');
-INSERT INTO "task_links" VALUES('t_58fdf40d','t_caba7abb');
+INSERT INTO "task_links" VALUES('t_568b423e','t_03c63e6c');
+INSERT INTO "task_links" VALUES('t_04a75daa','t_d3cc85b2');
 CREATE TABLE task_runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -381,13 +397,13 @@ CREATE TABLE task_runs (
     metadata TEXT,
     error TEXT
 );
-INSERT INTO "task_runs" VALUES(1,'t_7023a58a','local',NULL,'blocked',NULL,NULL,NULL,NULL,NULL,1799406335,1799406335,'blocked','which colour?',NULL,NULL);
-INSERT INTO "task_runs" VALUES(2,'t_e5f09dc0','local',NULL,'done',NULL,NULL,NULL,NULL,1799406335,1799406335,1799406336,'completed','counted','{"files": 42}',NULL);
-INSERT INTO "task_runs" VALUES(3,'t_066ad518','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799406335,1799406335,1799406335,'crashed',NULL,NULL,'exited with status 3');
-INSERT INTO "task_runs" VALUES(4,'t_066ad518','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799406335,1799406335,1799406335,'crashed',NULL,NULL,'exited with status 3');
-INSERT INTO "task_runs" VALUES(5,'t_cd5996e6','coder',NULL,'done',NULL,NULL,NULL,NULL,1799406336,1799406336,1799406336,'completed','grown',NULL,NULL);
-INSERT INTO "task_runs" VALUES(6,'t_cd5996e6','coder','check','passed',NULL,NULL,NULL,3600,1799406336,1799406336,1799406336,'passed','two',NULL,NULL);
-INSERT INTO "task_runs" VALUES(7,'t_dfed68f4','remote',NULL,'running','host:25528:1230bba1ed97eccd2dcb7ed0b4d2adfc',NULL,NULL,NULL,1799406337,1799406337,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "task_runs" VALUES(1,'t_2ac16b0b','local',NULL,'blocked',NULL,NULL,NULL,NULL,NULL,1799407368,1799407368,'blocked','which colour?',NULL,NULL);
+INSERT INTO "task_runs" VALUES(2,'t_568b423e','local',NULL,'done',NULL,NULL,NULL,NULL,1799407369,1799407369,1799407373,'completed','counted','{"files": 42}',NULL);
+INSERT INTO "task_runs" VALUES(3,'t_e405ca0a','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799407369,1799407369,1799407370,'crashed',NULL,NULL,'exited with status 3');
+INSERT INTO "task_runs" VALUES(4,'t_e405ca0a','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799407370,1799407370,1799407371,'crashed',NULL,NULL,'exited with status 3');
+INSERT INTO "task_runs" VALUES(5,'t_03c63e6c','coder',NULL,'done',NULL,NULL,NULL,NULL,1799407373,1799407373,1799407375,'completed','grown',NULL,NULL);
+INSERT INTO "task_runs" VALUES(6,'t_03c63e6c','coder','check','passed',NULL,NULL,NULL,3600,1799407375,1799407375,1799407377,'passed','two',NULL,NULL);
+INSERT INTO "task_runs" VALUES(7,'t_20557f1c','remote',NULL,'running','host:20633:434f7526597e1028b261f063727d8ea5',NULL,NULL,NULL,1799407379,1799407379,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE tasks (
     id TEXT PRIMARY KEY,
     title TEXT NOT NULL,
@@ -425,17 +441,17 @@ CREATE TABLE tasks (
     block_kind TEXT,
     block_recurrences INTEGER NOT NULL DEFAULT 0
 );
-INSERT INTO "tasks" VALUES('t_e5f09dc0','done','kanban complete --summary counted --metadata ''{"files": 42}''','local','done',0,'user',1799406335,1799406335,1799406336,'scratch','@PLACE@/home/kanban/workspaces/t_e5f09dc0',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799406335,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_066ad518','gave up','exit 3','local','blocked',0,'user',1799406335,1799406335,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_066ad518',NULL,NULL,NULL,NULL,NULL,NULL,NULL,2,NULL,'exited with status 3',NULL,1799406335,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_cd5996e6','awaiting review','echo two >> app.txt; echo grown','coder','blocked',0,'user',1799406335,1799406336,NULL,'worktree','@PLACE@/shop','kanban/t_cd5996e6',NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799406336,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_58fdf40d','ready','true','remote','ready',5,'user',1799406335,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,'shop',NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_caba7abb','todo','true','local','todo',0,'user',1799406335,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_7023a58a','blocked','true','local','blocked',0,'user',1799406335,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_abeb6b05','archived','true','local','archived',0,'user',1799406335,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_dfed68f4','running','true','remote','running',0,'user',1799406336,1799406337,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_dfed68f4',NULL,NULL,'host:25528:1230bba1ed97eccd2dcb7ed0b4d2adfc',1799407238,NULL,NULL,NULL,0,NULL,NULL,NULL,1799406337,7,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_4ad1b026','triage','true',NULL,'triage',0,'user',1799406337,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_18b92bdb','scheduled','true',NULL,'scheduled',0,'user',1799406337,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_02e8b13d','review','true',NULL,'review',0,'user',1799406337,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_568b423e','done','kanban complete --summary counted --metadata ''{"files": 42}''','local','done',0,'user',1799407368,1799407369,1799407373,'scratch','@PLACE@/home/kanban/workspaces/t_568b423e',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799407369,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_e405ca0a','gave up','exit 3','local','blocked',0,'user',1799407368,1799407369,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_e405ca0a',NULL,NULL,NULL,NULL,NULL,NULL,NULL,2,NULL,'exited with status 3',NULL,1799407370,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_03c63e6c','awaiting review','echo two >> app.txt; echo grown','coder','blocked',0,'user',1799407368,1799407373,NULL,'worktree','@PLACE@/shop','kanban/t_03c63e6c',NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799407375,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_04a75daa','ready','true','remote','ready',5,'user',1799407368,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,'shop',NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_d3cc85b2','todo','true','local','todo',0,'user',1799407368,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_2ac16b0b','blocked','true','local','blocked',0,'user',1799407368,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_0001135d','archived','true','local','archived',0,'user',1799407368,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_20557f1c','running','true','remote','running',0,'user',1799407377,1799407379,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_20557f1c',NULL,NULL,'host:20633:434f7526597e1028b261f063727d8ea5',1799408280,NULL,NULL,NULL,0,NULL,NULL,NULL,1799407379,7,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_df9f570e','triage','true',NULL,'triage',0,'user',1799407379,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_2d2dcb07','scheduled','true',NULL,'scheduled',0,'user',1799407379,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_0dadbc68','review','true',NULL,'review',0,'user',1799407379,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
 CREATE INDEX idx_tasks_assignee_status ON tasks (assignee, status);
 CREATE INDEX idx_tasks_status ON tasks (status);
 CREATE INDEX idx_tasks_tenant ON tasks (tenant);
@@ -482,6 +498,30 @@ CREATE TRIGGER kd_count_update AFTER UPDATE OF status, assignee ON tasks BEGIN
 END;
 CREATE TRIGGER kd_count_delete AFTER DELETE ON tasks BEGIN
     UPDATE kd_counts SET cards = cards - 1 WHERE status = old.status AND assignee = coalesce(old.assignee, '');
+END;
+CREATE TRIGGER kd_run_count_insert AFTER INSERT ON task_runs WHEN new.ended_at IS NOT NULL BEGIN
+    INSERT INTO kd_run_counts
+    VALUES (coalesce(new.profile, ''), coalesce(new.outcome, new.status), 1, new.ended_at - new.started_at)
+    ON CONFLICT (lane, outcome) DO UPDATE SET runs = runs + 1, seconds = seconds + excluded.seconds;
+END;
+CREATE TRIGGER kd_run_count_update
+AFTER UPDATE OF profile, status, outcome, started_at, ended_at ON task_runs BEGIN
+    UPDATE kd_run_counts SET runs = runs - 1, seconds = seconds - (old.ended_at - old.started_at)
+    WHERE old.ended_at IS NOT NULL AND lane = coalesce(old.profile, '') AND outcome = coalesce(old.outcome, old.status);
+    INSERT INTO kd_run_counts
+    SELECT coalesce(new.profile, ''), coalesce(new.outcome, new.status), 1, new.ended_at - new.started_at
+    WHERE new.ended_at IS NOT NULL
+    ON CONFLICT (lane, outcome) DO UPDATE SET runs = runs + 1, seconds = seconds + excluded.seconds;
+END;
+CREATE TRIGGER kd_run_count_delete AFTER DELETE ON task_runs WHEN old.ended_at IS NOT NULL BEGIN
+    UPDATE kd_run_counts SET runs = runs - 1, seconds = seconds - (old.ended_at - old.started_at)
+    WHERE lane = coalesce(old.profile, '') AND outcome = coalesce(old.outcome, old.status);
+END;
+CREATE TRIGGER kd_edit_update AFTER UPDATE OF title, body ON tasks BEGIN
+    INSERT INTO kd_edits (place) VALUES (old.rowid);
+END;
+CREATE TRIGGER kd_edit_delete AFTER DELETE ON tasks BEGIN
+    INSERT INTO kd_edits (place) VALUES (old.rowid);
 END;
 CREATE TRIGGER kd_move_status AFTER UPDATE OF status ON tasks
 WHEN old.status != new.status AND (
