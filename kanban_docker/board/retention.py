@@ -6,6 +6,7 @@ from kanban_docker.board.store import Board
 
 # Rows that go with their card. kd_runs and kd_branches stay until `gc` has removed the files that they lead to.
 OUR_TABLES = (
+    "kd_pull_requests",
     "kd_cards",
     "kd_submissions",
     "kd_steps",

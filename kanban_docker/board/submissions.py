@@ -12,7 +12,7 @@ Stage = Literal[
     "checking", "reviewing", "awaiting_review", "accepted", "queued", "landing", "landed", "rejected", "superseded"
 ]
 BEFORE_LANDING = ("accepted", "queued", "landing")
-Hold = Literal["gave_up", "failing_base", "no_check"]
+Hold = Literal["gave_up", "failing_base", "no_check", "pull_request"]
 
 
 class Content(NamedTuple):

@@ -175,15 +175,21 @@ def _what_follows(submission: Submission) -> str:
 def pr(
     ctx: typer.Context,
     task_id: CardId,
-    remote: Annotated[str, typer.Option(help="Where to push.")] = "origin",
-    draft: Annotated[bool, typer.Option("--draft", help="Open it as a draft.")] = False,
+    remote: Annotated[
+        str | None, typer.Option(help="Where to push. By default, where it was last pushed, or `origin`.")
+    ] = None,
+    draft: Annotated[
+        bool, typer.Option("--draft", help="Open it as a draft. The card may still await review.")
+    ] = False,
 ) -> None:
-    """Push an accepted card's branch, and open or update its pull request with `gh`."""
+    """Push the commit that `land` would make, and open or update the card's pull request with `gh`."""
     from kanban_docker.lanes import loader
     from kanban_docker.operations import landing
 
     board, task_id = common.open_card(ctx, task_id)
-    branch = landing.publish(
+    stack = landing.publish(
         board, loader.load(board.paths.home), Actor.from_environment(), task_id, remote, draft=draft
     )
-    output.say((branch.pr_url or "") if branch else f"{task_id} has landed")
+    for parent in stack[:-1]:
+        output.note(f"It builds on {parent.task_id}: {parent.pr_url}")
+    output.say((stack[-1].pr_url or "") if stack else f"{task_id} has landed")

@@ -90,6 +90,7 @@ def _one_pass(dispatcher: Dispatcher, dry_run: bool) -> DispatchResult:
         dispatcher.supervise_runs()
         dispatcher.jobs.wait()
         dispatcher.bases.start_due()
+        dispatcher.forge.start_due()
         dispatcher.jobs.wait()
     started = dispatcher.start_cards(dry_run=dry_run)
     was_preparing = any(isinstance(key, tuple) for key in dispatcher.jobs.busy()) or dispatcher.readiness.problems

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kanban_docker.board import branches, cards, steps, submissions, wakeup
+from kanban_docker.board import branches, cards, pull_requests, steps, submissions, wakeup
 from kanban_docker.board.branches import Branch
 from kanban_docker.board.overview import label
 from kanban_docker.board.store import Board
@@ -13,11 +13,13 @@ from kanban_docker.lanes.model import Config
 from kanban_docker.operations import changes
 from kanban_docker.operations.actors import Actor
 from kanban_docker.operations.waiting import Listen, wait_while
-from kanban_docker.pipeline import code, flow, parents, pull_requests, queue, stages, sync
+from kanban_docker.pipeline import code, flow, parents, queue, stages, sync
+from kanban_docker.pipeline.forge import news, publisher
+from kanban_docker.pipeline.forge.github import GitHub
 
 
 class Ready(NamedTuple):
-    """The accepted cards that have not landed."""
+    """The accepted cards that have not landed, but for those that a pull request is to deliver."""
 
     task_ids: list[str]
     undone: list[str]  # Someone took their landing back, so they land again only by name.
@@ -26,6 +28,8 @@ class Ready(NamedTuple):
 def ready(board: Board) -> Ready:
     sync.everything(board)
     found = submissions.awaiting_landing(board)
+    known = branches.of_cards(board, [each.task_id for each in found])
+    found = [each for each in found if not pull_requests.delivers(board, known[each.task_id])]
     return Ready(
         [each.task_id for each in found if not each.was_undone], [each.task_id for each in found if each.was_undone]
     )
@@ -49,6 +53,7 @@ def request(
         try:
             actor.require_not_worker_of(task_id, "land")
             _look_again(board, config, task_id)
+            _require_local_base(board, task_id)
         except KanbanError as error:
             refused[task_id] = error
     taken: list[str] = []
@@ -69,6 +74,13 @@ def request(
                 branches.note_news(board, each)
             taken += wanted
     return list(dict.fromkeys(taken)), refused
+
+
+def _require_local_base(board: Board, task_id: str) -> None:
+    branch = branches.find(board, task_id)
+    if branch and branch.has_change and not flow.current(board, task_id).landed and branch.base_is_remote:
+        cure = f"Merge {branch.pr_url}" if branch.pr_url else f"Open one: `kanban-docker pr {task_id}`"
+        raise Conflict(f"cannot land {task_id}: its base, {branch.base}, is reached by pull request. {cure}.")
 
 
 def advance(board: Board, config: Config, task_ids: list[str]) -> None:
@@ -141,22 +153,46 @@ def progress(board: Board, task_ids: list[str]) -> list[Submission]:
 
 
 def publish(
-    board: Board, config: Config, actor: Actor, task_id: str, remote: str, *, draft: bool = False
-) -> Branch | None:
-    """Push an accepted card's work, and open or update its pull request. Return None if it has landed."""
+    board: Board, config: Config, actor: Actor, task_id: str, remote: str | None = None, *, draft: bool = False
+) -> list[Branch]:
+    """Open or update the pull request of a card, after those of the cards that it builds on.
+
+    Return their branches in that order, or none if the card has landed. Only a draft may hold unapproved work.
+    """
     actor.require_not_worker_of(task_id, "publish")
     _look_again(board, config, task_id)
-    submission, branch = _require_accepted(board, task_id, "publish"), changes.require_branch(board, task_id)
+    for parent_id in publisher.built_on(board, flow.current(board, task_id)):
+        _look_again(board, config, parent_id)
+    submission = _require_publishable(board, task_id, draft=draft)
     if submission.stage == "landed":
-        return None
-    _approved_parents(board, submission, "publish", named=[])
+        return []
     if not submission.content.has_change:
         raise Conflict(f"cannot publish {task_id}: it changed nothing.")
-    return pull_requests.publish(board, submission, branch, remote, draft=draft)
+    _approved_parents(board, submission, "publish", named=[], may_be_unapproved=draft)
+    stack = [*publisher.built_on(board, submission), task_id]
+    for parent_id in stack[:-1]:
+        actor.require_not_worker_of(parent_id, "publish")
+        _require_publishable(board, parent_id, draft=draft)
+    forge, asked, published = GitHub(), publisher.Request(remote, draft), []
+    for each in stack:
+        is_open_parent = each != task_id and pull_requests.get(board, each).state == "open"
+        published.append(publisher.publish(board, config, forge, each, None if is_open_parent else asked))
+    return published
 
 
-def refresh_pull_requests(board: Board, warn: Callable[[str], None]) -> None:
-    pull_requests.refresh_all(board, warn)
+def _require_publishable(board: Board, task_id: str, *, draft: bool) -> Submission:
+    flow.catch_up(board, task_id)
+    submission = flow.current(board, task_id)
+    if submission.stage != "awaiting_review" or not submission.content.has_change:
+        return _require_accepted(board, task_id, "publish")
+    if not draft:
+        raise Conflict(
+            f"cannot publish {task_id}: it is awaiting review, and has not been approved. Approve it, or have it "
+            f"reviewed on the forge: `kanban-docker pr {task_id} --draft`."
+        )
+    if not publisher.can_be_published(board, submission):
+        raise Conflict(f"cannot publish {task_id}: its check has not passed. Run `kanban-docker recheck {task_id}`.")
+    return submission
 
 
 def _look_again(board: Board, config: Config, task_id: str) -> None:
@@ -168,7 +204,7 @@ def _look_again(board: Board, config: Config, task_id: str) -> None:
         branch = code.follow_base(board, branch, lane.repo if lane else None, lane.base if lane else None)
         source.require_tip(branch.base)
     sync.card(board, task_id)
-    pull_requests.refresh(board, task_id)
+    news.notice_ending(board, GitHub(), task_id)
 
 
 def _require_accepted(board: Board, task_id: str, verb: str) -> Submission:
@@ -188,7 +224,9 @@ def _require_accepted(board: Board, task_id: str, verb: str) -> Submission:
     return submission
 
 
-def _approved_parents(board: Board, submission: Submission, verb: str, named: list[str]) -> list[str]:
+def _approved_parents(
+    board: Board, submission: Submission, verb: str, named: list[str], *, may_be_unapproved: bool = False
+) -> list[str]:
     """The unlanded cards that a submission builds on. Raises Conflict unless each may land with it."""
     found = parents.before_landing(board, submission) if submission.awaits_landing else []
     for parent_id in found:
@@ -196,7 +234,7 @@ def _approved_parents(board: Board, submission: Submission, verb: str, named: li
         parent, standing = flow.current(board, parent_id), parents.standing(board, parent_id)
         refusal = f"cannot {verb} {submission.task_id}: it builds on commits of {parent_id}"
         without = f"To do without them: `kanban-docker recheck {submission.task_id}`."
-        if standing == "unapproved" and parent.position is None:
+        if standing == "unapproved" and parent.position is None and not may_be_unapproved:
             raise Conflict(f"{refusal}, which are not approved. Approve that card first.")
         if standing == "withdrawn" and not parent.awaits_landing:
             raise Conflict(f"{refusal}, which were withdrawn. {without}")

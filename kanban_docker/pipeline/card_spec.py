@@ -30,8 +30,8 @@ def fit(spec: RunSpec, options: CardOptions) -> tuple[RunSpec, list[str]]:
     notes = []
     if options.completion_contract not in _NO_CONTRACT:
         notes.append(
-            f"This card's completion_contract is {_quoted(options.completion_contract)}. kanban-docker does not read "
-            "a pull request's checks, so a person must approve the work before the card is done."
+            f"This card's completion_contract is {_quoted(options.completion_contract)}. It is done only when the "
+            "required checks of its pull request have passed, or a person has approved the work."
         )
         if HUMAN not in spec.reviewer:
             spec = replace(spec, reviewer=[*spec.reviewer, HUMAN])

@@ -8,7 +8,7 @@ from kanban_docker.board.branches import Branch
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Content
 from kanban_docker.errors import Forbidden, Invalid
-from kanban_docker.pipeline import parents
+from kanban_docker.pipeline import parents, remote_bases
 from kanban_docker.workspaces.git import changes, diffs
 from kanban_docker.workspaces.git.repository import MergeConflict, branch_name
 from kanban_docker.workspaces.git.store import Change, Store, Work
@@ -36,6 +36,21 @@ def write_diff(board: Board, branch: Branch, target: IO[bytes]) -> None:
     diffs.write_patch(Store(board.paths, Path(branch.repo)), work_of(branch).change, target)
 
 
+def fetch_base(board: Board, branch: Branch) -> None:
+    """Bring a card's base up to date, if that is a remote's branch."""
+    if branch.base_is_remote:
+        remote_bases.refresh(board, branch.task_id, store_for(board, branch.repo), branch.base)
+
+
+def for_worker(board: Board, task_id: str, lane_repo: Path | None, lane_base: str | None) -> Branch:
+    """The card's branch, made if it has none, with its base freshly fetched."""
+    if not (branch := branches.find(board, task_id)):
+        return begin(board, task_id, lane_repo, lane_base)
+    branch = follow_base(board, branch, lane_repo, lane_base)
+    fetch_base(board, branch)
+    return branch
+
+
 def begin(board: Board, task_id: str, lane_repo: Path | None, lane_base: str | None) -> Branch:
     """Give a card its branch, at today's base. What an existing branch holds becomes part of its work."""
     card, extras = cards.get(board, task_id), cards.extras(board, task_id)
@@ -48,13 +63,16 @@ def begin(board: Board, task_id: str, lane_repo: Path | None, lane_base: str | N
     name = branch_name(card.branch_name or f"kanban/{card.id}")
     if name == base:
         raise Invalid(f"its branch is its base, '{base}', which only `land` may move. Make the card with another.")
+    is_remote = remote_bases.refresh(board, task_id, store, base)
     tip, existing = store.fetch(base), store.source.tip(name)
     if existing and name not in (f"kanban/{card.id}", extras.trusted_branch):
         raise Forbidden(f"the branch '{name}' exists, and was not named with `kanban-docker create`. Use a new one.")
     work = Work(tip, tip, tip)
     if existing:
         work = changes.settle(store, work._replace(head=store.fetch(name)), [tip])
-    branch = Branch(card.id, str(repo), base, name, *work, tip=existing, has_edits=bool(existing))
+    branch = Branch(
+        card.id, str(repo), base, name, *work, tip=existing, has_edits=bool(existing), base_is_remote=is_remote
+    )
     return branches.add(board, with_work(store, branch, work))
 
 
@@ -65,9 +83,10 @@ def follow_base(board: Board, branch: Branch, lane_repo: Path | None, lane_base:
         return branch
     if source.tip(branch.base):
         return branch
+    is_remote = remote_bases.refresh(board, branch.task_id, store_for(board, branch.repo), lane_base)
     source.require_tip(lane_base)
     with board.write():
-        branch = branches.amend(board, branch, base=lane_base)
+        branch = branches.amend(board, branch, base=lane_base, base_is_remote=is_remote)
         branches.add_base(board, branch.target, None)
     return branch
 

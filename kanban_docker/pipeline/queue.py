@@ -14,11 +14,11 @@ from kanban_docker.board.branches import Base
 from kanban_docker.board.steps import Step
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Submission
-from kanban_docker.errors import KanbanError, Unavailable
+from kanban_docker.errors import Conflict, KanbanError, Unavailable
 from kanban_docker.lanes.model import Config
 from kanban_docker.lanes.spec import RunSpec
-from kanban_docker.pipeline import code, flow, parents, stages, sync
-from kanban_docker.workspaces.git import changes, landing
+from kanban_docker.pipeline import code, commits, flow, parents, stages, sync
+from kanban_docker.workspaces.git import changes, landing, remotes
 from kanban_docker.workspaces.git.base_move import InTheWay
 from kanban_docker.workspaces.git.repository import MergeConflict
 from kanban_docker.workspaces.git.store import Store
@@ -86,6 +86,8 @@ def _advance_once(board: Board, config: Config, target: Base) -> bool:
     if not any(each.awaits_landing for each in entries(board, target)):
         return False
     store = code.store_for(board, target.repo)
+    if remotes.of_base(store.source, target.name):
+        raise Conflict(f"{target.name} is a remote's branch, which only a pull request can reach")
     landing.finish_interrupted(store)
     tip = sync.base(board, target) or store.fetch(target.name)
     queued = entries(board, target)
@@ -221,11 +223,11 @@ def _blame(board: Board, config: Config, store: Store, target: Base, tip: str, b
 
 def _land(board: Board, config: Config, store: Store, target: Base, tip: str, batch: list[_Applied]) -> None:
     """Make one commit for each card, and move the base once. If we die before recording it, `sync` finds them."""
-    commits, commit, tree = {}, tip, changes.tree_of(store, tip)
+    landed_as, commit, tree = {}, tip, changes.tree_of(store, tip)
     for each in batch:
         if each.tree != tree:
-            commit, tree = _commit(board, config, store, commit, each), each.tree
-        commits[each.submission.task_id] = commit
+            commit, tree = commits.make(board, config, store, each.submission, commit, each.tree), each.tree
+        landed_as[each.submission.task_id] = commit
     flow.catch_up(board)
     if any(flow.current(board, each.submission.task_id) != each.submission for each in batch):
         return
@@ -241,7 +243,7 @@ def _land(board: Board, config: Config, store: Store, target: Base, tip: str, ba
         for submission, _, _ in batch:
             # Hermes may have moved or deleted the card while the base moved.
             if (latest := submissions.latest(board, submission.task_id)) and latest.id == submission.id:
-                flow.apply(board, submission.task_id, stages.Landed(commits[submission.task_id]))
+                flow.apply(board, submission.task_id, stages.Landed(landed_as[submission.task_id]))
         if branches.base_tips(board).get(target) == tip:
             branches.set_base_tip(board, target, commit)
 
@@ -258,18 +260,3 @@ def _dequeue_in_the_way(board: Board, store: Store, batch: list[_Applied], error
     for task_id, paths in touched.items():
         if paths:
             flow.apply(board, task_id, stages.Dequeued(str(InTheWay(error.root, paths))))
-
-
-def _commit(board: Board, config: Config, store: Store, parent: str, applied: _Applied) -> str:
-    submission, lane = applied.submission, config.lanes.get(applied.submission.lane)
-    message = landing.message(
-        cards.get(board, submission.task_id).title_line,
-        submission.summary,
-        submission.task_id,
-        RunSpec.from_json(submission.spec).agent,
-        list(dict.fromkeys(author for _, author in submission.approvals)),
-        submission.message,
-    )
-    if lane and lane.land == "merge":
-        return landing.merge(store, parent, applied.tree, code.work_of(submission.content), message)
-    return landing.squash(store, parent, applied.tree, message)

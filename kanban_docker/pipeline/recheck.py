@@ -51,6 +51,7 @@ def recheck(board: Board, config: Config, task_id: str, *, must_check: bool = Fa
 def _on_todays_base(board: Board, branch: Branch) -> tuple[Branch, list[str]]:
     """The branch with people's commits and on today's base, or else the conflict. Nothing is recorded."""
     store, problems = code.store_for(board, branch.repo), []
+    code.fetch_base(board, branch)
     tip = store.source.tip(branch.name)
     branch = code.with_edits(store, branch, tip)._replace(tip=tip)
     start, parents = code.todays_start(board, store, branch)

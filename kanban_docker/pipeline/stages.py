@@ -104,6 +104,13 @@ class LandingFailed(NamedTuple):
     reason: str
 
 
+class Returned(NamedTuple):
+    """Its pull request sends it back to its worker, or with a `hold`, to a person."""
+
+    reason: str
+    hold: Hold | None = None
+
+
 class Landed(NamedTuple):
     commit: str
 
@@ -132,6 +139,7 @@ Event = (
     | LandingStarted
     | Dequeued
     | LandingFailed
+    | Returned
     | Landed
     | Undone
     | Dropped
@@ -182,6 +190,8 @@ def advance(submission: Submission, event: Event, rules: Rules) -> Submission:  
         case LandingFailed(reason) if stage in _IN_QUEUE:
             failed = submission._replace(failed_landings=submission.failed_landings + 1)
             return _rejected(failed, reason, "gave_up" if failed.failed_landings >= rules.max_failed_checks else None)
+        case Returned(reason, hold) if submission.id is not None and stage != "landed":
+            return _rejected(_without_place(submission), reason, hold)
         case Landed(commit) if submission.content.has_change:  # Even if it was withdrawn too late
             cleared = _without_place(submission)._replace(reviewer=None, failing_base=None, failed_landings=0)
             return cleared._replace(stage="landed", reason=None, hold=None, landed=commit, was_undone=False)

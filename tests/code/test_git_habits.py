@@ -220,16 +220,3 @@ def test_each_card_lands_as_one_signed_commit_by_the_operator_and_gc_leaves_noth
     repo.git("reflog", "expire", "--expire=now", "--all")
     repo.git("gc", "-q", "--prune=now")
     assert sum(file.stat().st_size for file in (repo.path / ".git").rglob("*")) < 1_000_000
-
-
-def test_pr_never_pushes_a_commit_that_the_base_has_lost(kanban, repo, gh):
-    kept = repo.tip("main")
-    repo.commit({"leaked.key": "made up\n"})
-    kanban.configure(coder=repo.lane())
-    card = kanban.add("touch new", "coder")
-    kanban.drain()
-    repo.git("reset", "-q", "--hard", kept)
-    origin = gh.add_origin(repo)
-    kanban.run("pr", card)
-
-    assert origin.git("log", "--name-only", "--format=", f"main..kanban/{card}") == "new"

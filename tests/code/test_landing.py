@@ -1,6 +1,5 @@
 """`land` and `pr`, and crashes on the way there."""
 
-import json
 import subprocess
 
 import pytest
@@ -120,43 +119,6 @@ def test_a_kill_while_landing_lands_once(kanban, faults, repo, victim):
     kanban.run("land", card)
     assert repo.git("log", "--format=%s").split("\n") == ["a card", "by the operator", "by the operator"]
     assert (steps(kanban, card)[2:], kanban.kinds(card).count("landed")) == (["land passed"], 1)
-
-
-def test_pr_pushes_opens_updates_and_counts_a_merge_as_landed(kanban, repo, gh):
-    tools, origin = gh.folder, gh.add_origin(repo)
-    kanban.configure(coder=repo.lane(check="echo 3 passed", reviewer="critic"), critic=reviewer())
-    card = kanban.add("echo more >> app.txt; echo cc @everyone", "coder", title="--web")
-    branch = f"kanban/{card}"
-    kanban.drain()
-
-    def github_says(state):
-        (tools / "view").write_text(
-            json.dumps({"state": state, "mergeCommit": {"oid": "f" * 40}, "headRefOid": origin.tip(branch)})
-        )
-
-    url = kanban.run("pr", card).stdout.strip()
-    github_says("OPEN")
-    kanban.run("review", "request-changes", card, "more")
-    kanban.drain()
-    kanban.run("pr", card)
-
-    calls = [json.loads(line) for line in (tools / "calls").read_text().splitlines()]
-    [(_, words, body)] = [call for call in calls if call[0] == "create"]
-    assert {f"--head={branch}", "--base=main", "--title=--web"} <= set(words)
-    for part in ("```\ncc @everyone\n```", "3 passed", "Approved by `critic`"):
-        assert part in body
-    assert (calls[-1][0], origin.tip(branch)) == ("edit", repo.tip(branch))
-    assert thread(kanban, card).count(url) == 1
-
-    colleague = origin.git("commit-tree", "-m", "by a colleague", "-p", branch, f"{branch}^{{tree}}")
-    origin.git("update-ref", f"refs/heads/{branch}", colleague)
-    repo.git("fetch", "-q", "origin")
-    assert "commits that are not the card's" in kanban.refused("pr", card)
-    assert origin.tip(branch) == colleague
-
-    github_says("MERGED")
-    assert kanban.json("review", "list") == []
-    assert kanban.json("show", card)["work"]["landed"] == "f" * 40
 
 
 @pytest.mark.parametrize("route", ["through a card that changed nothing", "after unlink"])

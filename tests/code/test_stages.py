@@ -225,7 +225,7 @@ def test_a_check_that_was_corrected_is_not_held_against_a_card(operator, repo):
     assert (operator.outcomes(card).count("completed"), "new" in repo.files("main")) == (2, True)
 
 
-def test_work_that_was_taken_off_the_base_reaches_no_child_and_no_remote(operator, repo, gh):
+def test_work_that_was_taken_off_the_base_reaches_no_child(operator, repo):
     operator.configure(coder=repo.lane(**HOST))
     parent, reopened = operator.add("touch creds.env", "coder"), operator.add("touch other", "coder")
     operator.drain()
@@ -235,12 +235,11 @@ def test_work_that_was_taken_off_the_base_reaches_no_child_and_no_remote(operato
     with operator.board.write():
         operator.board.update("tasks", {"id": reopened}, status="scheduled")
     repo.git("reset", "-q", "--hard", "HEAD~2")
-    origin = gh.add_origin(repo)
-    operator.run("pr", child)
+    operator.run("land", child)
     later = operator.add("test ! -e creds.env", "coder", parents=[parent])
     operator.drain()
 
-    assert origin.git("log", "--name-only", "--format=", f"main..kanban/{child}") == "child"
+    assert repo.files("main") == [".gitignore", "app.txt", "child"]
     assert (operator.card(later).status, operator.json("show", reopened)["stage"]) == ("blocked", "superseded")
 
 

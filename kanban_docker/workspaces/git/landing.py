@@ -19,13 +19,22 @@ _MEANINGFUL = re.compile(
 
 
 def message(
-    title: str, summary: str | None, task_id: str, agent: str | None, reviewers: Sequence[str], text: str | None = None
+    title: str,
+    summary: str | None,
+    task_id: str,
+    agent: str | None,
+    reviewers: Sequence[str],
+    text: str | None = None,
+    *,
+    closes: str | None = None,
 ) -> str:
-    """The title and the summary, or the operator's `text` in their place, and then the trailers."""
+    """The title and the summary, or the operator's `text` in their place, then the issue and the trailers."""
     prose = plain_text.clean(text or "").strip()
     if not prose:
         body = plain_text.clean(summary or "").strip()
         prose = _MEANINGFUL.sub("> ", f"{_one_line(title) or task_id}\n\n{body}".strip())
+    if closes:
+        prose += f"\n\nCloses {closes}"
     trailers = [f"Kanban-Card: {task_id}"]
     if agent:
         trailers.append(f"Kanban-Agent: {agent}")
@@ -73,7 +82,7 @@ def _commit_as_operator(store: Store, tree: str, parents: list[str], message: st
         if signs:
             raise GitError(
                 f"cannot sign the commit, as commit.gpgsign asks in {source.root}. "
-                f"Make `git commit -S` work there, and land again. Git said: {cause}"
+                f"Make `git commit -S` work there, and try again. Git said: {cause}"
             )
         raise GitError(f"cannot make a commit in {source.root}: {cause}")
     content = source.run("cat-file", "commit", done.stdout.decode().strip()).stdout

@@ -159,12 +159,17 @@ class Repository:
         return bool(self.git("--literal-pathspecs", "ls-tree", "-d", commit, "--", path))
 
     def tip(self, branch: str) -> str | None:
-        return self.commit(f"refs/heads/{branch}")
+        """Where a branch is: a local one, or else a remote's, such as `origin/main`, as last fetched."""
+        if (local := self.commit(f"refs/heads/{branch}")) or not may_be_remote(branch):
+            return local
+        return self.commit(f"refs/remotes/{branch}")
 
     def tips(self, branches: Iterable[str]) -> dict[str, str]:
         """Map each of the branches that exists to its tip."""
         found = self.refs("refs/heads")
-        return {branch: found[ref] for branch in branches if (ref := f"refs/heads/{branch}") in found}
+        tips = {branch: found.get(f"refs/heads/{branch}") for branch in branches}
+        tips |= {branch: self.tip(branch) for branch, tip in tips.items() if not tip and may_be_remote(branch)}
+        return {branch: tip for branch, tip in tips.items() if tip}
 
     def require_tip(self, branch: str) -> str:
         if tip := self.tip(branch):
@@ -213,6 +218,11 @@ class Repository:
                     if os.fsdecode((git_dir / note).read_bytes()).strip().removeprefix("refs/heads/") == branch:
                         return True
         return False
+
+
+def may_be_remote(branch: str) -> bool:
+    """Whether a name has the form of a remote's branch, and is not a card's."""
+    return "/" in branch and not branch.startswith("kanban/")
 
 
 def branch_name(text: str) -> str:

@@ -236,7 +236,9 @@ class Store(Repository):
         if not self.source.root.is_dir():
             raise Invalid(f"the repository {self.source.root} is gone. Put it back, or archive its cards.")
         names = (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}", "refs/remotes/origin/HEAD")
-        refs = self.source.refs(*names, "refs/tags")
+        refs = self.source.refs(*names, f"refs/remotes/{branch}", "refs/tags")
+        if followed := refs.pop(f"refs/remotes/{branch}", None):  # The store and clones have it as a plain branch.
+            refs.setdefault(names[0], followed)
         if names[0] not in refs:
             raise self.source.missing_branch(branch)
         digest = _digest(repr((refs, self.source.shallow_commits())))

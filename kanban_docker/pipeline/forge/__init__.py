@@ -1,0 +1,1 @@
+"""Delivering cards through pull requests on GitHub."""
