@@ -19,6 +19,7 @@ test: .venv/.installed-dev $(call needed_by,hermes,$(HERMES))
 	$(call needed_by,compose,@scripts/find-compose >/dev/null)
 	$(call needed_by,engines,@scripts/find-engines >/dev/null)
 	$(call needed_by,git,@scripts/find-git >/dev/null)
+	$(call needed_by,forge,@scripts/find-gh >/dev/null)
 	$(call needed_by,browser,@scripts/find-chromium >/dev/null && scripts/find-nginx >/dev/null)
 	$(if $(filter unit,$(TIER)),,scripts/with-engine --images '$(IMAGES)') $(BIN)/pytest -n 3 tests/$(TIER) $(ARGS)
 

@@ -34,6 +34,7 @@ class Branch(NamedTuple):
     pushed: str | None = None
     pushed_revision: str | None = None
     pr_url: str | None = None
+    base_is_remote: bool = False
 
     @property
     def target(self) -> Base:

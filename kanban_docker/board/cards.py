@@ -146,6 +146,11 @@ def search(board: Board, **filters: Any) -> list[Card]:
     return [card for card, _, _ in stream(board, **filters)]
 
 
+def idempotency_key(board: Board, task_id: str) -> str | None:
+    key = board.value("SELECT CAST(idempotency_key AS TEXT) FROM tasks WHERE id = ?", task_id)
+    return str(key) if key else None
+
+
 def extras(board: Board, task_id: str) -> Extras:
     rows = board.rows(f"SELECT {', '.join(Extras._fields)} FROM kd_cards WHERE task_id = ?", task_id)
     return Extras(*rows[0]) if rows else Extras()

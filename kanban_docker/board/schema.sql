@@ -211,10 +211,28 @@ CREATE TABLE IF NOT EXISTS kd_branches (
     clone_at TEXT,                       -- the head that the clone was made from or last saved as
     clone_on_host INTEGER NOT NULL,      -- its workers have been host processes, not containers
     unsaved INTEGER NOT NULL,            -- the clone may hold edits that are not in head
-    pushed TEXT,                         -- the commit that `pr` pushed
+    pushed TEXT,                         -- the commit that `pr` pushed, or last took in
     pushed_revision TEXT,                -- and the submission's revision that it was made from
-    pr_url TEXT
+    pr_url TEXT,
+    base_is_remote INTEGER NOT NULL      -- like origin/main, which only a pull request can reach
 ) WITHOUT ROWID;
+
+-- What is remembered of the pull request that kd_branches names.
+CREATE TABLE IF NOT EXISTS kd_pull_requests (
+    task_id TEXT PRIMARY KEY,
+    state TEXT NOT NULL,                 -- open, merged or closed
+    remote TEXT,                         -- where its branch is pushed
+    base TEXT,                           -- the branch that it is to reach in the end, as the forge names it
+    submission_id INTEGER,               -- the round that it shows
+    stacked_on TEXT,                     -- the pushed commit of the parent that it stands on
+    is_approved INTEGER NOT NULL,        -- when it was last published
+    stays_draft INTEGER NOT NULL,        -- even once it is approved
+    rounds INTEGER NOT NULL,             -- that it has sent back to the worker
+    seen TEXT,                           -- a digest of its status when it was last read in full
+    answered TEXT NOT NULL               -- JSON: the reviews, comments and failures that the worker has been given
+) WITHOUT ROWID;
+
+CREATE INDEX IF NOT EXISTS kd_pull_requests_open ON kd_pull_requests (task_id) WHERE state = 'open';
 
 -- Each branch that cards start from and land on.
 CREATE TABLE IF NOT EXISTS kd_bases (

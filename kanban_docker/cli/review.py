@@ -14,10 +14,10 @@ from kanban_docker.cli.common import AsJson, Author, CardId, CardIds
 from kanban_docker.cli.show import print_reason
 from kanban_docker.errors import Invalid, KanbanError
 from kanban_docker.lanes import loader
-from kanban_docker.operations import changes, landing, queries, waiting
+from kanban_docker.operations import changes, queries, waiting
 from kanban_docker.operations import review as reviews
 from kanban_docker.operations.actors import Actor
-from kanban_docker.operations.explain import explain
+from kanban_docker.operations.explain import explain, explain_stored
 
 review = typer.Typer(no_args_is_help=True, help="Judge the work on cards that await review.")
 
@@ -26,7 +26,6 @@ review = typer.Typer(no_args_is_help=True, help="Judge the work on cards that aw
 def list_(ctx: typer.Context, as_json: AsJson = False) -> None:
     """List cards that await review, and accepted ones that have not landed."""
     board = common.open_board(ctx)
-    landing.refresh_pull_requests(board, output.warn)
     found = queries.review_list(board)
     if as_json:
         return output.as_json(found)
@@ -70,7 +69,11 @@ def approve(
             f"Approved {work}; {task_id} is {label(cards.get(board, task_id).status, approved.stage, has_change)}"
         )
         if approved.stage == "accepted" and has_change:
-            output.hint(f"To land it: kanban-docker land {task_id}")
+            why = explain_stored(board, task_id)
+            if why.code == "awaiting_pull_request":
+                output.hint(f"To push it: {why.cure}")
+            elif why.code != "awaiting_merge":
+                output.hint(f"To land it: kanban-docker land {task_id}")
 
     common.for_each(board, typed_ids, approve_one)
 

@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import partial
 from typing import Literal
 
 from kanban_docker.board import claims, queue, steps, wakeup
@@ -16,12 +15,10 @@ from kanban_docker.dispatch.sweeper import Sweeper
 from kanban_docker.errors import KanbanError, Unavailable
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.runtime_kinds import CONTAINER_RUNTIMES, kind_of
-from kanban_docker.pipeline import pull_requests
 from kanban_docker.runtimes.protocol import Unreachable
 
 log = logging.getLogger(__name__)
 _POLL = 0.1  # Hermes and text editors send no wakeup.
-_PULL_REQUESTS_EVERY = 300.0
 _UNANSWERED_CALLS = 3
 _EXIT_TIMEOUT = 3.0
 _TIME_TO_CALL_BACK = 60.0
@@ -35,7 +32,6 @@ class Loop:
         self._board, self._wakeups = dispatcher.board, wakeups
         self._stopping = False
         self._idle_pause = IDLE_TICK
-        self._ask_at = 0.0
         self._watchers: dict[str, threading.Thread] = {}
         self._version = self._board.outside_version()
         self._last_error: str | None = None
@@ -82,8 +78,7 @@ class Loop:
     def _pass(self, steps_of: Collection[str] | None = None) -> float | None:
         try:
             pause = self.dispatcher.reconcile(steps_of)
-            self._idle_pause = min(IDLE_TICK, self.dispatcher.bases.interval())
-            self._ask_about_pull_requests()
+            self._idle_pause = min(IDLE_TICK, self.dispatcher.bases.interval(), self.dispatcher.forge.interval())
         except Exception as error:  # A full disk or a locked board may pass; whatever it is, workers must be kept.
             if str(error) != self._last_error:
                 log.error("%s", error, exc_info=not isinstance(error, KanbanError | OSError))
@@ -150,14 +145,6 @@ class Loop:
         if causes and self.dispatcher.unanswered >= _UNANSWERED_CALLS:
             raise Unavailable(causes[0])
         return bool(causes)
-
-    def _ask_about_pull_requests(self) -> None:
-        if time.monotonic() >= self._ask_at:
-            self._ask_at = time.monotonic() + _PULL_REQUESTS_EVERY
-            if pull_requests.with_pull_request(self._board):
-                self.dispatcher.jobs.start(
-                    "pull requests", partial(pull_requests.refresh_all, self._board, log.warning)
-                )
 
     def _extend_pull_leases(self) -> None:
         """Give pull workers time to call: they could send no heartbeat while we were down."""

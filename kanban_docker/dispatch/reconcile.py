@@ -19,6 +19,7 @@ from kanban_docker.dispatch import admission, interrupts, status
 from kanban_docker.dispatch.background import Background
 from kanban_docker.dispatch.bases import Bases
 from kanban_docker.dispatch.disk import DiskGuard
+from kanban_docker.dispatch.forge import Forge
 from kanban_docker.dispatch.readiness import Readiness, Ready
 from kanban_docker.dispatch.supervisor import Supervisor
 from kanban_docker.dispatch.survey import Survey, Surveys
@@ -55,6 +56,7 @@ class Dispatcher:
         self.supervisor = Supervisor(board, lanes, self.runtimes, serving=serving)
         self.readiness = Readiness(board, lanes, self.runtimes, self.jobs, self.lookups, serving=serving)
         self.bases = Bases(board, lanes, self.jobs)
+        self.forge = Forge(board, lanes, self.jobs)
         self.disk = DiskGuard(board, lanes, self.runtimes)
         self.outages: dict[str, str] = {}
         self.unanswered = 0  # Calls in a row, so that one slow reply is not taken for a dead engine
@@ -92,6 +94,8 @@ class Dispatcher:
         self.catch_up()
         active = self.supervise_runs()
         self.bases.start_due()
+        if steps_of is None:
+            self.forge.start_due()
         retry = queue.next_retry(self.board, self._own_lanes())  # First, or one that comes due meanwhile is missed.
         self.start_cards(steps_of=steps_of)
         self.publish()

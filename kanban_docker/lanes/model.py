@@ -47,6 +47,7 @@ API_PORT, MODEL_PORT, EGRESS_PORT = 18642, 18643, 18644
 
 _RIVAL_KEYS = (
     ("image", "build"),
+    ("auto_land", "auto_pr"),
     ("command", "profile"),
     *(("agent", key) for key in ("command", "entrypoint", "on_success")),
     *(("network", key) for key in ("allow_hosts", "setup_hosts", "services")),
@@ -127,7 +128,7 @@ class Lane(Table):
     """Makes its cards code cards on this repository."""
     base: Word | None = None
     """The branch where cards start and land. By default, the one checked out at a card's first run, or when it was
-    made with `--workspace worktree`."""
+    made with `--workspace worktree`. One such as `"origin/main"` is fetched first, and reached by pull request."""
     workdir: Subfolder | None = None
     """The folder of the repository in which the worker, setup, the check and reviewers start. By default, its root."""
     check: Command | None = None
@@ -138,6 +139,8 @@ class Lane(Table):
     """One commit for each card. `"merge"` keeps the worker's own commits."""
     auto_land: Annotated[bool, Field(strict=True)] = False
     """Queue each card for landing as soon as it is accepted."""
+    auto_pr: Annotated[bool, Field(strict=True)] = False
+    """Open a pull request for each card: a draft while it awaits review. Not with `auto_land`."""
 
     agent: Annotated[Word | None, Lower] = None
     """`"claude-code"`, `"codex"`, `"opencode"` or `"hermes"`. Not with `command`, `entrypoint` or `on_success`."""

@@ -60,6 +60,10 @@ class Settings(Table):
     """Failed checks that block a card."""
     max_review_rounds: Count = 5
     """Requests for changes by reviewer lanes before a person is asked."""
+    max_pull_request_rounds: Slots = 5
+    """Times that a pull request's failed checks and reviews go back to the worker before the card is blocked."""
+    pull_request_interval: Duration = 60
+    """How often `serve` asks about open pull requests."""
     max_setup_cache: Size = parse_size("10g")
     """The size to which `gc` trims the setup cache."""
     min_free_disk: Size | None = None

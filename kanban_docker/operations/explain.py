@@ -5,7 +5,19 @@ import shlex
 from collections.abc import Collection
 from typing import NamedTuple
 
-from kanban_docker.board import cards, claims, events, lifecycle, queue, runs, spending, steps, transitions, wakeup
+from kanban_docker.board import (
+    cards,
+    claims,
+    events,
+    lifecycle,
+    pull_requests,
+    queue,
+    runs,
+    spending,
+    steps,
+    transitions,
+    wakeup,
+)
 from kanban_docker.board.branches import Branch
 from kanban_docker.board.cards import Card
 from kanban_docker.board.claims import Claim
@@ -100,8 +112,10 @@ def _from_board(board: Board, card: Card, work: Latest) -> Explanation:
     claim = claims.active_on(board, card.id)
     if claim and card.status != "blocked" and not (submission and submission.landed):
         return _active(board, claim)
-    if submission and card.status != "archived" and (found := _at_stage(board, card, submission, branch)):
-        return found
+    if submission and card.status != "archived":
+        on_the_forge = _on_the_forge(board, submission, branch) if branch else None
+        if found := on_the_forge or _at_stage(board, card, submission, branch):
+            return found
     if card.status == "ready":
         return assignee_problem(board, card) or _ready(board, card)
     if card.status == "blocked":
@@ -210,6 +224,20 @@ def _at_stage(board: Board, card: Card, submission: Submission, branch: Branch |
         cause = f"It waits for {base} to be fixed, and is checked again when that moves. {reason}"
         return Explanation("failing_base", cause, f"kanban-docker log {card.id}")
     return None
+
+
+def _on_the_forge(board: Board, submission: Submission, branch: Branch) -> Explanation | None:
+    """What a card's pull request, or its need of one, says."""
+    task_id, state = branch.task_id, pull_requests.get(board, branch.task_id).state
+    if submission.hold == "pull_request":
+        cure = f"kanban-docker {'recheck' if state == 'closed' else 'unblock'} {task_id}"
+        return Explanation("pull_request_held", f"It is blocked: {submission.reason}", cure)
+    if submission.stage != "accepted" or not submission.awaits_landing or not pull_requests.delivers(board, branch):
+        return None
+    if state == "open" and branch.pushed_revision == submission.content.revision:
+        return Explanation("awaiting_merge", f"Its work is accepted, and waits to be merged: {branch.pr_url}")
+    cause = f"Its work is accepted, and has yet to be pushed to a pull request for {branch.base}."
+    return Explanation("awaiting_pull_request", cause, f"kanban-docker pr {task_id}")
 
 
 def _held_by_a_parent(board: Board, submission: Submission) -> Explanation | None:

@@ -13,6 +13,11 @@ from kanban_docker.dispatch import status
 from kanban_docker.operations.explain import Explanation, explain_stored, lane_problem
 
 _REPLAYED = 1000  # The most quiet events that a restart goes over again
+_ACCEPTED = {
+    "awaiting_landing": "Ready to land",
+    "awaiting_pull_request": "Ready for a pull request",
+    "awaiting_merge": "Ready to merge",
+}
 # An event -> what `why` may say after it that calls for a person -> the headline.
 _NEEDS = {
     "blocked": {
@@ -20,10 +25,11 @@ _NEEDS = {
         "host_refused": "Refused a host",
         "gave_up": "Out of attempts",
         "over_budget": "Over its budget",
+        "pull_request_held": "Held by its pull request",
         "blocked": "Blocked",
     },
-    "completed": {"awaiting_landing": "Ready to land"},
-    "approved": {"awaiting_landing": "Ready to land"},  # A card that was marked done before its review
+    "completed": _ACCEPTED,
+    "approved": _ACCEPTED,  # A card that was marked done before its review
     "lane_paused": {"lane_problem": "Lane paused"},
     "skipped_nonspawnable": {"no_such_lane": "No such lane"},
 }

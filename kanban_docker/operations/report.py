@@ -7,7 +7,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from kanban_docker.board import activity, branches, cards, claims, events, lifecycle, overview, runs, steps, submissions
+from kanban_docker.board import (
+    activity,
+    branches,
+    cards,
+    claims,
+    events,
+    lifecycle,
+    overview,
+    pull_requests,
+    runs,
+    steps,
+    submissions,
+)
 from kanban_docker.board.activity import RunCost
 from kanban_docker.board.cards import Card
 from kanban_docker.board.endings import headline
@@ -280,9 +292,9 @@ def _landing(board: Board, work: dict[str, _Open]) -> tuple[list[Entry], list[En
         if parent := _unapproved_parent(board, submission, branch, work):
             cause = f"It builds on commits of {parent}, which are not approved."
             stuck.append(entry._replace(cause=cause, actions=[_action("why", parent)]))
-        elif submission.stage != "accepted":
+        elif submission.stage != "accepted" or pull_requests.delivers(board, branch):
             why = explain_stored(board, card.id)
-            if submission.reason or why.code in _STUCK:
+            if submission.reason or why.code in (*_STUCK, "awaiting_pull_request"):
                 stuck.append(entry._replace(cause=why.cause, actions=[Action("fix", why.cure)] if why.cure else []))
             else:
                 queued.append(entry._replace(cause=why.cause))
@@ -347,6 +359,9 @@ def _blocked_entry(board: Board, card: Card, submission: Submission | None) -> t
     allow = [_action("allow", card.id, host) for host in refused[:1]]
     log, rerun = _action("log", card.id), _action("rerun", card.id)
     reason = lifecycle.block_reason(board, card)
+    if submission and submission.hold == "pull_request":
+        why = explain_stored(board, card.id)
+        return entry._replace(cause=why.cause, actions=[Action("fix", why.cure)] if why.cure else []), False
     if submission and submission.hold:
         cause = "Its check could not be run." if submission.hold == "no_check" else "It is out of tries."
         actions = [log, *allow, _action("recheck", card.id), rerun]

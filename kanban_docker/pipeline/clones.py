@@ -24,8 +24,7 @@ class BrokenByTheWork(KanbanError):
 def make_for_worker(board: Board, claim: Claim, spec: RunSpec) -> Work:
     """Give a worker its card's work on today's base. If nothing has moved, it gets the clone that the last run left."""
     upgrade.fetch_old_branches(board)
-    branch = branches.find(board, claim.task_id) or code.begin(board, claim.task_id, spec.repo, spec.base)
-    branch = code.follow_base(board, branch, spec.repo, spec.base)
+    branch = code.for_worker(board, claim.task_id, spec.repo, spec.base)
     if links.parents(board, claim.task_id):  # We must know which of them have landed, and what people have added.
         sync.base(board, branch.target)
     branch = code.take_in_edits(board, branches.find(board, claim.task_id) or branch)

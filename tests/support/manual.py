@@ -33,7 +33,7 @@ def _blocks(text, language):
 
 def _environment(operator):
     """The command is on PATH, and pointed at the test's home."""
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    path = f"{Path(sys.executable).parent}{os.pathsep}{operator.env['PATH']}"
     return {**operator.env, "KANBAN_HOME": str(operator.home), "PATH": path, "no_proxy": "127.0.0.1"}
 
 

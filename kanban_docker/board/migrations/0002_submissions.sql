@@ -46,7 +46,22 @@ CREATE TABLE kd_branches (
     unsaved INTEGER NOT NULL,
     pushed TEXT,
     pushed_revision TEXT,
-    pr_url TEXT
+    pr_url TEXT,
+    base_is_remote INTEGER NOT NULL
+) WITHOUT ROWID;
+
+CREATE TABLE kd_pull_requests (
+    task_id TEXT PRIMARY KEY,
+    state TEXT NOT NULL,
+    remote TEXT,
+    base TEXT,
+    submission_id INTEGER,
+    stacked_on TEXT,
+    is_approved INTEGER NOT NULL,
+    stays_draft INTEGER NOT NULL,
+    rounds INTEGER NOT NULL,
+    seen TEXT,
+    answered TEXT NOT NULL
 ) WITHOUT ROWID;
 
 CREATE TABLE kd_bases (
@@ -142,7 +157,7 @@ CREATE TABLE kd_moves (
 INSERT INTO kd_branches
 SELECT task_id, repo, base, branch, NULL, since, head, NULL, head != start,
        (SELECT json_group_object(value, key) FROM json_each(inherited)),
-       branch_tip, 0, clone_at, clone_on_host, unsaved, pushed, pushed, pr_url
+       branch_tip, 0, clone_at, clone_on_host, unsaved, pushed, pushed, pr_url, 0
 FROM kd_work;
 
 INSERT INTO kd_bases (repo, name) SELECT DISTINCT repo, base FROM kd_work;
@@ -192,6 +207,10 @@ LEFT JOIN kd_work AS work USING (task_id)
 LEFT JOIN kd_blocks USING (task_id)
 LEFT JOIN due USING (task_id)
 ORDER BY tasks.rowid;
+
+INSERT INTO kd_pull_requests (task_id, state, submission_id, is_approved, stays_draft, rounds, answered)
+SELECT task_id, iif(work.landed IS NULL, 'open', 'merged'), iif(revision = pushed, id, NULL), 1, 0, 0, '[]'
+FROM kd_work AS work LEFT JOIN kd_submissions USING (task_id) WHERE pr_url IS NOT NULL;
 
 INSERT INTO kd_steps
 SELECT task_id, due.step, iif(due.step = 'review', reviewer, lane),
