@@ -17,15 +17,15 @@ CREATE TABLE kd_bases (
     changes INTEGER NOT NULL DEFAULT 0,  -- goes up whenever one of its cards has news
     PRIMARY KEY (repo, name)
 ) WITHOUT ROWID;
-INSERT INTO "kd_bases" VALUES('@PLACE@/shop','main','f808e42b52799c1b01eb638505ed596d7e6f5bf3',2);
+INSERT INTO "kd_bases" VALUES('@PLACE@/shop','main','48a58ae8335272f4218e7ee9a77f256b732a5613',2);
 CREATE TABLE kd_blocks (
     task_id TEXT PRIMARY KEY,
     place INTEGER,                  -- the card's rowid, while it is blocked
     awaits_review INTEGER NOT NULL  -- by the stage of its latest submission
 ) WITHOUT ROWID;
-INSERT INTO "kd_blocks" VALUES('t_03c63e6c',3,1);
-INSERT INTO "kd_blocks" VALUES('t_2ac16b0b',6,0);
-INSERT INTO "kd_blocks" VALUES('t_e405ca0a',2,0);
+INSERT INTO "kd_blocks" VALUES('t_04d894d9',6,0);
+INSERT INTO "kd_blocks" VALUES('t_cc9f3dfb',2,0);
+INSERT INTO "kd_blocks" VALUES('t_f6fbbe32',3,1);
 CREATE TABLE kd_branches (
     task_id TEXT PRIMARY KEY,
     repo TEXT NOT NULL,
@@ -42,11 +42,12 @@ CREATE TABLE kd_branches (
     clone_at TEXT,                       -- the head that the clone was made from or last saved as
     clone_on_host INTEGER NOT NULL,      -- its workers have been host processes, not containers
     unsaved INTEGER NOT NULL,            -- the clone may hold edits that are not in head
-    pushed TEXT,                         -- the commit that `pr` pushed
+    pushed TEXT,                         -- the commit that `pr` pushed, or last took in
     pushed_revision TEXT,                -- and the submission's revision that it was made from
-    pr_url TEXT
+    pr_url TEXT,
+    base_is_remote INTEGER NOT NULL      -- like origin/main, which only a pull request can reach
 ) WITHOUT ROWID;
-INSERT INTO "kd_branches" VALUES('t_03c63e6c','@PLACE@/shop','main','kanban/t_03c63e6c','f808e42b52799c1b01eb638505ed596d7e6f5bf3','f808e42b52799c1b01eb638505ed596d7e6f5bf3','579c53b77871fbbc871ab9338c011d0127a88976','1fa717cfa222d2cc1226126d0375eba4613db669',1,'{}','579c53b77871fbbc871ab9338c011d0127a88976',0,'579c53b77871fbbc871ab9338c011d0127a88976',1,0,NULL,NULL,NULL);
+INSERT INTO "kd_branches" VALUES('t_f6fbbe32','@PLACE@/shop','main','kanban/t_f6fbbe32','48a58ae8335272f4218e7ee9a77f256b732a5613','48a58ae8335272f4218e7ee9a77f256b732a5613','7da230876897f16dc9de2cb7218ce0d198aac871','1fa717cfa222d2cc1226126d0375eba4613db669',1,'{}','7da230876897f16dc9de2cb7218ce0d198aac871',0,'7da230876897f16dc9de2cb7218ce0d198aac871',1,0,NULL,NULL,NULL,0);
 CREATE TABLE kd_calls (
     run_id INTEGER NOT NULL,
     key TEXT NOT NULL,
@@ -68,8 +69,8 @@ CREATE TABLE kd_cards (
     token_budget INTEGER,                   -- these two replace its lanes'
     cost_budget REAL
 ) WITHOUT ROWID;
-INSERT INTO "kd_cards" VALUES('t_03c63e6c',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL);
-INSERT INTO "kd_cards" VALUES('t_e405ca0a',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL);
+INSERT INTO "kd_cards" VALUES('t_cc9f3dfb',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL);
+INSERT INTO "kd_cards" VALUES('t_f6fbbe32',0.0,0,NULL,NULL,NULL,NULL,NULL,NULL,0,0,NULL,NULL);
 CREATE TABLE kd_checks (
     tree TEXT NOT NULL,
     check_key TEXT NOT NULL,
@@ -109,7 +110,7 @@ CREATE TABLE kd_grants (
     rule TEXT NOT NULL,
     PRIMARY KEY (task_id, rule)
 ) WITHOUT ROWID;
-INSERT INTO "kd_grants" VALUES('t_04a75daa','packages.example.com');
+INSERT INTO "kd_grants" VALUES('t_c3f5d898','packages.example.com');
 CREATE TABLE kd_hosts (
     run_id INTEGER NOT NULL,
     host TEXT NOT NULL,
@@ -128,7 +129,7 @@ CREATE TABLE kd_judgements (
     created_at INTEGER NOT NULL,
     submission_id INTEGER
 );
-INSERT INTO "kd_judgements" VALUES(1,'t_03c63e6c','579c53b77871fbbc871ab9338c011d0127a88976','check','passed','kanban-docker','two','bb87e12d6a041bde',1799407377,1);
+INSERT INTO "kd_judgements" VALUES(1,'t_f6fbbe32','7da230876897f16dc9de2cb7218ce0d198aac871','check','passed','kanban-docker','two','bb87e12d6a041bde',1799407630,1);
 CREATE TABLE kd_lent (path TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE kd_line_comments (
     id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never used again, so a stale page cannot delete another comment
@@ -149,17 +150,30 @@ CREATE TABLE kd_meta (
     key TEXT PRIMARY KEY,
     value TEXT NOT NULL  -- JSON
 ) WITHOUT ROWID;
-INSERT INTO "kd_meta" VALUES('clock','{"boot": "82b8e10c-cea2-4ca3-9374-dff45eeec87c", "offset": 1799405719.2935107}');
+INSERT INTO "kd_meta" VALUES('clock','{"boot": "82b8e10c-cea2-4ca3-9374-dff45eeec87c", "offset": 1799405719.2935112}');
 INSERT INTO "kd_meta" VALUES('dispatcher','{"lanes": {"local": ["process", null, null, null, false, false], "coder": ["process", null, null, null, false, false], "remote": ["pull", null, null, null, false, false]}, "outages": {}, "max_running": 8, "stop_grace": 15.0, "config_error": null, "low_disk": null}');
 INSERT INTO "kd_meta" VALUES('format','2');
 INSERT INTO "kd_meta" VALUES('root','"@PLACE@/home/kanban"');
-INSERT INTO "kd_meta" VALUES('swept','{"after": 21, "waiting": []}');
+INSERT INTO "kd_meta" VALUES('swept','{"after": 25, "waiting": []}');
 CREATE TABLE kd_moves (
     id INTEGER PRIMARY KEY,
     task_id TEXT NOT NULL,
     status TEXT NOT NULL
 );
-INSERT INTO "kd_moves" VALUES(1,'t_0dadbc68','review');
+INSERT INTO "kd_moves" VALUES(1,'t_79e40a00','review');
+CREATE TABLE kd_pull_requests (
+    task_id TEXT PRIMARY KEY,
+    state TEXT NOT NULL,                 -- open, merged or closed
+    remote TEXT,                         -- where its branch is pushed
+    base TEXT,                           -- the branch that it is to reach in the end, as the forge names it
+    submission_id INTEGER,               -- the round that it shows
+    stacked_on TEXT,                     -- the pushed commit of the parent that it stands on
+    is_approved INTEGER NOT NULL,        -- when it was last published
+    stays_draft INTEGER NOT NULL,        -- even once it is approved
+    rounds INTEGER NOT NULL,             -- that it has sent back to the worker
+    seen TEXT,                           -- a digest of its status when it was last read in full
+    answered TEXT NOT NULL               -- JSON: the reviews, comments and failures that the worker has been given
+) WITHOUT ROWID;
 CREATE TABLE kd_run_counts (
     lane TEXT NOT NULL,
     outcome TEXT NOT NULL,
@@ -167,11 +181,11 @@ CREATE TABLE kd_run_counts (
     seconds REAL NOT NULL,
     PRIMARY KEY (lane, outcome)
 ) WITHOUT ROWID;
-INSERT INTO "kd_run_counts" VALUES('coder','completed',1,2.0);
-INSERT INTO "kd_run_counts" VALUES('coder','passed',1,2.0);
+INSERT INTO "kd_run_counts" VALUES('coder','completed',1,1.0);
+INSERT INTO "kd_run_counts" VALUES('coder','passed',1,1.0);
 INSERT INTO "kd_run_counts" VALUES('local','blocked',1,0.0);
-INSERT INTO "kd_run_counts" VALUES('local','completed',1,4.0);
-INSERT INTO "kd_run_counts" VALUES('local','crashed',2,2.0);
+INSERT INTO "kd_run_counts" VALUES('local','completed',1,2.0);
+INSERT INTO "kd_run_counts" VALUES('local','crashed',2,0.0);
 CREATE TABLE kd_runs (
     run_id INTEGER PRIMARY KEY,
     task_id TEXT NOT NULL,
@@ -210,12 +224,12 @@ CREATE TABLE kd_runs (
     tree TEXT,                        -- what a check ran on
     seen_comment INTEGER NOT NULL DEFAULT 0  -- the newest comment that its worker has been given
 );
-INSERT INTO "kd_runs" VALUES(2,'t_568b423e','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:19481:69f9d4fe8a4ff96ea12061dcd2590dcb','@PLACE@/home/kanban/workspaces/t_568b423e',0,NULL,900.0,1799408269.7352827,0,1,1799407370.4231648,'19658',NULL,NULL,'{"outcome":"complete","summary":"counted","reason":null,"kind":null,"metadata":{"files":42},"artifacts":[],"comments":[]}',1799407373.2688456,NULL,NULL,NULL,0,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
-INSERT INTO "kd_runs" VALUES(3,'t_e405ca0a','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:19481:1765e0db893bbb0d500398b6b7f481f7','@PLACE@/home/kanban/workspaces/t_e405ca0a',0,NULL,900.0,1799408269.7469125,0,1,1799407370.2851791,'19649',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
-INSERT INTO "kd_runs" VALUES(4,'t_e405ca0a','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:19481:c87bd782012313637186bedf0f1d42bc','@PLACE@/home/kanban/workspaces/t_e405ca0a',0,NULL,900.0,1799408270.5765817,0,1,1799407371.0988052,'19733',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
-INSERT INTO "kd_runs" VALUES(5,'t_03c63e6c','coder','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}','host:19481:290fbe63469f233252da556837ba89cc','@PLACE@/home/kanban/workspaces/t_03c63e6c',0,NULL,900.0,1799408273.6110532,0,1,1799407374.5360799,'19956',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": null}','579c53b77871fbbc871ab9338c011d0127a88976',0,0,0,0,NULL,0,0,0.0,NULL,1);
-INSERT INTO "kd_runs" VALUES(6,'t_03c63e6c','coder','process','check','{"version": 1, "runtime": "process", "command": ["sh", "-c", "grep two app.txt"], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop", "max_runtime": 3600}','host:19481:dd376e1da5629a0bd586b9d957b2cd0d','@PLACE@/home/kanban/dispatcher/runs/6/copy/t_03c63e6c',6,3600.0,900.0,1799408275.9035888,0,1,1799407376.7467945,'20407',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": 3600}','579c53b77871fbbc871ab9338c011d0127a88976',0,0,0,0,NULL,0,0,0.0,'1fa717cfa222d2cc1226126d0375eba4613db669',1);
-INSERT INTO "kd_runs" VALUES(7,'t_20557f1c','remote','manual',NULL,'{"version": 1, "runtime": "pull"}','host:20633:434f7526597e1028b261f063727d8ea5','@PLACE@/home/kanban/workspaces/t_20557f1c',0,NULL,900.0,1799408279.4648955,1,0,1799407379.4654837,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,2);
+INSERT INTO "kd_runs" VALUES(2,'t_0a43fe0b','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:24260:f4d6b582b106fe7681ad3a34ae252e56','@PLACE@/home/kanban/workspaces/t_0a43fe0b',0,NULL,900.0,1799408526.9913847,0,1,1799407627.2426014,'24353',NULL,NULL,'{"outcome":"complete","summary":"counted","reason":null,"kind":null,"metadata":{"files":42},"artifacts":[],"comments":[]}',1799407628.2947905,NULL,NULL,NULL,0,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
+INSERT INTO "kd_runs" VALUES(3,'t_cc9f3dfb','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:24260:cb40d8a3c1213f19f56b3d74f6a9c362','@PLACE@/home/kanban/workspaces/t_cc9f3dfb',0,NULL,900.0,1799408527.0053206,0,1,1799407627.1244488,'24339',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
+INSERT INTO "kd_runs" VALUES(4,'t_cc9f3dfb','local','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete"}','host:24260:0f9b99bae901cf9fd7670e0ae839753a','@PLACE@/home/kanban/workspaces/t_cc9f3dfb',0,NULL,900.0,1799408527.2710202,0,1,1799407627.4913976,'24395',NULL,NULL,NULL,NULL,NULL,NULL,NULL,3,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,1);
+INSERT INTO "kd_runs" VALUES(5,'t_f6fbbe32','coder','process',NULL,'{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}','host:24260:09baa625f7188b7babbef344fb95d9d5','@PLACE@/home/kanban/workspaces/t_f6fbbe32',0,NULL,900.0,1799408528.4476001,0,1,1799407628.8024266,'24610',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": null}','7da230876897f16dc9de2cb7218ce0d198aac871',0,0,0,0,NULL,0,0,0.0,NULL,1);
+INSERT INTO "kd_runs" VALUES(6,'t_f6fbbe32','coder','process','check','{"version": 1, "runtime": "process", "command": ["sh", "-c", "grep two app.txt"], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop", "max_runtime": 3600}','host:24260:ed78d54b633bf65505cef0ee7d3a0fbf','@PLACE@/home/kanban/dispatcher/runs/6/copy/t_f6fbbe32',6,3600.0,900.0,1799408529.6390395,0,1,1799407629.9682517,'24959',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,'{"seconds": 3600}','7da230876897f16dc9de2cb7218ce0d198aac871',0,0,0,0,NULL,0,0,0.0,'1fa717cfa222d2cc1226126d0375eba4613db669',1);
+INSERT INTO "kd_runs" VALUES(7,'t_1455bc24','remote','manual',NULL,'{"version": 1, "runtime": "pull"}','host:25054:1fbe3b853af027e5a778cd81f01c94fe','@PLACE@/home/kanban/workspaces/t_1455bc24',0,NULL,900.0,1799408530.8196354,1,0,1799407630.8202453,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,'{"seconds": null}',NULL,0,0,0,0,NULL,0,0,0.0,NULL,2);
 CREATE TABLE kd_sessions (
     id TEXT PRIMARY KEY,
     kind TEXT NOT NULL,  -- link, browser or metrics
@@ -280,7 +294,7 @@ CREATE TABLE kd_submissions (
     landed TEXT,                         -- the commit that brought it to the base
     was_undone INTEGER NOT NULL
 );
-INSERT INTO "kd_submissions" VALUES(1,'t_03c63e6c',1,'awaiting_review',NULL,'coder','{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}',5,'grown','null','[]','579c53b77871fbbc871ab9338c011d0127a88976','1fa717cfa222d2cc1226126d0375eba4613db669','f808e42b52799c1b01eb638505ed596d7e6f5bf3','f808e42b52799c1b01eb638505ed596d7e6f5bf3',1,'{}',0,0,0,'["human"]','[]',NULL,0,0,0,NULL,NULL,NULL,NULL,NULL,0);
+INSERT INTO "kd_submissions" VALUES(1,'t_f6fbbe32',1,'awaiting_review',NULL,'coder','{"version": 1, "runtime": "process", "command": ["sh", "-c", "exec sh -e \"$KANBAN_BODY\""], "on_success": "complete", "check": ["sh", "-c", "grep two app.txt"], "reviewer": ["human"], "repo": "@PLACE@/shop"}',5,'grown','null','[]','7da230876897f16dc9de2cb7218ce0d198aac871','1fa717cfa222d2cc1226126d0375eba4613db669','48a58ae8335272f4218e7ee9a77f256b732a5613','48a58ae8335272f4218e7ee9a77f256b732a5613',1,'{}',0,0,0,'["human"]','[]',NULL,0,0,0,NULL,NULL,NULL,NULL,NULL,0);
 CREATE TABLE kd_tokens (
     id TEXT PRIMARY KEY,
     lane TEXT NOT NULL,
@@ -289,7 +303,7 @@ CREATE TABLE kd_tokens (
     created_at INTEGER NOT NULL,
     revoked_at INTEGER
 ) WITHOUT ROWID;
-INSERT INTO "kd_tokens" VALUES('499368b7','remote','33e999c834da1b9d82b68f9fb3c4115e708fc08d7fa571d536c6154ad81270e1',NULL,1799407379,NULL);
+INSERT INTO "kd_tokens" VALUES('85fa9c91','remote','2f66b5ed0301ec34f3629eeb7b91c3bc70b5eda88f3320253f8cf2b7b343736d',NULL,1799407630,NULL);
 CREATE TABLE task_attachments (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -300,7 +314,7 @@ CREATE TABLE task_attachments (
     uploaded_by TEXT,
     created_at INTEGER NOT NULL
 );
-INSERT INTO "task_attachments" VALUES(1,'t_568b423e','notes.txt','@PLACE@/home/kanban/attachments/t_568b423e/notes.txt','text/plain',5,'user',1799407368);
+INSERT INTO "task_attachments" VALUES(1,'t_0a43fe0b','notes.txt','@PLACE@/home/kanban/attachments/t_0a43fe0b/notes.txt','text/plain',5,'user',1799407626);
 CREATE TABLE task_comments (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -308,11 +322,11 @@ CREATE TABLE task_comments (
     body TEXT NOT NULL,
     created_at INTEGER NOT NULL
 );
-INSERT INTO "task_comments" VALUES(1,'t_568b423e','user','Zählt für ✓',1799407368);
-INSERT INTO "task_comments" VALUES(2,'t_03c63e6c','kanban-docker','{
-  "commit": "579c53b77871fbbc871ab9338c011d0127a88976",
-  "branch": "kanban/t_03c63e6c",
-  "diff_path": "@PLACE@/home/kanban/diffs/t_03c63e6c/579c53b77871.diff",
+INSERT INTO "task_comments" VALUES(1,'t_0a43fe0b','user','Zählt für ✓',1799407626);
+INSERT INTO "task_comments" VALUES(2,'t_f6fbbe32','kanban-docker','{
+  "commit": "7da230876897f16dc9de2cb7218ce0d198aac871",
+  "branch": "kanban/t_f6fbbe32",
+  "diff_path": "@PLACE@/home/kanban/diffs/t_f6fbbe32/7da230876897.diff",
   "changed_files": [
     "app.txt"
   ],
@@ -326,7 +340,7 @@ INSERT INTO "task_comments" VALUES(2,'t_03c63e6c','kanban-docker','{
       "passed": true
     }
   ]
-}',1799407377);
+}',1799407630);
 CREATE TABLE task_events (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -335,50 +349,50 @@ CREATE TABLE task_events (
     payload TEXT,
     created_at INTEGER NOT NULL
 );
-INSERT INTO "task_events" VALUES(1,'t_568b423e',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799407368);
-INSERT INTO "task_events" VALUES(2,'t_568b423e',NULL,'attached','{"filename": "notes.txt", "size": 5, "by": "user"}',1799407368);
-INSERT INTO "task_events" VALUES(3,'t_568b423e',NULL,'commented','{"author": "user", "len": 11}',1799407368);
-INSERT INTO "task_events" VALUES(4,'t_e405ca0a',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799407368);
-INSERT INTO "task_events" VALUES(5,'t_03c63e6c',NULL,'created','{"assignee": "coder", "status": "todo", "parents": ["t_568b423e"], "tenant": null}',1799407368);
-INSERT INTO "task_events" VALUES(6,'t_04a75daa',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": "shop"}',1799407368);
-INSERT INTO "task_events" VALUES(7,'t_d3cc85b2',NULL,'created','{"assignee": "local", "status": "todo", "parents": ["t_04a75daa"], "tenant": null}',1799407368);
-INSERT INTO "task_events" VALUES(8,'t_2ac16b0b',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799407368);
-INSERT INTO "task_events" VALUES(9,'t_2ac16b0b',1,'blocked','{"reason": "which colour?", "kind": null}',1799407368);
-INSERT INTO "task_events" VALUES(10,'t_0001135d',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799407368);
-INSERT INTO "task_events" VALUES(11,'t_0001135d',NULL,'archived',NULL,1799407368);
-INSERT INTO "task_events" VALUES(12,'t_568b423e',2,'claimed','{"lock": "host:19481:69f9d4fe8a4ff96ea12061dcd2590dcb", "expires": 1799408270, "run_id": 2}',1799407369);
-INSERT INTO "task_events" VALUES(13,'t_e405ca0a',3,'claimed','{"lock": "host:19481:1765e0db893bbb0d500398b6b7f481f7", "expires": 1799408270, "run_id": 3}',1799407369);
-INSERT INTO "task_events" VALUES(14,'t_e405ca0a',3,'spawned','{"runtime": "process", "id": "19649"}',1799407370);
-INSERT INTO "task_events" VALUES(15,'t_568b423e',2,'spawned','{"runtime": "process", "id": "19658"}',1799407370);
-INSERT INTO "task_events" VALUES(16,'t_e405ca0a',3,'crashed','{"error": "exited with status 3", "failures": 1, "counted": true}',1799407370);
-INSERT INTO "task_events" VALUES(17,'t_e405ca0a',4,'claimed','{"lock": "host:19481:c87bd782012313637186bedf0f1d42bc", "expires": 1799408271, "run_id": 4}',1799407370);
-INSERT INTO "task_events" VALUES(18,'t_e405ca0a',4,'spawned','{"runtime": "process", "id": "19733"}',1799407371);
-INSERT INTO "task_events" VALUES(19,'t_e405ca0a',4,'crashed','{"error": "exited with status 3", "failures": 2, "counted": true}',1799407371);
-INSERT INTO "task_events" VALUES(20,'t_e405ca0a',4,'gave_up','{"reason": "gave up after 2 tries: exited with status 3", "error": "exited with status 3", "failures": 2, "trigger_outcome": "crashed"}',1799407371);
-INSERT INTO "task_events" VALUES(21,'t_e405ca0a',4,'blocked','{"reason": "gave up after 2 tries: exited with status 3"}',1799407371);
-INSERT INTO "task_events" VALUES(22,'t_568b423e',2,'completed','{"summary": "counted", "result_len": 0}',1799407373);
-INSERT INTO "task_events" VALUES(23,'t_03c63e6c',NULL,'promoted',NULL,1799407373);
-INSERT INTO "task_events" VALUES(24,'t_03c63e6c',5,'claimed','{"lock": "host:19481:290fbe63469f233252da556837ba89cc", "expires": 1799408274, "run_id": 5}',1799407373);
-INSERT INTO "task_events" VALUES(25,'t_03c63e6c',5,'spawned','{"runtime": "process", "id": "19956"}',1799407374);
-INSERT INTO "task_events" VALUES(26,'t_03c63e6c',5,'saved','{"commit": "579c53b77871fbbc871ab9338c011d0127a88976", "branch": "kanban/t_03c63e6c"}',1799407375);
-INSERT INTO "task_events" VALUES(27,'t_03c63e6c',6,'claimed','{"step": "check", "lane": "coder"}',1799407375);
-INSERT INTO "task_events" VALUES(28,'t_03c63e6c',6,'spawned','{"runtime": "process", "id": "20407"}',1799407376);
-INSERT INTO "task_events" VALUES(29,'t_03c63e6c',NULL,'check_passed','{"revision": "579c53b77871fbbc871ab9338c011d0127a88976"}',1799407377);
-INSERT INTO "task_events" VALUES(30,'t_03c63e6c',NULL,'commented','{"author": "kanban-docker", "len": 351}',1799407377);
-INSERT INTO "task_events" VALUES(31,'t_03c63e6c',5,'blocked','{"reason": "review-required: grown", "kind": null}',1799407377);
-INSERT INTO "task_events" VALUES(32,'t_20557f1c',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": null}',1799407377);
-INSERT INTO "task_events" VALUES(33,'t_20557f1c',7,'claimed','{"lock": "host:20633:434f7526597e1028b261f063727d8ea5", "expires": 1799408280, "run_id": 7}',1799407379);
-INSERT INTO "task_events" VALUES(34,'t_20557f1c',7,'spawned','{"runtime": "manual", "id": null}',1799407379);
-INSERT INTO "task_events" VALUES(35,'t_df9f570e',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799407379);
-INSERT INTO "task_events" VALUES(36,'t_2d2dcb07',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799407379);
-INSERT INTO "task_events" VALUES(37,'t_0dadbc68',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799407379);
+INSERT INTO "task_events" VALUES(1,'t_0a43fe0b',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799407626);
+INSERT INTO "task_events" VALUES(2,'t_0a43fe0b',NULL,'attached','{"filename": "notes.txt", "size": 5, "by": "user"}',1799407626);
+INSERT INTO "task_events" VALUES(3,'t_0a43fe0b',NULL,'commented','{"author": "user", "len": 11}',1799407626);
+INSERT INTO "task_events" VALUES(4,'t_cc9f3dfb',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799407626);
+INSERT INTO "task_events" VALUES(5,'t_f6fbbe32',NULL,'created','{"assignee": "coder", "status": "todo", "parents": ["t_0a43fe0b"], "tenant": null}',1799407626);
+INSERT INTO "task_events" VALUES(6,'t_c3f5d898',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": "shop"}',1799407626);
+INSERT INTO "task_events" VALUES(7,'t_33829bc0',NULL,'created','{"assignee": "local", "status": "todo", "parents": ["t_c3f5d898"], "tenant": null}',1799407626);
+INSERT INTO "task_events" VALUES(8,'t_04d894d9',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799407626);
+INSERT INTO "task_events" VALUES(9,'t_04d894d9',1,'blocked','{"reason": "which colour?", "kind": null}',1799407626);
+INSERT INTO "task_events" VALUES(10,'t_394ac2b8',NULL,'created','{"assignee": "local", "status": "ready", "parents": [], "tenant": null}',1799407626);
+INSERT INTO "task_events" VALUES(11,'t_394ac2b8',NULL,'archived',NULL,1799407626);
+INSERT INTO "task_events" VALUES(12,'t_0a43fe0b',2,'claimed','{"lock": "host:24260:f4d6b582b106fe7681ad3a34ae252e56", "expires": 1799408527, "run_id": 2}',1799407626);
+INSERT INTO "task_events" VALUES(13,'t_cc9f3dfb',3,'claimed','{"lock": "host:24260:cb40d8a3c1213f19f56b3d74f6a9c362", "expires": 1799408528, "run_id": 3}',1799407627);
+INSERT INTO "task_events" VALUES(14,'t_cc9f3dfb',3,'spawned','{"runtime": "process", "id": "24339"}',1799407627);
+INSERT INTO "task_events" VALUES(15,'t_cc9f3dfb',3,'crashed','{"error": "exited with status 3", "failures": 1, "counted": true}',1799407627);
+INSERT INTO "task_events" VALUES(16,'t_0a43fe0b',2,'spawned','{"runtime": "process", "id": "24353"}',1799407627);
+INSERT INTO "task_events" VALUES(17,'t_cc9f3dfb',4,'claimed','{"lock": "host:24260:0f9b99bae901cf9fd7670e0ae839753a", "expires": 1799408528, "run_id": 4}',1799407627);
+INSERT INTO "task_events" VALUES(18,'t_cc9f3dfb',4,'spawned','{"runtime": "process", "id": "24395"}',1799407627);
+INSERT INTO "task_events" VALUES(19,'t_cc9f3dfb',4,'crashed','{"error": "exited with status 3", "failures": 2, "counted": true}',1799407627);
+INSERT INTO "task_events" VALUES(20,'t_cc9f3dfb',4,'gave_up','{"reason": "gave up after 2 tries: exited with status 3", "error": "exited with status 3", "failures": 2, "trigger_outcome": "crashed"}',1799407627);
+INSERT INTO "task_events" VALUES(21,'t_cc9f3dfb',4,'blocked','{"reason": "gave up after 2 tries: exited with status 3"}',1799407627);
+INSERT INTO "task_events" VALUES(22,'t_0a43fe0b',2,'completed','{"summary": "counted", "result_len": 0}',1799407628);
+INSERT INTO "task_events" VALUES(23,'t_f6fbbe32',NULL,'promoted',NULL,1799407628);
+INSERT INTO "task_events" VALUES(24,'t_f6fbbe32',5,'claimed','{"lock": "host:24260:09baa625f7188b7babbef344fb95d9d5", "expires": 1799408529, "run_id": 5}',1799407628);
+INSERT INTO "task_events" VALUES(25,'t_f6fbbe32',5,'spawned','{"runtime": "process", "id": "24610"}',1799407628);
+INSERT INTO "task_events" VALUES(26,'t_f6fbbe32',5,'saved','{"commit": "7da230876897f16dc9de2cb7218ce0d198aac871", "branch": "kanban/t_f6fbbe32"}',1799407629);
+INSERT INTO "task_events" VALUES(27,'t_f6fbbe32',6,'claimed','{"step": "check", "lane": "coder"}',1799407629);
+INSERT INTO "task_events" VALUES(28,'t_f6fbbe32',6,'spawned','{"runtime": "process", "id": "24959"}',1799407629);
+INSERT INTO "task_events" VALUES(29,'t_f6fbbe32',NULL,'check_passed','{"revision": "7da230876897f16dc9de2cb7218ce0d198aac871"}',1799407630);
+INSERT INTO "task_events" VALUES(30,'t_f6fbbe32',NULL,'commented','{"author": "kanban-docker", "len": 351}',1799407630);
+INSERT INTO "task_events" VALUES(31,'t_f6fbbe32',5,'blocked','{"reason": "review-required: grown", "kind": null}',1799407630);
+INSERT INTO "task_events" VALUES(32,'t_1455bc24',NULL,'created','{"assignee": "remote", "status": "ready", "parents": [], "tenant": null}',1799407630);
+INSERT INTO "task_events" VALUES(33,'t_1455bc24',7,'claimed','{"lock": "host:25054:1fbe3b853af027e5a778cd81f01c94fe", "expires": 1799408531, "run_id": 7}',1799407630);
+INSERT INTO "task_events" VALUES(34,'t_1455bc24',7,'spawned','{"runtime": "manual", "id": null}',1799407630);
+INSERT INTO "task_events" VALUES(35,'t_a66bddef',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799407630);
+INSERT INTO "task_events" VALUES(36,'t_5e613761',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799407630);
+INSERT INTO "task_events" VALUES(37,'t_79e40a00',NULL,'created','{"assignee": null, "status": "ready", "parents": [], "tenant": null}',1799407630);
 CREATE TABLE task_links (
     parent_id TEXT NOT NULL,
     child_id TEXT NOT NULL,
     PRIMARY KEY (parent_id, child_id)
 );
-INSERT INTO "task_links" VALUES('t_568b423e','t_03c63e6c');
-INSERT INTO "task_links" VALUES('t_04a75daa','t_d3cc85b2');
+INSERT INTO "task_links" VALUES('t_0a43fe0b','t_f6fbbe32');
+INSERT INTO "task_links" VALUES('t_c3f5d898','t_33829bc0');
 CREATE TABLE task_runs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     task_id TEXT NOT NULL,
@@ -397,13 +411,13 @@ CREATE TABLE task_runs (
     metadata TEXT,
     error TEXT
 );
-INSERT INTO "task_runs" VALUES(1,'t_2ac16b0b','local',NULL,'blocked',NULL,NULL,NULL,NULL,NULL,1799407368,1799407368,'blocked','which colour?',NULL,NULL);
-INSERT INTO "task_runs" VALUES(2,'t_568b423e','local',NULL,'done',NULL,NULL,NULL,NULL,1799407369,1799407369,1799407373,'completed','counted','{"files": 42}',NULL);
-INSERT INTO "task_runs" VALUES(3,'t_e405ca0a','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799407369,1799407369,1799407370,'crashed',NULL,NULL,'exited with status 3');
-INSERT INTO "task_runs" VALUES(4,'t_e405ca0a','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799407370,1799407370,1799407371,'crashed',NULL,NULL,'exited with status 3');
-INSERT INTO "task_runs" VALUES(5,'t_03c63e6c','coder',NULL,'done',NULL,NULL,NULL,NULL,1799407373,1799407373,1799407375,'completed','grown',NULL,NULL);
-INSERT INTO "task_runs" VALUES(6,'t_03c63e6c','coder','check','passed',NULL,NULL,NULL,3600,1799407375,1799407375,1799407377,'passed','two',NULL,NULL);
-INSERT INTO "task_runs" VALUES(7,'t_20557f1c','remote',NULL,'running','host:20633:434f7526597e1028b261f063727d8ea5',NULL,NULL,NULL,1799407379,1799407379,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "task_runs" VALUES(1,'t_04d894d9','local',NULL,'blocked',NULL,NULL,NULL,NULL,NULL,1799407626,1799407626,'blocked','which colour?',NULL,NULL);
+INSERT INTO "task_runs" VALUES(2,'t_0a43fe0b','local',NULL,'done',NULL,NULL,NULL,NULL,1799407626,1799407626,1799407628,'completed','counted','{"files": 42}',NULL);
+INSERT INTO "task_runs" VALUES(3,'t_cc9f3dfb','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799407627,1799407627,1799407627,'crashed',NULL,NULL,'exited with status 3');
+INSERT INTO "task_runs" VALUES(4,'t_cc9f3dfb','local',NULL,'crashed',NULL,NULL,NULL,NULL,1799407627,1799407627,1799407627,'crashed',NULL,NULL,'exited with status 3');
+INSERT INTO "task_runs" VALUES(5,'t_f6fbbe32','coder',NULL,'done',NULL,NULL,NULL,NULL,1799407628,1799407628,1799407629,'completed','grown',NULL,NULL);
+INSERT INTO "task_runs" VALUES(6,'t_f6fbbe32','coder','check','passed',NULL,NULL,NULL,3600,1799407629,1799407629,1799407630,'passed','two',NULL,NULL);
+INSERT INTO "task_runs" VALUES(7,'t_1455bc24','remote',NULL,'running','host:25054:1fbe3b853af027e5a778cd81f01c94fe',NULL,NULL,NULL,1799407630,1799407630,NULL,NULL,NULL,NULL,NULL);
 CREATE TABLE tasks (
     id TEXT PRIMARY KEY,
     title TEXT NOT NULL,
@@ -441,17 +455,17 @@ CREATE TABLE tasks (
     block_kind TEXT,
     block_recurrences INTEGER NOT NULL DEFAULT 0
 );
-INSERT INTO "tasks" VALUES('t_568b423e','done','kanban complete --summary counted --metadata ''{"files": 42}''','local','done',0,'user',1799407368,1799407369,1799407373,'scratch','@PLACE@/home/kanban/workspaces/t_568b423e',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799407369,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_e405ca0a','gave up','exit 3','local','blocked',0,'user',1799407368,1799407369,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_e405ca0a',NULL,NULL,NULL,NULL,NULL,NULL,NULL,2,NULL,'exited with status 3',NULL,1799407370,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_03c63e6c','awaiting review','echo two >> app.txt; echo grown','coder','blocked',0,'user',1799407368,1799407373,NULL,'worktree','@PLACE@/shop','kanban/t_03c63e6c',NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799407375,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_04a75daa','ready','true','remote','ready',5,'user',1799407368,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,'shop',NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_d3cc85b2','todo','true','local','todo',0,'user',1799407368,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_2ac16b0b','blocked','true','local','blocked',0,'user',1799407368,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_0001135d','archived','true','local','archived',0,'user',1799407368,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_20557f1c','running','true','remote','running',0,'user',1799407377,1799407379,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_20557f1c',NULL,NULL,'host:20633:434f7526597e1028b261f063727d8ea5',1799408280,NULL,NULL,NULL,0,NULL,NULL,NULL,1799407379,7,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_df9f570e','triage','true',NULL,'triage',0,'user',1799407379,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_2d2dcb07','scheduled','true',NULL,'scheduled',0,'user',1799407379,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
-INSERT INTO "tasks" VALUES('t_0dadbc68','review','true',NULL,'review',0,'user',1799407379,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_0a43fe0b','done','kanban complete --summary counted --metadata ''{"files": 42}''','local','done',0,'user',1799407626,1799407626,1799407628,'scratch','@PLACE@/home/kanban/workspaces/t_0a43fe0b',NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799407626,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_cc9f3dfb','gave up','exit 3','local','blocked',0,'user',1799407626,1799407627,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_cc9f3dfb',NULL,NULL,NULL,NULL,NULL,NULL,NULL,2,NULL,'exited with status 3',NULL,1799407627,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_f6fbbe32','awaiting review','echo two >> app.txt; echo grown','coder','blocked',0,'user',1799407626,1799407628,NULL,'worktree','@PLACE@/shop','kanban/t_f6fbbe32',NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,1799407629,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_c3f5d898','ready','true','remote','ready',5,'user',1799407626,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,'shop',NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_33829bc0','todo','true','local','todo',0,'user',1799407626,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_04d894d9','blocked','true','local','blocked',0,'user',1799407626,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_394ac2b8','archived','true','local','archived',0,'user',1799407626,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_1455bc24','running','true','remote','running',0,'user',1799407630,1799407630,NULL,'scratch','@PLACE@/home/kanban/workspaces/t_1455bc24',NULL,NULL,'host:25054:1fbe3b853af027e5a778cd81f01c94fe',1799408531,NULL,NULL,NULL,0,NULL,NULL,NULL,1799407630,7,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_a66bddef','triage','true',NULL,'triage',0,'user',1799407630,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_5e613761','scheduled','true',NULL,'scheduled',0,'user',1799407630,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
+INSERT INTO "tasks" VALUES('t_79e40a00','review','true',NULL,'review',0,'user',1799407630,NULL,NULL,'scratch',NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,NULL,0,NULL,NULL,NULL,0);
 CREATE INDEX idx_tasks_assignee_status ON tasks (assignee, status);
 CREATE INDEX idx_tasks_status ON tasks (status);
 CREATE INDEX idx_tasks_tenant ON tasks (tenant);
@@ -469,6 +483,7 @@ CREATE INDEX idx_notify_task ON kanban_notify_subs (task_id);
 CREATE INDEX kd_cards_by_maker ON kd_cards (made_by_task) WHERE made_by_task IS NOT NULL;
 CREATE INDEX kd_cards_backoff ON kd_cards (not_before) WHERE not_before > 0;
 CREATE UNIQUE INDEX kd_runs_active ON kd_runs (task_id) WHERE active;
+CREATE INDEX kd_pull_requests_open ON kd_pull_requests (task_id) WHERE state = 'open';
 CREATE UNIQUE INDEX kd_submissions_latest ON kd_submissions (task_id) WHERE is_latest;
 CREATE INDEX kd_submissions_by_card ON kd_submissions (task_id);
 CREATE INDEX kd_submissions_by_stage ON kd_submissions (stage, has_change) WHERE is_latest;
