@@ -13,11 +13,13 @@ from kanban_docker.home import BoardPaths
 
 _MOST_WORDS = 10
 _TRIGRAMS_PER_WORD = 8
+_MOST_COMPLETIONS = 16
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _TABLES = """
     DROP TABLE IF EXISTS temp.words;
     CREATE VIRTUAL TABLE temp.words
     USING fts5(text, tokenize = 'trigram case_sensitive 1', detail = none, columnsize = 0);
+    CREATE VIRTUAL TABLE IF NOT EXISTS temp.trigrams USING fts5vocab(words, instance);
     UPDATE temp.indexed_to SET schema_version = ?, edit = (SELECT coalesce(max(id), 0) FROM kd_edits);
 """
 
@@ -50,21 +52,37 @@ class SearchIndex:
     def find(self, text: str, wanted: overview.Filter, column: str, limit: int) -> list[str]:
         """The ids of the newest cards that have every word of the text. An empty `column` stands for any."""
         words = fold(text).split()[:_MOST_WORDS]
-        # The index narrows the cards down by their trigrams, which a word of one or two letters does not have.
-        tests = [
-            ("words MATCH ?", " ".join(trigram for word in words for trigram in _trigrams(word))),
-            *(("instr(words.text, ?)", word) for word in words),
-            *wanted.tests(),
-            (f"{overview.COLUMN_OF_CARD} = ?", column),
-        ]
-        condition, bindings = overview.all_of(tests)
-        sql = f"""
-            SELECT tasks.id FROM temp.words CROSS JOIN tasks ON tasks.rowid = words.rowid
-            WHERE {condition} ORDER BY words.rowid DESC LIMIT ?
-        """
         with self._board.read():
             self._catch_up()
+            # The index only narrows the cards down; `instr` decides.
+            tests = [
+                ("words MATCH ?", " AND ".join(filter(None, map(self._query, words)))),
+                *(("instr(words.text, ?)", word) for word in words),
+                *wanted.tests(),
+                (f"{overview.COLUMN_OF_CARD} = ?", column),
+            ]
+            condition, bindings = overview.all_of(tests)
+            sql = f"""
+                SELECT tasks.id FROM temp.words CROSS JOIN tasks ON tasks.rowid = words.rowid
+                WHERE {condition} ORDER BY words.rowid DESC LIMIT ?
+            """
             return self._board.column(sql, *bindings, limit)
+
+    def _query(self, word: str) -> str:
+        """An FTS5 query that every card with the word matches. It is empty if the index cannot help."""
+        if len(word) >= 3:
+            starts = [*range(0, len(word) - 3, 3), len(word) - 3][:_TRIGRAMS_PER_WORD]
+            return " AND ".join(_quoted(word[start : start + 3]) for start in starts)
+        # A shorter word begins some trigram. If it begins many, it is common, and a scan soon finds enough cards.
+        completions: list[str] = []
+        sql = "SELECT term FROM temp.trigrams WHERE term >= ? LIMIT 1"
+        trigram = self._board.value(sql, word)
+        while trigram and trigram.startswith(word):
+            if len(completions) == _MOST_COMPLETIONS:
+                return ""
+            completions.append(trigram)
+            trigram = self._board.value(sql, f"{trigram} ")
+        return f"({' OR '.join(map(_quoted, completions or [word.ljust(3)]))})"
 
     def _catch_up(self) -> None:
         board = self._board
@@ -83,12 +101,9 @@ class SearchIndex:
         # As bytes, since another program may have stored text that is not UTF-8.
         sql = f"SELECT rowid, CAST(concat_ws(' ', id, title, body) AS BLOB) FROM tasks WHERE {condition}"
         for rowid, text in self._board.stream(sql, place):
-            self._board.rows(
-                "INSERT INTO temp.words (rowid, text) VALUES (?, ?)", rowid, fold(text.decode(errors="replace"))
-            )
+            padded = f"{fold(text.decode(errors='replace'))}  "  # So that its last letters begin trigrams too.
+            self._board.rows("INSERT INTO temp.words (rowid, text) VALUES (?, ?)", rowid, padded)
 
 
-def _trigrams(word: str) -> list[str]:
-    """Trigrams that cover the word, or the start of a long one, quoted for FTS5."""
-    starts = [*range(0, len(word) - 3, 3), len(word) - 3] if len(word) >= 3 else []
-    return ['"{}"'.format(word[start : start + 3].replace('"', '""')) for start in starts[:_TRIGRAMS_PER_WORD]]
+def _quoted(trigram: str) -> str:
+    return '"{}"'.format(trigram.replace('"', '""'))

@@ -74,8 +74,9 @@ def test_buttons_raise_a_budget_resume_a_lane_and_start_afresh(page, served):
 
 def test_typed_text_outlives_a_reload_and_its_form(page, served):
     card = served.add(lane="idle")
-    lifecycle.block(served.board, card, "Which colour?")
+    lifecycle.block(served.board, card, "Which colour for `<b>`?")
     visit(page, served, f"/cards/{card}")
+    expect(page.locator("#why code")).to_have_text("<b>")
     page.get_by_label("Comment").fill("a thought")
     page.get_by_label("Answer").fill("green, but")
     page.reload()

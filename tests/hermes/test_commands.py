@@ -29,14 +29,14 @@ def grammar_gaps(name, theirs, command):
         # `archive --rm A B` reads the same whether the ids belong to the flag or to the verb.
         elif options[flag].is_flag == shape["takes_value"] and (name, flag) != ("archive", "--rm"):
             yield f"{name} {flag} differs in taking a value"
-        elif missing := set(shape["choices"]) - set(getattr(options[flag].type, "choices", shape["choices"])):
+        elif missing := set(shape["choices"]) - set(options[flag].type_descriptor.choices or shape["choices"]):
             yield f"{name} {flag} lacks {missing}"
     if (arguments := [param.name for param in command.params if param not in options.values()]) != theirs[
         "positionals"
     ]:
         yield f"{name} takes {arguments}, not {theirs['positionals']}"
     for verb, inner in theirs["verbs"].items():
-        if child := command.get_command(None, verb):
+        if child := command.get_command(typer.Context(command), verb):
             yield from grammar_gaps(f"{name} {verb}".strip(), inner, child)
         else:
             yield f"{name} lacks the verb {verb}"

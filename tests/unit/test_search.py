@@ -70,7 +70,7 @@ def test_search_agrees_with_a_scan_as_cards_change(operator, board, index, seed)
                     board.execute("DELETE FROM tasks WHERE id = ?", made.pop(chance.choice([0, -1])))
         if chance.random() < 0.05:
             board.rows("VACUUM")
-        typed = words(2)
+        typed = words(2)[chance.randrange(2) :][: chance.choice([1, 2, 2, 99, 99])]
         texts = {card.id: fold(f"{card.id} {card.title} {card.body}") for card in cards.search(board)}
         scanned = [card for card in made if all(word in texts[card] for word in fold(typed).split())]
         assert find(index, typed) == scanned[::-1], typed
@@ -93,12 +93,12 @@ def test_a_search_takes_no_more_steps_on_a_larger_board(operator, board, index):
             for _ in range(more_cards):
                 operator.add(title="Tidy the checkout")
         find(index, "anything")
-        steps = []
+        steps, searches = [], ("needle", "数据", "checkout tidy", "t", "absent", "zq")
         index._board._db.set_progress_handler(lambda: bool(steps.append(1)), 1)
-        assert [len(find(index, typed, limit=10)) for typed in ("needle", "checkout tidy", "absent")] == [1, 10, 0]
+        assert [len(find(index, typed, limit=10)) for typed in searches] == [1, 1, 10, 10, 0, 0]
         index._board._db.set_progress_handler(None)
         return len(steps)
 
-    operator.add(title="A needle")
+    operator.add(title="A needle 数据")
     few = steps_taken(20)
     assert steps_taken(1000) < 2 * few

@@ -1,4 +1,4 @@
-"""Turns values into pages. Every string is cleaned and escaped on its way in; only Markdown becomes markup."""
+"""Turns values into pages. Every string is cleaned and escaped on its way in; only filters make markup."""
 
 import hashlib
 import json
@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import quote
 
 import jinja2
+from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, Response
 
@@ -37,6 +38,11 @@ def _sentence(message: str) -> str:
     return message[0].upper() + message[1:] if re.match("[a-z]+ ", message) else message
 
 
+def _with_code(message: str) -> Markup:
+    """Set what a message has in backquotes as code."""
+    return Markup(re.sub("`([^`\n]+)`", r"<code>\1</code>", escape(clean(message))))
+
+
 def _finalize(value: Any) -> Any:
     if value is None:
         return ""
@@ -58,6 +64,7 @@ _templates.filters.update(
     ago=_ago,
     cures=cures.parse,
     markdown=markdown.render,
+    with_code=_with_code,
     utc=lambda moment: time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(moment)),
     duration=format_duration,
     size=format_size,
