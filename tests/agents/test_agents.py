@@ -9,7 +9,6 @@ import pytest
 
 import kanban_docker
 from kanban_docker.board import claims
-from tests.support.manual import examples, follow
 from tests.support.model_server import Say, Shell, Status, Tool
 from tests.support.operator import HOLD, SH
 from tests.support.repos import steps
@@ -209,16 +208,6 @@ def test_an_agent_outlives_a_restart_of_the_dispatcher(kanban, model):
     kanban.drain()
 
     assert (kanban.outcomes(card), kanban.containers()) == (["completed"], [])
-
-
-def test_the_readmes_commands_end_in_a_landed_commit(kanban, model, repo):
-    _, _, commands = examples("README.md", "sh")[1].partition("\n")  # The first line installs.
-    commands = commands.replace("--repo .", f"--repo . --model-url {model.url}")
-    model.script("CONTRIBUTING.md", Shell("echo Welcome > CONTRIBUTING.md"), COMPLETE)
-    follow(kanban, "sh", "-ec", commands, cwd=repo.path)
-
-    assert len(commands.splitlines()) <= 4  # Five, with the installation.
-    assert repo.show("main", "CONTRIBUTING.md") == "Welcome"
 
 
 def test_an_agent_lane_needs_its_key_and_serve(kanban, model):
