@@ -6,7 +6,7 @@ _WORDS = """
 apple basket candle door engine farm garden hammer island jacket kettle ladder market needle orange pencil river table
 violin
 """.split()  # noqa: SIM905
-CHANGELOG = "CHANGES.rst"
+CHANGELOG = "CHANGES.md"
 
 
 class Part(NamedTuple):

@@ -27,6 +27,7 @@ class Trial:
     def __init__(self, kanban, model, folder):
         self.kanban, self.model = kanban, model
         self.project = python_project(folder, INFLECTION)
+        self.project.commit({backlog.CHANGELOG: "- The last release.\n"})  # Its source archive has none.
         self.plan = backlog.parts(CARDS)
         self.cards = {}  # Each card's part of the plan
         self.decisions = Counter()
