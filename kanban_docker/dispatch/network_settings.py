@@ -18,8 +18,11 @@ from kanban_docker.runtimes.protocol import RunFolder
 from kanban_docker.runtimes.shared_folder import publish
 
 _BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")
-# Where an administrator adds authorities to the system's store, on Debian's family and on Red Hat's.
-_ADDED_TO_SYSTEM = ("/usr/local/share/ca-certificates", "/etc/pki/ca-trust/source/anchors")
+# Where an administrator adds authorities to the system's store, on Debian, Red Hat, SUSE and Arch.
+_ADDED_TO_SYSTEM = (
+    *("/usr/local/share/ca-certificates", "/etc/pki/ca-trust/source/anchors"),
+    *("/etc/pki/trust/anchors", "/etc/ca-certificates/trust-source/anchors"),
+)
 # What OpenSSL, Go and uv read, and then what the tools that ignore it do.
 _CONTAINER_VARIABLES = (
     *("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"),
@@ -49,7 +52,8 @@ def read(environ: Mapping[str, str] = os.environ) -> NetworkSettings:
 def share_certificates(folder: RunFolder) -> dict[str, str]:
     """Put the operator's own CA certificates, if any, in a run's inputs. Return the variables that name them."""
     named = tuple(os.environ[name] for name in _BUNDLE_VARIABLES if os.environ.get(name))
-    if not (bundle := _bundle_for_containers(named or _ADDED_TO_SYSTEM)):
+    folders = filter(None, os.environ.get("SSL_CERT_DIR", "").split(os.pathsep))
+    if not (bundle := _bundle_for_containers(named or (*folders, *_ADDED_TO_SYSTEM))):
         return {}
     publish(folder.inputs / _BUNDLE.name, bundle)
     return dict.fromkeys(_CONTAINER_VARIABLES, str(_BUNDLE))

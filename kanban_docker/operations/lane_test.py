@@ -45,7 +45,7 @@ class Console(NamedTuple):
 
     step: Callable[[str], None]  # What has passed, or comes next
     output: Callable[[str], None]  # What setup and the check print, as it comes
-    progress: Progress
+    progress: Callable[[], AbstractContextManager[Progress]]  # Of pulls and builds
     warn: Callable[[str], None]
     may_allow: Callable[[str], bool] | None  # Asked of each host that setup is refused
 
@@ -87,10 +87,8 @@ def try_lane(board: Board, actor: Actor, name: str, console: Console, listen: Li
         try:
             trial.prepare_images()
             trial.set_up_and_check()
-        except (
-            Forbidden,
-            Invalid,
-        ) as error:  # The fault is the lane's, so the exit status is not that of a bad command.
+        except (Forbidden, Invalid) as error:
+            # The fault is the lane's, so the exit status is not that of a bad command.
             raise KanbanError(str(error)) from error
         if problem := inputs.missing_secrets(trial.spec):
             raise KanbanError(f"if `serve` is started from this shell, {problem}")
@@ -156,7 +154,8 @@ class _Trial:
         runtimes, spec = self._dispatcher.runtimes, self.spec
         readiness.require_mounts(self._home, spec, runtimes)
         if not runtimes[spec.runtime].is_ready(spec):
-            runtimes[spec.runtime].prepare(spec, self._console.progress)
+            with self._console.progress() as tell:
+                runtimes[spec.runtime].prepare(spec, tell)
         if spec.in_container:
             self._console.step("The image is ready.")
 

@@ -108,12 +108,12 @@ def test_a_terminal_is_asked_and_a_setup_that_tired_of_waiting_runs_again(kanban
     assert (setup_hosts(kanban), unwanted.paths) == ([told.address, wanted.address], [])
 
 
-@pytest.mark.parametrize("part", ["setup", "check"])
-def test_output_is_live_and_an_interrupt_clears_up(kanban, repo, part):
+@pytest.mark.parametrize(("part", "ending"), [("setup", signal.SIGTERM), ("check", signal.SIGINT)])
+def test_output_is_live_and_an_interrupt_clears_up(kanban, repo, part, ending):
     kanban.configure(coder=repo.lane(image=SH_IMAGE, **{part: "echo under way; sleep 600"}))
     process = kanban.start("lanes", "test", "coder", stdout=subprocess.PIPE, text=True)
     assert "under way\n" in process.stdout
-    process.send_signal(signal.SIGINT)
+    process.send_signal(ending)
 
     assert (process.wait(60), leftovers(kanban)) == (130, [])
 

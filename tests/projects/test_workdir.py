@@ -68,3 +68,12 @@ def test_one_that_the_base_lacks_blocks_the_card_and_another_repositorys_card_ig
 
     assert (kanban.card(own).status, kanban.card(foreign).status) == ("blocked", "done")
     assert "apps/typo" in kanban.json("why", own)["cause"]
+
+
+def test_a_path_that_setup_wrote_down_is_really_the_runs_own_folder(kanban, repo):
+    same = 'test "$(realpath "$(cat where)")" = "$PWD" && ! rm /workspaces/current'
+    kanban.configure(coder=repo.lane(workdir="apps/wéb site", setup="pwd > where", check=same))
+    card = kanban.add(f"{same} && git log > page.txt", "coder")
+    kanban.drain()
+
+    assert steps(kanban, card) == ["work completed", "check passed"], kanban.describe(card)

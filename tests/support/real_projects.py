@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.support.repos import Repo
 
 INFLECTION = "inflection==0.5.1"  # setup.py, and 455 tests in test_inflection.py that take about a second
-PASTEL = "pastel==0.2.1"  # Poetry
+INICONFIG = "iniconfig==2.3.0"  # uv, with its code in src/
 SEMVER_COMPARE = "semver-compare@1.0.0"  # npm, with tape
 
 

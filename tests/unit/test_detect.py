@@ -60,7 +60,7 @@ KINDS = {
     ),
     "poetry": (
         {"pyproject.toml": '[tool.poetry.dependencies]\npython = "^3.12"', **TESTS},
-        "python:3.13",
+        "python:3.15",
         "poetry install",
         "poetry run python -m pytest",
     ),
@@ -73,25 +73,25 @@ KINDS = {
     ),
     "pnpm": (
         {**PACKAGE, "pnpm-lock.yaml": "lockfileVersion: '6.0'\n"},
-        "node:22",
+        "node:26",
         "pnpm@8 && pnpm install --frozen-lockfile",
         "pnpm test",
     ),
     "yarn 1": (
         {**PACKAGE, "yarn.lock": "# yarn lockfile v1\n"},
-        "node:22",
+        "node:26",
         "yarn@1 && yarn install --frozen-lockfile",
         "yarn test",
     ),
     "yarn 4": (
         {**PACKAGE, "yarn.lock": "__metadata:\n  version: 8\n"},
-        "node:22",
+        "node:26",
         "yarn install --immutable",
         "yarn test",
     ),
     "named tool": (
         {"package.json": '{"packageManager": "pnpm@9.1.0+sha1.ab"}', "package-lock.json": ""},
-        "node:22",
+        "node:26",
         "pnpm@9.1.0 ",
         None,
     ),
@@ -104,7 +104,7 @@ KINDS = {
     "cargo": ({"Cargo.toml": "[workspace]\n"}, "rust:1", "cargo fetch", "cargo test --offline --workspace"),
     "make": (
         {"Makefile": "CC := cc\nall check: shop\n\t./shop\n", "shop.c": ""},
-        "buildpack-deps:bookworm",
+        "buildpack-deps:stable",
         None,
         "make check",
     ),
@@ -116,7 +116,7 @@ KINDS = {
     ),
     "make that needs a network": (
         {"Makefile": "test: deps\ndeps:\n\tnpm ci\n", **PACKAGE},
-        "node:22",
+        "node:26",
         "npm install",
         "npm test",
     ),
@@ -165,6 +165,20 @@ def test_a_workspaces_member_uses_the_lock_file_above_it_and_a_stray_project_doe
     assert chosen({**files, "package.json": "{}"}, "web")["setup"] == "npm install"
 
 
+@pytest.mark.parametrize(
+    ("files", "version"),
+    [
+        ({}, 12),
+        ({".npmrc": "shamefully-hoist=true"}, 10),
+        ({"package.json": '{"pnpm": {"overrides": {}}}'}, 10),
+        ({"package.json": '{"engines": {"pnpm": "^9.1"}}'}, 9),
+        ({"package.json": '{"engines": {"pnpm": ">=11"}}', ".npmrc": ""}, 12),
+    ],
+)
+def test_pnpm_is_the_newest_that_reads_the_projects_settings(files, version):
+    assert f"pnpm@{version} " in chosen({**PACKAGE, "pnpm-lock.yaml": "lockfileVersion: '9.0'", **files})["setup"]
+
+
 def test_a_second_language_is_left_out_unless_the_image_is_the_users():
     files = {"go.mod": "", **PACKAGE}
 
@@ -179,14 +193,59 @@ def test_a_second_language_is_left_out_unless_the_image_is_the_users():
     ("wanted", "image"),
     [
         (">=3.8", ""),
-        (">=3.11.4", "python:3.13"),
+        (">=3.11.4", "python:3.15"),
         ("~=3.12.0", "python:3.12"),
         (">=3.8, <3.11", "python:3.10"),
         ("==3.9.*", "python:3.9"),
+        (">=3.12,<3.15", "python:3.14"),
+        (">=3.11.4,<3.12", "python:3.11"),
+        ("==3.12.4", "python:3.12.4"),
+        ("~3.10 || ~3.13", "python:3.13"),
+        ("*", ""),
     ],
 )
 def test_the_built_in_python_is_used_only_if_the_project_allows_it(wanted, image):
     assert chosen({"pyproject.toml": f'{PYPROJECT}requires-python = "{wanted}"'})["image"] == image
+
+
+@pytest.mark.parametrize(
+    ("files", "image"),
+    [
+        ({"setup.py": "", "fast.c": ""}, "python:3.15"),
+        ({"requirements.txt": "django\npsycopg2==2.9\n"}, "python:3.15"),
+        ({"requirements.txt": "psycopg2-binary\n# not psycopg2\n"}, ""),
+        ({"setup.py": "", ".python-version": "3.11"}, ""),
+        ({"setup.py": "", ".python-version": "3.11", "fast.c": ""}, "python:3.11"),
+        ({"setup.py": "", ".python-version": "# Ours\ncpython@3.13.1"}, "python:3.13.1"),
+        ({"setup.py": "", ".tool-versions": "nodejs 24.1.0\npython 3.14.2"}, "python:3.14.2"),
+        ({**PACKAGE, ".tool-versions": "python 3.14.2\nnodejs 24.1.0"}, "node:24.1.0"),
+        ({**PACKAGE, "mise.toml": '[tools]\nnode = "22"'}, "node:22"),
+        ({**PACKAGE, ".nvmrc": "lts/jod", "mise.toml": 'node = "20"'}, "node:jod"),
+        ({"package.json": '{"engines": {"node": ">=18"}}'}, "node:26"),
+    ],
+)
+def test_the_image_is_what_the_project_asks_for_or_else_the_newest(files, image):
+    assert chosen(files)["image"] == image
+
+
+@pytest.mark.parametrize(
+    ("lock", "settings", "is_added"),
+    [
+        ("uv.lock", '[dependency-groups]\ndev = ["pytest>=9"]', False),
+        ("uv.lock", '[dependency-groups]\ndocs = ["pytest"]', True),
+        ("poetry.lock", '[tool.poetry.group.test.dependencies]\npytest = "*"', False),
+        ("poetry.lock", "", True),
+    ],
+)
+def test_pytest_is_added_only_to_a_locked_project_that_lacks_it(lock, settings, is_added):
+    assert chosen({lock: "", "pyproject.toml": settings, **TESTS})["setup"].endswith(" pytest") == is_added
+
+
+@pytest.mark.parametrize(("file", "is_installed"), [("src/my_shop/__init__.py", True), ("app/main.py", False)])
+def test_poetry_installs_the_project_itself_only_if_it_has_a_package(file, is_installed):
+    setup = chosen({"pyproject.toml": '[tool.poetry]\nname = "My-Shop"', file: ""})["setup"]
+
+    assert ("--no-root" not in setup) == is_installed
 
 
 @pytest.mark.parametrize(
@@ -273,9 +332,9 @@ def test_the_command_reads_only_what_is_committed_runs_nothing_and_keeps_given_k
     printed = operator.run("lanes", "add", "coder", "--repo", repo.path, "--detect", "--setup", "mine").stdout
     lane = loader.load(operator.home).lanes["coder"]
 
-    assert (lane.image, lane.setup[-1], lane.check[-1], lane.env) == ("node:22", "mine", "make test", {"CI": "true"})
+    assert (lane.image, lane.setup[-1], lane.check[-1], lane.env) == ("node:26", "mine", "make test", {"CI": "true"})
     assert not ran.exists()
-    assert all(part in printed for part in ("node:22", "Makefile has a target test", "initializeCommand"))
+    assert all(part in printed for part in ("node:26", "Makefile has a target test", "initializeCommand"))
 
 
 def test_a_dev_containers_dockerfile_is_built_in_place_or_from_a_copy_with_its_arguments(operator, tmp_path):

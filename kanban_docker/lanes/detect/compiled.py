@@ -23,11 +23,12 @@ def go(project: Project) -> Toolchain | None:
 def cargo(project: Project) -> Toolchain | None:
     if not project.first("Cargo.toml"):
         return None
-    env, image = {"CARGO_HOME": f"{HOME}/.cargo"}, Choice("rust:1", "it names no toolchain")
+    env, image = {"CARGO_HOME": f"{HOME}/.cargo"}, Choice("rust:1", "the project names no toolchain")
+    setup = Choice("cargo fetch", "Cargo.toml lists its dependencies")
     if pin := project.nearest("rust-toolchain.toml", "rust-toolchain"):
         env["RUSTUP_HOME"] = f"{HOME}/.rustup"
+        setup = setup._replace(value=f"rustup toolchain install --no-self-update && {setup.value}")
         image = Choice("rust:1", f"its rustup installs what {pin} names, during setup")
     command = "cargo test --offline" + (" --workspace" if "workspace" in project.table("Cargo.toml") else "")
-    setup = Choice("cargo fetch", "Cargo.toml lists its dependencies")
     files = [pin.rpartition("/")[2]] if pin else []
     return Toolchain("Rust", image, setup, Choice(command, "it is a Cargo package"), env, files=files)

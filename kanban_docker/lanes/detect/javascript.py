@@ -5,11 +5,17 @@ import re
 
 from kanban_docker.lanes.detect.project import Choice, Project, Table, Toolchain
 
-_VERSIONS = (22, 24, 20, 18, 26)  # In order of preference
+_VERSIONS = (26, 24, 22, 20, 18)
+_PINS = (".nvmrc", ".node-version")
 _LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "package-lock.json": "npm", "npm-shrinkwrap.json": "npm"}
-_PNPM_BY_LOCK = {"5": "7", "6": "8"}
+_PNPM_BY_LOCK = {"5": "7", "6": "8"}  # Every pnpm from 9 on writes the same format.
+_PNPM_VERSIONS = (12, 11, 10, 9)
+_LAST_OLD_PNPM = 10  # The last to read settings from package.json and .npmrc
 _SETTINGS = (".npmrc", ".yarnrc", ".yarnrc.yml", "pnpm-workspace.yaml")
 _INSTALL_TOOL = "npm install --global --prefix ~/.local"
+_ENV = {"CI": "true"}  # Without it, some test runners watch for changes and never end.
+# From version 11, pnpm fails on a build script that nobody has approved, and tries to install again before a script.
+_PNPM_ENV = {"pnpm_config_strict_dep_builds": "false", "pnpm_config_verify_deps_before_run": "false"}
 # From version 2, Yarn ignores the usual variables.
 _YARN_PROXY = 'YARN_HTTP_PROXY="$HTTP_PROXY" YARN_HTTPS_PROXY="$HTTPS_PROXY"'
 
@@ -33,8 +39,8 @@ def detect(project: Project) -> Toolchain | None:
         check = Choice(f"{tool} test", "package.json has a test script")
     setup = Choice(_install(tool, version, is_locked=bool(lock)), why)
     files = [name for name in _SETTINGS if root.first(name)]
-    # Without CI, some test runners watch for changes and never end.
-    return Toolchain("JavaScript", _image(project, package, top), setup, check, {"CI": "true"}, files=files)
+    env = _ENV | _PNPM_ENV if tool == "pnpm" else _ENV
+    return Toolchain("JavaScript", _image(project, package, top), setup, check, env, files=files)
 
 
 def _workspace_root(project: Project) -> Project:
@@ -53,7 +59,16 @@ def _version_for(root: Project, lock: str) -> str:
         berry = re.search(r"__metadata:\s+version: (\d+)", opening)
         return "1" if not berry else "4" if int(berry[1]) >= 7 else "3"
     found = re.search(r"lockfileVersion: *['\"]?(\d+)", opening)
-    return _PNPM_BY_LOCK.get(found[1] if found else "", "10")
+    return _PNPM_BY_LOCK.get(found[1] if found else "") or str(_newest_pnpm(root))
+
+
+def _newest_pnpm(root: Project) -> int:
+    """The newest that the project allows, and that reads its settings."""
+    package = root.table("package.json", json.loads)
+    has_old_settings = "pnpm" in package or root.first(".npmrc") or "BuiltDep" in root.text("pnpm-workspace.yaml")
+    allowed = [each for each in _PNPM_VERSIONS if allows(package.table("engines").text("pnpm"), each)]
+    suited = [each for each in allowed if each <= _LAST_OLD_PNPM or not has_old_settings]
+    return (suited or allowed or _PNPM_VERSIONS)[0]
 
 
 def _install(tool: str, version: str, *, is_locked: bool) -> str:
@@ -66,16 +81,16 @@ def _install(tool: str, version: str, *, is_locked: bool) -> str:
 
 
 def _image(project: Project, package: Table, top: Table) -> Choice:
-    pin = project.nearest(".nvmrc", ".node-version")
-    if pinned := re.search(r"^\s*v?(\d+(?:\.\d+){0,2})", project.text(pin), re.MULTILINE):
-        return Choice(f"node:{pinned[1]}", f"{pin} asks for Node.js {pinned[1]}")
-    if named := re.search(r"^\s*lts/([a-z]+)", project.text(pin).lower(), re.MULTILINE):
-        return Choice(f"node:{named[1]}", f"{pin} asks for {named[0].strip()}")
+    file = project.nearest(*_PINS)
+    if named := re.search(r"^[ \t]*lts/([a-z]+)", project.text(file).lower(), re.MULTILINE):
+        return Choice(f"node:{named[1]}", f"{file} asks for {named[0].strip()}")
+    if pin := project.pin("node(?:js)?", *_PINS):
+        return Choice(f"node:{pin.version}", f"{pin.file} asks for Node.js {pin.version}")
     if wanted := package.table("engines").text("node") or top.table("engines").text("node"):
         named_majors = map(int, re.findall(r"(?<![.\d])\d{1,3}\b", wanted))
         major = next((each for each in (*_VERSIONS, *named_majors) if allows(wanted, each)), _VERSIONS[0])
         return Choice(f"node:{major}", f"package.json needs Node.js {wanted}")
-    return Choice(f"node:{_VERSIONS[0]}", "it names no version of Node.js")
+    return Choice(f"node:{_VERSIONS[0]}", "the project names no version of Node.js")
 
 
 def allows(wanted: str, major: int) -> bool:

@@ -49,5 +49,5 @@ def test_target(project: Project) -> TestTarget | None:
 
 def image(project: Project) -> Choice:
     if sources := project.matching(*_COMPILED):
-        return Choice("buildpack-deps:bookworm", f"{sources[0]} needs a compiler, which the built-in image lacks")
+        return Choice("buildpack-deps:stable", f"{sources[0]} needs a compiler, which the built-in image lacks")
     return Choice("", "no file asks for more than its Python, git, make and curl")

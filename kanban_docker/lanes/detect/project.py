@@ -14,11 +14,17 @@ from kanban_docker.units import format_size
 
 LARGEST_FILE = 2**20
 HOME = "/home/worker"
+_SHARED_PINS = (".tool-versions", "mise.toml", ".mise.toml")
 
 
 class Choice(NamedTuple):
     value: str
     why: str
+
+
+class Pin(NamedTuple):
+    version: str
+    file: str
 
 
 class Toolchain(NamedTuple):
@@ -60,6 +66,15 @@ class Project:
         prefix = f"{self.folder}/" if self.folder else ""
         names = (path.removeprefix(prefix) for path in self._files if path.startswith(prefix))
         return sorted(filter(re.compile("|".join(map(translate, patterns))).match, names))
+
+    def pin(self, tool: str, *own_files: str) -> Pin | None:
+        """The version that a version manager's file asks for. `tool` is a pattern for its name in the shared files."""
+        for names, before in ((own_files, rf"(?:(?:{tool})[-@]?|v)?"), (_SHARED_PINS, rf"(?:{tool})[ \t=\"']+")):
+            name = self.nearest(*names)
+            found = re.search(rf"^[ \t]*{before}(\d+(?:\.\d+){{0,2}})", self.text(name), re.MULTILINE)
+            if name and found:
+                return Pin(found[1], name)
+        return None
 
     def is_program(self, name: str) -> bool:
         return self._files[self.path(name)]

@@ -9,8 +9,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from kanban_docker.lanes.detect import makefile
 from kanban_docker.lanes.detect.project import Choice, Project, Table, Toolchain
 
-_BUILT_IN = "3.11"
-_VERSIONS = ("3.13", "3.12", "3.14", "3.11", "3.10", "3.9", "3.8", "3.15")  # In order of preference
+_BUILT_IN, _BUILT_IN_RELEASE = "3.11", "3.11.2"
+_VERSIONS = ("3.15", "3.14", "3.13", "3.12", "3.11", "3.10", "3.9", "3.8")
 _FOR_TESTS = ("test", "tests", "testing", "dev")
 _TEST_FILES = ("test_*.py", "*/test_*.py", "*_test.py", "conftest.py", "*/conftest.py")
 _PLAIN_TEST_FILES = ("tests.py", "test.py")  # pytest finds these only by name.
@@ -18,6 +18,7 @@ _REQUIREMENTS = re.compile(
     r"((dev|tests?|testing)[-_]requirements|requirements([-_./](dev|tests?|testing|base))?|tests?/requirements)\.txt"
 )
 _COMPILED = ("*.c", "*.cc", "*.cpp", "*.pyx")
+_WITHOUT_WHEELS = re.compile(r"""(?:^|["'])[ \t]*(psycopg2|mysqlclient|uwsgi)(?![-\w])""", re.MULTILINE | re.IGNORECASE)
 # Debian's pip refuses even --user without this.
 _INSTALL_TOOL = "PIP_BREAK_SYSTEM_PACKAGES=1 python3 -m pip install --user"
 
@@ -29,7 +30,7 @@ def detect(project: Project, *, shares_packages: bool = False) -> Toolchain | No
     if not (manifest or project.first("manage.py") or (_tests(project) and not _has_other_manifest(project))):
         return None
     settings = project.table("pyproject.toml")
-    image = _image(project, settings)
+    image = _image(project, settings, requirements)
     lock = project.first("uv.lock", "poetry.lock")
     if not lock and (above := project.nearest("uv.lock")) and manifest == "pyproject.toml":
         workspace = project.table(above.replace("uv.lock", "pyproject.toml")).table("tool", "uv")
@@ -46,7 +47,7 @@ def _uv(project: Project, settings: Table, image: Choice, lock: str | None) -> T
     options += [f"--group {name}" for name in settings.table("dependency-groups").among(_FOR_TESTS) if name != "dev"]
     steps = [f"{_INSTALL_TOOL} uv", " ".join(["uv sync", *options])]
     check = _check(project, "uv run ")
-    if _needs_pytest(project, check):
+    if _needs_pytest(project, check) and not _lists_pytest(project, settings):
         venv = (lock or "").replace("uv.lock", "") + ".venv"
         steps.append(f"uv pip install --python {venv} pytest")
     setup = Choice(" && ".join(steps), f"{lock or '[tool.uv] in pyproject.toml'} shows that it uses uv")
@@ -57,13 +58,23 @@ def _uv(project: Project, settings: Table, image: Choice, lock: str | None) -> T
 def _poetry(project: Project, settings: Table, image: Choice, lock: str | None) -> Toolchain:
     groups = settings.table("tool", "poetry", "group").among(_FOR_TESTS)
     options = [*(f"--extras {name}" for name in _extras(project, settings)), *(f"--with {name}" for name in groups)]
+    if not _has_package(project, settings):  # Poetry 2 fails at what earlier versions only warned of.
+        options.append("--no-root")
     steps = [f"{_INSTALL_TOOL} poetry", " ".join(["poetry install --no-interaction", *options])]
     check = _check(project, "poetry run ")
-    if _needs_pytest(project, check):
+    if _needs_pytest(project, check) and not _lists_pytest(project, settings):
         steps.append("poetry run python -m pip install pytest")
     setup = Choice(" && ".join(steps), f"{lock or '[tool.poetry] in pyproject.toml'} shows that it uses Poetry")
     # Elsewhere, the environment would be named after the workspace's path, which differs from card to card.
     return Toolchain("Python", image, setup, check, {"POETRY_VIRTUALENVS_IN_PROJECT": "true"}, "poetry run ")
+
+
+def _has_package(project: Project, settings: Table) -> bool:
+    """Whether Poetry would find something to install as the project itself."""
+    poetry = settings.table("tool", "poetry")
+    module = re.sub(r"\W+", "_", settings.table("project").text("name") or poetry.text("name")).lower()
+    places = (f"{module}.py", f"{module}/*", f"src/{module}.py", f"src/{module}/*")
+    return "packages" in poetry or bool(project.matching(*places))
 
 
 def _pip(project: Project, settings: Table, image: Choice, requirements: list[str], shares_packages: bool) -> Toolchain:
@@ -130,19 +141,40 @@ def _needs_pytest(project: Project, check: Choice | None) -> bool:
     return bool(check and "pytest" in check.value)
 
 
-def _image(project: Project, settings: Table) -> Choice:
-    pin = project.nearest(".python-version")
-    if pinned := re.search(r"^\s*(?:c?python[-@]?)?(3\.\d+(?:\.\d+)?)", project.text(pin), re.MULTILINE):
-        version, why = pinned[1], f"{pin} asks for Python {pinned[1]}"
-    elif wanted := _required_versions(project, settings):
-        version, why = _best_version(wanted), f"it needs Python {wanted}"
+def _lists_pytest(project: Project, settings: Table) -> bool:
+    """Whether uv or Poetry installs it anyway. To install it again could change versions that are locked."""
+    poetry = settings.table("tool", "poetry")
+    places = (
+        (settings.table("dependency-groups"), _FOR_TESTS),
+        (settings.table("project", "optional-dependencies"), _extras(project, settings)),
+        (settings.table("tool", "uv"), ("dev-dependencies",)),
+        (poetry, ("dev-dependencies",)),
+        (poetry.table("group"), _FOR_TESTS),
+    )
+    return any("pytest" in str(table.values[key]) for table, keys in places for key in table.among(keys))
+
+
+def _image(project: Project, settings: Table, requirements: list[str]) -> Choice:
+    """The version that the project pins. Failing that, the built-in image if it will do, or else the newest version."""
+    if pin := project.pin("c?python", ".python-version"):
+        version, why = pin.version, f"{pin.file} asks for Python {pin.version}"
+        suits_built_in = version in ("3", _BUILT_IN)
     else:
-        version, why = _BUILT_IN, "it names no version of Python"
-    if version != _BUILT_IN:
+        wanted = _required_versions(project, settings)
+        version = _newest_version(wanted)
+        why = f"the project needs Python {wanted}" if wanted else "the project names no version of Python"
+        suits_built_in = _allows(wanted, _BUILT_IN_RELEASE)
+    if not suits_built_in:
         return Choice(f"python:{version}", why)
-    if sources := project.matching(*_COMPILED):
-        return Choice(f"python:{version}", f"{sources[0]} needs a compiler, which the built-in image lacks")
-    return Choice("", f"it has Python {_BUILT_IN}, and {why.replace('it ', 'the project ', 1)}")
+    if compiled := _needs_compiler(project, requirements):
+        return Choice(f"python:{version}", f"{compiled} needs a compiler, which the built-in image lacks")
+    return Choice("", f"it has Python {_BUILT_IN}, and {why}")
+
+
+def _needs_compiler(project: Project, requirements: list[str]) -> str | None:
+    """A source file or a dependency that does."""
+    listed = "\n".join(map(project.text, ("pyproject.toml", "setup.py", "setup.cfg", *requirements)))
+    return next(iter([*project.matching(*_COMPILED), *_WITHOUT_WHEELS.findall(listed)]), None)
 
 
 def _required_versions(project: Project, settings: Table) -> str:
@@ -153,16 +185,20 @@ def _required_versions(project: Project, settings: Table) -> str:
     return settings.table("project").text("requires-python") or in_poetry or (older[1].strip() if older else "")
 
 
-def _best_version(wanted: str) -> str:
-    """The built-in version if it will do, else the most common that does. Poetry's `^`, `~` and `||` are read too."""
-    for version in (_BUILT_IN, *_VERSIONS):
-        for option in wanted.split("||"):
-            option = re.sub(r"~(\d+\.\d+)[.\d]*", r"==\1.*", option.strip().replace("^", ">="))
-            option = re.sub(r"^(\d+\.\d+)[.\d*]*$", r"==\1.*", option)
-            with suppress(InvalidSpecifier):
-                # Debian's is 3.11.2, and a public image has the latest patch.
-                patch = 2 if version == _BUILT_IN else 99
-                if f"{version}.{patch}" in SpecifierSet(re.sub(r"(?<=\d) +(?=[<>!=])", ",", option)):
-                    return version
+def _newest_version(wanted: str) -> str:
+    for version in _VERSIONS:
+        if _allows(wanted, f"{version}.99"):  # A public image has the latest patch.
+            return version
     exact = re.search(r"3\.\d+(\.\d+)?", wanted)
-    return exact[0] if exact else _BUILT_IN
+    return exact[0] if exact else _VERSIONS[0]
+
+
+def _allows(wanted: str, release: str) -> bool:
+    """Whether a range of versions has that release. Poetry's `^`, `~` and `||` are read too."""
+    for option in wanted.split("||"):
+        option = re.sub(r"~(\d+\.\d+)[.\d]*", r"==\1.*", option.strip().replace("^", ">=").removeprefix("*"))
+        option = re.sub(r"^(\d+\.\d+)(\.\*)?$", r"==\1.*", option)
+        with suppress(InvalidSpecifier):
+            if release in SpecifierSet(re.sub(r"(?<=\d) +(?=[<>!=])", ",", option)):
+                return True
+    return False
