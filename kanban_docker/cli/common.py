@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -63,6 +64,13 @@ def listen(dispatcher: Dispatcher) -> AbstractContextManager[object]:
     from kanban_docker.server.listening import listening
 
     return listening(dispatcher)
+
+
+def interrupt_when_ended() -> None:
+    """Treat `kill` and a closed terminal as Ctrl-C. No dispatcher would clear away a throwaway board's containers."""
+    for number in (signal.SIGHUP, signal.SIGTERM):
+        if signal.getsignal(number) is signal.SIG_DFL:  # Under nohup it is not.
+            signal.signal(number, signal.default_int_handler)
 
 
 def author(given: str | None = None) -> str:

@@ -36,6 +36,7 @@ def demo(
     ] = False,
 ) -> None:
     """Run a small pipeline in containers on a throwaway board. Needs no key and no set-up."""
+    common.interrupt_when_ended()
     with progress.shown() as tell:
         fetch_images(image, tell)
     with prepare(image) as pipeline:

@@ -14,6 +14,9 @@ from kanban_docker.lanes.model import Lane
 from kanban_docker.operations.actors import Actor
 from kanban_docker.operations.budgets import resume_lane
 from kanban_docker.operations.lanes import AddedLane, add_lane, list_lanes
+lazy from kanban_docker.cli import progress
+lazy from kanban_docker.operations.lane_test import Console, try_lane
+lazy from kanban_docker.proxy.probe import open_probe
 
 lanes = typer.Typer()
 
@@ -143,12 +146,10 @@ def try_out(
 
     Exits with status 1, and the cause, if one fails. At a terminal, it asks about each host that setup is refused.
     """
-    from kanban_docker.operations.lane_test import Console, try_lane
-    from kanban_docker.proxy.probe import open_probe
-
+    common.interrupt_when_ended()
     screen = _Screen()
     may_allow = (lambda _host: True) if allow else screen.ask if sys.stdin.isatty() and sys.stdout.isatty() else None
-    console = Console(screen.step, screen.show, output.note, screen.warn, may_allow)
+    console = Console(screen.step, screen.show, progress.shown, screen.warn, may_allow)
     try:
         try_lane(common.open_board(ctx), Actor.from_environment(), name, console, common.listen, open_probe)
     finally:

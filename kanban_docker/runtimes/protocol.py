@@ -60,6 +60,11 @@ class RunFolder(NamedTuple):
         return self.root / "copy"
 
     @property
+    def workspaces(self) -> Path:
+        """Is mounted as /workspaces if the run has a setup."""
+        return self.root / "workspaces"
+
+    @property
     def result(self) -> Path:
         return self.outputs / "result.json"
 

@@ -16,7 +16,16 @@ from kanban_docker.errors import KanbanError
 from kanban_docker.home import BoardPaths
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.runtimes import output_file, shared_folder
-from kanban_docker.runtimes.docker import capabilities, images, podman, sandbox, sharing, sidecars, terminal
+from kanban_docker.runtimes.docker import (
+    capabilities,
+    images,
+    podman,
+    sandbox,
+    sharing,
+    sidecars,
+    stable_link,
+    terminal,
+)
 from kanban_docker.runtimes.docker.containers import Containers, unknown_if_refused, unless_gone
 from kanban_docker.runtimes.docker.engine import SLOW, STALLED, Engine
 from kanban_docker.runtimes.docker.overlays import Overlays
@@ -250,6 +259,8 @@ class DockerRuntime(Runtime):
 
     def _config(self, name: str, launch: Launch) -> dict[str, Any]:
         protected = folders.sandbox(self._paths, launch.workspace, read_only=launch.read_only)
+        if sandbox.has_stable_link(launch):
+            stable_link.lay_out(launch)
         image = self.image(images.source_of(launch.spec))
         network = f"container:{sidecars.relay_name(name)}" if launch.needs_relay else None
         config = sandbox.container_config(launch, self._paths, self._host_facts(), image, protected, network)

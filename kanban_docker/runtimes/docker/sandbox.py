@@ -236,11 +236,17 @@ def environment(launch: Launch, host: Host, image: Image) -> dict[str, str]:
     }
 
 
+def has_stable_link(launch: Launch) -> bool:
+    """Whether setup's path is to lead to the workspace. See `stable_link`."""
+    return bool(launch.home or launch.spec.setup) and not launch.is_setup
+
+
 def _mounts(launch: Launch, paths: BoardPaths, read_only_paths: Sequence[PurePosixPath]) -> list[dict[str, Any]]:
     folder = launch.folder
-    places = [WORKSPACES / launch.card.id, *([STABLE_WORKSPACE] if launch.home or launch.spec.setup else [])]
+    places = [WORKSPACES / launch.card.id, *([STABLE_WORKSPACE] if launch.is_setup else [])]
     system_files = ("passwd", "group") if launch.spec.network else ("passwd", "group", "hosts")
     return [
+        *([_bind(folder.workspaces, WORKSPACES)] if has_stable_link(launch) else []),
         *(_bind(launch.workspace, place, writable=not launch.read_only) for place in places),
         *(_bind(launch.workspace / path, place / path) for place in places for path in read_only_paths),
         *([_bind(launch.home, PurePosixPath(HOME), writable=True)] if launch.home else []),
