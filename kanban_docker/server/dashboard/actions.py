@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, Response
 
 from kanban_docker.board.cards import Card
 from kanban_docker.board.spending import Budget
-from kanban_docker.operations import budgets, cards, moves, review, steering
+from kanban_docker.operations import budgets, cards, landing, moves, review, steering
 from kanban_docker.operations.explain import explain
 from kanban_docker.operations.hosts import allow_host
 from kanban_docker.server.dashboard.forms import BudgetForm, EditForm, NewCardForm, new_key
@@ -126,6 +126,13 @@ def rerun(site: OurSite, operator: Operator, task_id: str, fresh: Annotated[bool
 @router.post("/cards/{task_id}/budget")
 def budget(site: OurSite, operator: Operator, task_id: str, form: BudgetForm) -> Reply:
     return _moved(budgets.set_budget(site.board, operator, task_id, Budget(form.tokens, form.cost)))
+
+
+@router.post("/cards/{task_id}/pr")
+def pull_request(site: OurSite, operator: Operator, task_id: str) -> Reply:
+    stack = landing.publish(site.board, site.config, operator, task_id)
+    said = [f"{branch.task_id} is at {branch.pr_url}" for branch in stack]
+    return {"say": "\n".join(said) or f"{task_id} has landed."}
 
 
 @router.post("/lanes/resume")
