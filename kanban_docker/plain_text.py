@@ -22,6 +22,10 @@ def is_hidden(character: str) -> bool:
     return character not in "\t\n" and (not character.isprintable() or bool(_BLANK.match(character)))
 
 
+def hidden_places(text: str) -> list[int]:
+    return [match.start() for match in _UNUSUAL.finditer(text) if is_hidden(match[0])]
+
+
 def spelt_out(text: str) -> str:
     """Write hidden characters as escapes, for a reviewer who must see all that is there."""
     return _UNUSUAL.sub(lambda match: _escape(match[0]) if is_hidden(match[0]) else match[0], text)
