@@ -9,7 +9,7 @@ import sys
 
 PARTS = (
     *("projects", "containers", "boards", "calls", "imports", "clones", "landing"),
-    *("proxy", "setup", "dashboard", "rounds", "swarm"),
+    *("proxy", "setup", "dashboard", "review", "rounds", "swarm"),
 )
 
 print("| Work | Ours | Reference | | Ratio |\n|---|---|---|---|---|")

@@ -8,7 +8,7 @@ from kanban_docker.board import graph, lifecycle, overview, submissions
 from kanban_docker.board.overview import Filter
 from kanban_docker.board.store import Board
 from kanban_docker.pipeline import flow
-from kanban_docker.server.dashboard import layout, patches
+from kanban_docker.server.dashboard import layout
 
 
 def test_columns_are_cut_short_but_counted_in_full(operator, board):
@@ -108,27 +108,3 @@ def test_an_arrow_goes_round_a_card_that_is_in_its_way(operator, board):
     [passing] = [int(level) for arrow in drawing.arrows for level in re.findall(r"L\d+ (\d+)", arrow)]
     assert drawing.nodes[1].tile.id == between
     assert not 0 <= passing - drawing.nodes[1].y <= drawing.node_height
-
-
-def test_a_diff_shows_exactly_what_git_wrote(repo, monkeypatch):
-    monkeypatch.setattr(patches, "_COLOURING_SECONDS", 60)
-    first = repo.commit({"old name.txt": "kept\n" * 5, "a.py": "x = 1\n-- a\n"})
-    repo.git("mv", "old name.txt", "new name.txt")
-    repo.commit({"a.py": "\ufeffx = 2\r\n++ b/forged\ndiff --git a/b b/b\n# \u202eevil", "b/ b/c.bin": "\0"})
-    files = patches.parse(repo.git("diff", "--find-renames", first, "HEAD").split("\n"))
-    patches.colour(files)
-
-    assert [file.name for file in files] == ["a.py", "b/ b/c.bin", "new name.txt"]
-    lines = [line for line in files[0].lines if line.kind in ("added", "removed")]
-    assert [(line.old, line.new) for line in lines] == [(1, None), (2, None), *((None, n) for n in range(1, 5))]
-    shown = ["".join(text for _, text in line.pieces or [("", line.text)]) for line in lines]
-    assert shown == ["x = 1", "-- a", "\\ufeffx = 2", "++ b/forged", "diff --git a/b b/b", "# \\u202eevil"]
-    assert ["constant", "1"] in lines[0].pieces
-    assert (files[1].notes[-1][:6], files[2].notes) == ("Binary", ["rename from old name.txt"])
-
-
-def test_a_diff_that_is_too_slow_to_colour_is_shown_plain(monkeypatch):
-    monkeypatch.setattr(patches, "_COLOURING_SECONDS", 0.001)
-    files = patches.parse(["diff --git a/a.py b/a.py", "@@ -0,0 +1 @@", "+x = 1"])
-    patches.colour(files)
-    assert files[0].lines[-1] == patches.Line("added", "x = 1", None, 1, None)

@@ -17,6 +17,7 @@ from kanban_docker.server.dashboard import (
     metrics,
     rendering,
     report_page,
+    review_files,
     review_pages,
 )
 from kanban_docker.server.dashboard.site import Site
@@ -38,9 +39,11 @@ def make_app(site: Site, api: ASGIApp) -> ASGIApp:
     app.state.site = site
     for module in (board_pages, card_pages, report_page, review_pages, actions, downloads, feed, auth, metrics):
         app.include_router(module.router)
+    app.include_router(review_files.router)
+    app.include_router(review_files.downloads)
     for kind in (KanbanError, OSError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _explain)
-    dashboard = auth.Auth(app, site, [*downloads.router.routes, *metrics.router.routes])
+    dashboard = auth.Auth(app, site, [*downloads.router.routes, *review_files.downloads.routes, *metrics.router.routes])
 
     async def either(scope: Scope, receive: Receive, send: Send) -> None:
         root = scope["path"][1:].partition("/")[0]

@@ -28,7 +28,7 @@ def card(request: Request, site: OurSite, task_id: str) -> Response:
         "card.html",
         **shown,
         lane_time_limit=lane.time_limit if lane else None,
-        is_script=bool(lane and "KANBAN_BODY" in " ".join(lane.command or ())),
+        is_script=site.runs_scripts(shown["card"].assignee),
         parents=overview.named(site.board, shown["whole"].parents[:_RELATIVES]),
         children=overview.named(site.board, shown["whole"].children[:_RELATIVES]),
         findings=diagnostics.find(site.board, site.config.dispatcher.stranded_threshold, task_id),

@@ -13,7 +13,7 @@ from kanban_docker.server.dashboard.site import OurSite
 
 router = APIRouter()
 _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_NEVER_RUN = {"Content-Security-Policy": "sandbox; default-src 'none'"}
+NEVER_RUN = {"Content-Security-Policy": "sandbox; default-src 'none'"}
 
 
 @router.get("/static/{name}")
@@ -31,7 +31,7 @@ def _require_inside(path: Path, folder: Path, name: str) -> None:
 
 def _download(path: Path, folder: Path, name: str) -> Response:
     _require_inside(path, folder, name)
-    return FileResponse(path, 200, _NEVER_RUN, "application/octet-stream", filename=name, stat_result=path.stat())
+    return FileResponse(path, 200, NEVER_RUN, "application/octet-stream", filename=name, stat_result=path.stat())
 
 
 @router.get("/cards/{task_id}/attachments/{number}")
@@ -48,5 +48,5 @@ def whole_log(site: OurSite, task_id: str) -> Response:
     pieces = log_files.CardLog(path).whole()
     for file in [piece.path for piece in pieces if isinstance(piece, log_files.Span)] or [path]:
         _require_inside(file, site.board.paths.logs, path.name)
-    headers = {**_NEVER_RUN, "Content-Disposition": f'attachment; filename="{quote(path.name)}"'}
+    headers = {**NEVER_RUN, "Content-Disposition": f'attachment; filename="{quote(path.name)}"'}
     return StreamingResponse(log_files.read(pieces), 200, headers, "application/octet-stream")

@@ -52,6 +52,11 @@ class Site:
     def config(self) -> Config:
         return self._lanes.current
 
+    def runs_scripts(self, lane_name: str | None) -> bool:
+        """Whether a lane's cards have a script for a body, which is not to be read as Markdown."""
+        lane = self.config.spec_of(lane_name)
+        return bool(lane and "KANBAN_BODY" in " ".join(lane.command or ()))
+
     def seconds_stalled(self) -> float:
         """For how long callers of this have seen the dispatcher finish no pass."""
         if self.reconcile_count() != self._last_pass[0]:
