@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from kanban_docker.board import events
+from kanban_docker.operations import review_queue
 from tests.support.manual import examples, follow
 from tests.support.repos import steps, thread
 from tests.support.waiting import wait_for
@@ -121,6 +122,7 @@ def test_a_remote_base_is_fetched_for_each_card_and_cannot_be_landed_on(operator
     assert operator.json("why", first)["code"] == "awaiting_pull_request"
     assert f" pr {first}" in operator.refused("land", first)
     operator.run("land", "--all")
+    assert [each.is_ready for each in review_queue.landings(operator.board)] == [False]
     report = operator.json("report")
     assert (report["ready_to_land"], [each["task_id"] for each in report["stuck_landing"]]) == ([], [first])
 

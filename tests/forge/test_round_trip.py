@@ -23,8 +23,8 @@ LOG = (
 )
 
 
-@pytest.mark.parametrize("is_fork", [False, True], ids=["origin", "fork"])
-@pytest.mark.parametrize("gh", ["debian", "current"])
+# A fork needs every call that `origin` does, so one `gh` is enough for that.
+@pytest.mark.parametrize(("gh", "is_fork"), [("debian", False), ("debian", True), ("current", True)])
 def test_an_issue_becomes_a_draft_that_is_fixed_twice_and_merged(kanban, forge, repo, is_fork):
     shop = source = forge.add("acme/shop", repo)
     if is_fork:
