@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from kanban_docker.board import overview, submissions
+from kanban_docker.board import branches, overview, pull_requests, submissions
 from kanban_docker.board.overview import Tile
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Submission
@@ -22,11 +22,13 @@ class Position(NamedTuple):
 class Landing(NamedTuple):
     tile: Tile
     submission: Submission
+    is_by_pull_request: bool
 
     @property
     def is_ready(self) -> bool:
         """Whether `land --all` would take it."""
-        return self.tile.awaits_landing and self.submission.stage == "accepted" and not self.submission.was_undone
+        is_left_out = self.submission.was_undone or self.is_by_pull_request
+        return self.tile.awaits_landing and self.submission.stage == "accepted" and not is_left_out
 
     @property
     def is_under_way(self) -> bool:
@@ -59,7 +61,10 @@ def landings(board: Board, followed: Collection[str] = ()) -> list[Landing]:
         found = [*submissions.awaiting_landing(board), *submissions.with_position(board)]
         found += filter(None, (submissions.latest(board, task_id) for task_id in followed))
         by_card = {each.task_id: each for each in found}
-        return [Landing(tile, by_card[tile.id]) for tile in overview.named(board, list(by_card))]
+        known = branches.of_cards(board, list(by_card)).values()
+        by_pull_request = {branch.task_id for branch in known if pull_requests.delivers(board, branch)}
+        tiles = overview.named(board, list(by_card))
+        return [Landing(tile, by_card[tile.id], tile.id in by_pull_request) for tile in tiles]
 
 
 def lands_with(board: Board, submission: Submission | None) -> list[Tile]:

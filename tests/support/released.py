@@ -13,11 +13,16 @@ RELEASE = "aad4b18"
 _LOCAL_BASE = "kanban-docker-base:local"  # What scripts/make-images makes where no registry answers
 
 
-def unpack(folder):
-    """Put its source in `folder`, and build its worker image."""
+def unpack_source(folder):
     archive = subprocess.run(["git", "-C", Path(__file__).parents[2], "archive", RELEASE], capture_output=True)
     assert archive.returncode == 0, f"this needs commit {RELEASE}: run `git fetch --unshallow`"
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return folder
+
+
+def unpack(folder):
+    """Put its source in `folder`, and build its worker image."""
+    unpack_source(folder)
     with connect() as engine:
         base = ["--base-image", _LOCAL_BASE] if engine.images.list(_LOCAL_BASE) else []
     build = [sys.executable, "-m", "kanban_docker", "--home", folder / "home", "images", "build", "worker", *base]
