@@ -1,6 +1,7 @@
 """Codex."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterator
 
@@ -11,6 +12,10 @@ from kanban_docker.agents.preset import OPENAI, RETRIES, AgentJob, Invocation, P
 _OFF = ("apps", "plugins", "image_generation", "enable_request_compression", "unbounded_connection_retries")
 _OFF_FOR_ORCHESTRATORS = ("shell_tool", "unified_exec")
 _MODELS_THAT_CANNOT_EDIT = "/opt/codex/orchestrator-models.json"  # Made by images/codex/Dockerfile.
+# Each thread's file is named for its start and its id. The oldest is the agent's own; the latest may be a subagent's.
+_FIND_THREAD = 'set -- "$KANBAN_SESSION"/sessions/*/*/*/rollout-*; thread=${1##*T??-??-??-}'
+_OWN_LOG = re.compile(r"\d{4}-\S+Z +ERROR (.*)")
+_HARMLESS = "failed to record rollout items: thread"  # As it exits, about a command that was still running
 
 
 def invoke(job: AgentJob) -> Invocation:
@@ -27,9 +32,8 @@ def invoke(job: AgentJob) -> Invocation:
         f'cat {shlex.quote(job.inputs)}/codex.toml >"$CODEX_HOME/config.toml"',
     ]
     lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in _settings(job).items())
-    return Invocation(
-        prepare, [*words, "-"], [*words, "resume", "--last", "--all", "-"], {}, {"codex.toml": "".join(lines)}
-    )
+    resume = ["sh", "-c", f'{_FIND_THREAD}; exec {shlex.join(words)} resume "${{thread%%.*}}" -']
+    return Invocation(prepare, [*words, "-"], resume, {}, {"codex.toml": "".join(lines)})
 
 
 def _settings(job: AgentJob) -> dict[str, object]:
@@ -61,6 +65,8 @@ def _settings(job: AgentJob) -> dict[str, object]:
 
 
 def read_step(line: str) -> str | None:
+    if logged := _OWN_LOG.match(line):
+        return None if _HARMLESS in line else steps.failed(logged[1])
     return steps.read(line, _describe)
 
 
