@@ -23,6 +23,7 @@ RECORDED = {
     },
     "codex": {
         '{"type":"turn.started"}': None,
+        "2027-01-08T11:35:06.858028Z ERROR codex_core::session: failed to record rollout items: thread 01a2 not found": None,
         '{"type":"item.started","item":{"type":"command_execution","command":"/bin/sh -lc ls","status":"in_progress"}}': "> shell /bin/sh -lc ls",
         '{"type":"item.completed","item":{"type":"command_execution","aggregated_output":"","exit_code":0,"status":"completed"}}': None,
         r'{"type":"item.completed","item":{"type":"command_execution","aggregated_output":"oops\n","exit_code":3,"status":"failed"}}': "error: exit 3: oops",
