@@ -138,7 +138,7 @@ class Trial:
             elif last_work.outcome == "rate_limited":
                 yield "serve killed" if last_work.id in self.running_at_kill else "provider overloaded"
             elif last_check and last_check.outcome == "failed":
-                said = self.kanban.run("log", card, "--run", runs.index(last_check) + 1).stdout
+                said = self.kanban.run("log", card, "--run", last_check.id).stdout
                 yield "main broken" if BROKEN_TEST in said else "never passes" if kind == "hopeless" else "none"
             else:
                 yield allowed or "none"
