@@ -68,6 +68,8 @@ def _lanes_and_engine(home: Path, board: Board | None, listen: Listen) -> Iterat
             yield Check(f"lane {name}", "warning", f"If started from this shell, {missing_secrets(lane.spec)}")
         if lane.spec.runs_hermes and not shutil.which("hermes", path=lane.env.get("PATH")):
             yield Check(f"lane {name}", "warning", "It has no command, so it runs `hermes`, which is not on PATH.")
+        if lane.auto_pr and not shutil.which("gh"):
+            yield Check(f"lane {name}", "warning", "It opens pull requests with `gh`, which is not on PATH.")
     if hermes.installation(home):
         yield Check("hermes", "ok", f"Shares this board. Its profiles: {', '.join(sorted(hermes.profiles(home)))}")
         yield from (Check("hermes", "warning", caution) for caution in hermes.cautions(home))
