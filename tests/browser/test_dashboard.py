@@ -85,8 +85,10 @@ def test_a_card_is_made_watched_sent_back_approved_and_landed(page, kanban, repo
     expect(page.locator("#state")).to_have_text("ready to land")
     assert repo.files("main") == [".gitignore", "app.txt"]
     repo.commit({"moved.txt": "so that landing must check the merge\n"})
+    page.get_by_label("Note").fill("a last thought")
     press(page, "Land on main")
     expect(page.locator("#state")).to_have_text("landed")
+    expect(page.locator("#rescued textarea")).to_have_value("a last thought")
 
     assert "return 2" in repo.show("main", f"{MARKUP}.py")
     assert kanban.runs(card)[-1].step_key == "land"
