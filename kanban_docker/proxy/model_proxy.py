@@ -88,7 +88,7 @@ class ModelProxy:
                 return await self._forward(token, route, request, body, send)
         except (Invalid, Forbidden, Unavailable) as error:
             return error_reply(api, status_of(error), str(error))
-        except ClientDisconnect:
+        except ClientDisconnect, asyncio.CancelledError:  # If `serve` is closing, the agent will call the next one.
             return None
         finally:
             self._tasks.discard(task)

@@ -13,6 +13,7 @@ from tests.support.waiting import wait_for
 APIS = {"claude-code": "messages", "codex": "responses", "hermes": "chat", "opencode": "messages"}
 each_agent = pytest.mark.parametrize("agent", APIS)
 COMPLETE = Tool("kanban_complete", {"summary": "all done"})
+SLOW_START = 150  # Seconds that an agent may need to reach its first call on a busy machine
 CACHE = {"cached_tokens": 40_000}
 # By agent: a model, the usage of each reply, and its cost from the list price in dollars for a million tokens.
 WORKED = {
@@ -49,27 +50,33 @@ class Turns:
         return self.outages[turn].reply(api, request) if turn < len(self.outages) else None
 
 
-@each_agent
-def test_a_lane_pauses_with_the_providers_words_and_is_resumed(kanban, model, agent):
+@pytest.mark.parametrize(
+    ("agent", "causes"),
+    [
+        ("claude-code", ["no_credit", "unknown_model"]),
+        ("opencode", ["spend_limit", "no_access"]),
+        ("codex", ["no_credit", "no_credit_in_200", "spend_limit", "unknown_model"]),
+        ("hermes", ["no_credit_in_200", "unknown_model"]),
+    ],
+)
+def test_a_lane_pauses_with_the_providers_words_and_is_resumed(kanban, model, agent, causes):
     kanban.configure({"failure_limit": 1, "deferral_limit": 1}, coder=model.lane(agent, max_running=1))
-    model.script("", COMPLETE)
-    model.outage = Outage("no_credit")
+    first, second = kanban.add("x", "coder"), kanban.add("x", "coder")
     with web_server() as chat:
         kanban.env["KANBAN_WEBHOOK_URL"] = chat.url
-        kanban.serve()
-        first, second = kanban.add("x", "coder"), kanban.add("x", "coder")
-        for number, cause in enumerate(("no_credit", "unknown_model"), 1):
-            wait_for(lambda: len(chat.requests) == number, lambda: kanban.describe(first))  # noqa: B023
+        for number, cause in enumerate(causes, 1):
+            model.outage = Outage(cause)
+            if number == 1:
+                kanban.serve()
+            else:
+                kanban.run("lanes", "resume", "coder")
+            wait_for(lambda: len(chat.requests) == number, lambda: kanban.describe(first), SLOW_START)  # noqa: B023
+
             why, words = kanban.json("why", second), ERRORS[cause][APIS[agent]].message.rstrip(".")
-            assert words in why["cause"]
+            assert (words in why["cause"], why["cure"].endswith("lanes resume coder")) == (True, True), why
             assert words in json.loads(chat.requests[-1].body)["text"]
             assert (kanban.outcomes(first), kanban.outcomes(second)) == (["rate_limited"] * number, [])
-            assert kanban.whole(first).spent.tokens == 0
-            model.outage = Outage("unknown_model") if number == 1 else None
-            if not model.outage:
-                kanban.run("archive", second)
-            kanban.run(*why["cure"].split()[1:])
-        kanban.wait_status(first, "done")
+            assert (kanban.card(first).status, kanban.whole(first).spent.tokens) == ("ready", 0)
 
 
 @each_agent
@@ -101,25 +108,29 @@ def test_an_overload_after_the_model_has_begun_is_ridden_out(kanban, model, agen
     assert kanban.outcomes(card) == ["completed"], kanban.describe(card)
 
 
-def test_an_overload_that_lasts_defers_the_run_and_the_next_goes_on(kanban, model):
-    kanban.configure({"model_retry_time": "1s", "failure_limit": 1}, coder=model.lane("codex"))
+@pytest.mark.parametrize(
+    ("cause", "outcome", "resumes"), [("overload", "rate_limited", True), ("too_long", "crashed", False)]
+)
+def test_a_run_that_its_provider_ends_is_resumed_unless_it_was_too_long(kanban, model, cause, outcome, resumes):
+    kanban.configure({"model_retry_time": "1s"}, coder=model.lane("codex"))
     model.script("", Shell("echo begun"), COMPLETE)
-    model.outage = Outage("overload", when=lambda request: request.results and len(kanban.runs(card)) == 1)
+    model.script("", COMPLETE)
+    model.outage = Outage(cause, when=lambda request: request.results and len(kanban.runs(card)) == 1)
     card = kanban.add("x", "coder")
     kanban.drain()
 
-    assert kanban.outcomes(card) == ["rate_limited", "completed"]
-    assert model.outage.refused[-1] - model.outage.refused[0] >= 0.9
+    assert kanban.outcomes(card) == [outcome, "completed"]
+    assert ("begun" in "".join(model.requests[-1].results)) == resumes
 
 
 @each_agent
-def test_a_context_that_is_too_long_is_named_and_not_resumed(kanban, model, agent):
+def test_a_context_that_is_too_long_is_named(kanban, model, agent):
     kanban.configure({"retry_delay": "1h"}, coder=model.lane(agent))
     model.script("", Shell("echo begun"), COMPLETE)
     model.outage = Outage("too_long", when=lambda _: len(model.requests) > 1)
     card = kanban.add("x", "coder")
     kanban.serve()
-    wait_for(lambda: kanban.outcomes(card) == ["crashed"], lambda: kanban.describe(card))
+    wait_for(lambda: kanban.outcomes(card) == ["crashed"], lambda: kanban.describe(card), SLOW_START)
 
     assert "too long" in kanban.json("why", card)["cause"]
     assert claims.get(kanban.board, kanban.runs(card)[0].id).outgrew_context

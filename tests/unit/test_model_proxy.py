@@ -298,9 +298,10 @@ def test_usage_is_recorded_before_the_agent_sees_it_and_what_follows_is_added(ri
     assert [report[1] for report in rig.reports if report[0] == "spent"] == [Tokens(3, 4), Tokens(0, 5)]
 
 
-def test_closing_records_what_open_calls_cost(rig, release):
+def test_closing_records_what_open_calls_cost(rig, release, caplog):
     with rig.client.stream("POST", PATHS["messages"], json={}):
         rig.close()
+    assert not any(record.exc_info for record in caplog.records)
     assert rig.reports[-1] == ("spent", Tokens(0, 2))
 
 
