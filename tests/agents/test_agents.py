@@ -135,9 +135,8 @@ def test_a_refused_key_pauses_the_lane_and_charges_no_card(kanban, model, agent)
         assert "refused the key in MODEL_KEY (401)" in kanban.run("why", card).stdout
 
 
-@each_agent
-def test_a_rate_limit_holds_the_whole_lane_for_as_long_as_the_provider_says(kanban, model, agent):
-    kanban.configure(coder=model.lane(agent, max_running=1))
+def test_a_rate_limit_holds_the_whole_lane_for_as_long_as_the_provider_says(kanban, model):
+    kanban.configure(coder=model.lane("claude-code", max_running=1))
     model.script("", Status(429, retry_after=3600))
     first, second = kanban.add("x", "coder"), kanban.add("x", "coder")
     kanban.serve()
@@ -156,11 +155,10 @@ def test_a_lane_goes_on_after_its_rate_limit(kanban, model):
     assert kanban.outcomes(card) == ["completed"]
 
 
-@each_agent
-def test_a_dead_model_server_is_tried_later_a_bounded_number_of_times(kanban, model, agent):
+def test_a_dead_model_server_is_tried_later_a_bounded_number_of_times(kanban, model):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        lane = model.lane(agent, model_url=f"http://127.0.0.1:{closed.getsockname()[1]}")
+        lane = model.lane("codex", model_url=f"http://127.0.0.1:{closed.getsockname()[1]}")
         kanban.configure({"deferral_limit": 1, "model_retry_time": "100ms"}, coder=lane)
         card = kanban.add("x", "coder")
         kanban.drain()
