@@ -21,6 +21,7 @@ VERBS = (
         "attach {done} /etc/hostname",
     ),
     *("link {done} {new}", "assign {new} other", "block {new} why", "claim {new}", "complete {new}", "archive {new}"),
+    *("edit {new} --title new", "steer {new} hello", "budget {new} --tokens 1000", "report", "list --stage queued"),
     *("gc --dry-run", "dispatch --dry-run"),
 )
 ROUTES = {

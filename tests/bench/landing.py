@@ -3,7 +3,6 @@
 import itertools
 import json
 import sqlite3
-import statistics
 import subprocess
 import sys
 from contextlib import closing, contextmanager
@@ -88,8 +87,8 @@ def land(source):
 def run():
     with folder() as released:
         unpack(released)
-        turns = [(*land(TODAY), *land(released)) for _ in range(scaled(3))]
-        ours, our_checks, theirs, their_checks = map(statistics.median, zip(*turns, strict=True))
+        # One turn each is enough: most of either time is the check's sleep.
+        (ours, our_checks), (theirs, their_checks) = land(TODAY), land(released)
         yield f"Landing {CARDS} accepted cards with a {CHECK_SECONDS} s check", ours, theirs, "released"
         yield "Checks that it ran", our_checks, their_checks, "released"
 

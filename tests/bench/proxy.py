@@ -1,6 +1,7 @@
 """The model proxy of a real `serve`, with a real run's token, against calling the provider directly."""
 
 import json
+import statistics
 import subprocess
 import sys
 import time
@@ -13,8 +14,10 @@ from kanban_docker.dispatch.credentials import Credentials
 from kanban_docker.lanes.model import Lane
 from kanban_docker.runtimes.registry import Runtimes
 from tests.bench.containers import CLOCK, clock_of, lane, since
-from tests.bench.measuring import operator, side_by_side
+from tests.bench.measuring import operator, scaled, side_by_side
 from tests.support.loopback import relaying
+from tests.support.model_server import ModelServer, Tool
+from tests.support.waiting import wait_for
 
 
 class Provider(BaseHTTPRequestHandler):
@@ -63,7 +66,34 @@ def agents_token(kanban, url):
     return Credentials(kanban.board, Runtimes(kanban.board)).token(claim)
 
 
+def agents_start():
+    with operator() as kanban, ModelServer() as model:
+        kanban.env["KEY"] = model.key = "made-up-model-key-0123456789"
+        kanban.configure(coder={"agent": "claude-code", "model_url": model.url, "model_key": "KEY"})
+        model.script("", Tool("kanban_complete", {"summary": "done"}))
+        kanban.serve()
+
+        def turn():
+            before, stored = len(model.requests), time.time()
+            card = kanban.add("Finish at once.", "coder")
+            wait_for(lambda: len(model.requests) > before, lambda: kanban.describe(card))
+            asked = time.time()
+            kanban.wait_status(card, "done")
+            wait_for(lambda: not kanban.containers())
+            return (asked - stored) * 1000, (
+                claims.get(kanban.board, kanban.runs(card)[0].id).started_at - stored
+            ) * 1000
+
+        asked, started = map(statistics.median, zip(*[turn() for _ in range(scaled(5) + 1)][1:], strict=True))
+    yield "A stored card to Claude Code's first model request", asked, started, "to its container's start"
+
+
 def run():
+    yield from streams()
+    yield from agents_start()
+
+
+def streams():
     with operator() as kanban, ExitStack() as stack:
         provider = stack.enter_context(subprocess.Popen([sys.executable, "-m", __name__], stdout=subprocess.PIPE))
         stack.callback(provider.kill)
@@ -84,8 +114,8 @@ def run():
             return side_by_side(lambda: since(lambda: clock_of(kanban, kanban.add(lane="clock"))), rounds=15)[0]
 
         quiet = start()
-        streams = [ask(HTTPConnection("127.0.0.1", relay.port), token, pieces=1000) for token in tokens]
-        yield f"A card's start beside {len(streams)} streams of 20 events a second", start(), quiet, "with none"
+        open_streams = [ask(HTTPConnection("127.0.0.1", relay.port), token, pieces=1000) for token in tokens]
+        yield f"A card's start beside {len(open_streams)} streams of 20 events a second", start(), quiet, "with none"
 
 
 if __name__ == "__main__":

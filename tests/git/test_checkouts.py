@@ -142,3 +142,15 @@ def test_what_is_kept_is_bounded_and_expires_unless_a_run_has_it(card, repo):
         os.utime(shelf, (time.time() - 90_000,) * 2)
     checkouts.expire(paths)
     assert list(paths.checkouts.glob("*/*/files")) == [layers.Layers.of(run_of(card, 1).folder).checkout]
+
+
+def test_a_spare_that_is_older_than_a_setup_is_replaced(card):
+    stock(card)
+    [old] = spares(card)
+    checkouts.outdate(card.store.paths)
+    card.make(takes_spare=True)
+    assert spares(card) == [old]
+
+    checkouts.restock(card.store.paths)
+    card.make(takes_spare=True)
+    assert spares(card) == []

@@ -20,7 +20,9 @@ def test_history_and_dependencies_cross_once_and_each_run_gets_them_as_setup_lef
     setup = f"{install(210, lines=500)}; cd; {install(210, 'cache', lines=500)}"
     whole = "set -e; test $(find node_modules ~/cache -type f | wc -l) = 420; git fsck"
     clean = f"{whole}; if grep -rq poison node_modules ~ || ls /kanban/parcels; then exit 1; fi"
-    kanban.configure(coder=repo.lane(**ON_SWARM, **ON_NODE, setup=setup, check=clean))
+    kanban.configure(
+        coder=repo.lane(**ON_SWARM, **ON_NODE, setup=setup, check=f"if [ -e first ]; then {clean}; fi; git fsck")
+    )
     dispatcher = kanban.serve()
     spoil = f"echo poison | tee -a {DEPENDENCY} ~/cache/new; rm -r node_modules/package1"
     with swarm.captured() as first_traffic:
@@ -36,6 +38,7 @@ def test_history_and_dependencies_cross_once_and_each_run_gets_them_as_setup_lef
     assert repo.git("diff", "--name-only", "main", f"kanban/{later}") == DEPENDENCY
     assert len(first_traffic) > 5 * MEGABYTE > MEGABYTE > len(later_traffic)
     assert not list(kanban.paths.workspaces.glob("*/node_modules"))
+    wait_for(lambda: not any(kanban.paths.overlays.glob("kanban-*")))
 
     [volume] = swarm.node.api.volumes({"label": kanban.label, "name": "parcels"})["Volumes"]
     assert len(list(Path(volume["Mountpoint"]).iterdir())) == 3

@@ -2,8 +2,9 @@
 
     KEY.shared/N/   lies beneath checks and reviews as a layer, and never changes
     KEY.spare/N/    the next worker takes this one, and `serve` makes another
+    KEY.order       asks for a spare, and is renamed KEY.filled when `serve` sees to it
 
-Each holds files/, their index, and record.json. They are made from the base alone, and no run has written to one.
+Each checkout holds files/, their index, and record.json. It is made from the base alone, and no run writes to it.
 """
 
 import hashlib
@@ -111,7 +112,7 @@ def restock(paths: BoardPaths) -> None:
     """Make the spares that have been ordered."""
     for order in paths.checkouts.glob("*.order"):
         repo, base = json.loads(order.read_bytes())
-        order.unlink()
+        order.replace(order.with_suffix(".filled"))
         store, shelf = Store(paths, Path(repo)), order.with_suffix(".spare")
         with store.in_use(), locks.folder(shelf):
             tip = store.fetch(base)
@@ -129,6 +130,8 @@ def clear(paths: BoardPaths, shelf: Path) -> None:
     """Remove those of a shelf's checkouts that no run has."""
     with locks.folder(shelf):
         _remove_unused(paths, shelf, but=None)
+    if shelf.suffix == ".spare":
+        shelf.with_suffix(".filled").unlink(missing_ok=True)
 
 
 def expire(paths: BoardPaths, most: int = _MOST_KEPT) -> None:
@@ -142,6 +145,9 @@ def outdate(paths: BoardPaths) -> None:
     """Use none of today's checkouts again. Build tools would take what a later setup made to be built from them."""
     paths.checkouts.mkdir(parents=True, exist_ok=True)
     files.replace(paths.checkouts / "generation", uuid.uuid4().hex.encode())
+    for filled in paths.checkouts.glob("*.filled"):
+        with suppress(FileNotFoundError):  # Another setup has just ended too.
+            filled.replace(filled.with_suffix(".order"))
 
 
 def fill(store: Store, clone: Path, tree: str) -> None:
@@ -215,7 +221,8 @@ def _newest(shelf: Path) -> Checkout | None:
 
 def _key(store: Store) -> str:
     chosen, generation = settings.read(store.source), store.paths.checkouts / "generation"
-    facts = (chosen.attributes, chosen.global_attributes, chosen.normalizes_line_ends, _boot(), os.geteuid())
+    place = (_boot(), os.geteuid(), store.paths.checkouts.stat().st_ino)  # A copy of the home may have other owners.
+    facts = (chosen.attributes, chosen.global_attributes, chosen.normalizes_line_ends, place)
     return hashlib.sha256(repr((facts, generation.exists() and generation.read_text())).encode()).hexdigest()
 
 
