@@ -34,7 +34,7 @@ docs: .venv/.installed
 
 bench: .venv/.installed-dev $(HERMES)
 	@scripts/find-chromium >/dev/null
-	scripts/with-engine --images 'busybox project' $(BIN)/python -m tests.bench $(ARGS)
+	scripts/with-engine --images 'busybox project agents' $(BIN)/python -m tests.bench $(ARGS)
 
 stop-engine:
 	@scripts/with-engine --stop
