@@ -10,6 +10,7 @@ from contextlib import closing
 
 import pytest
 
+from kanban_docker.runtimes.docker import capabilities
 from tests.engine import test_sandbox
 from tests.lanes import test_conformance
 from tests.support.index import Index
@@ -38,13 +39,24 @@ def test_doctor_names_the_engine_and_proves_the_sandbox(kanban):
         "docker": r"Docker (2[89]|[3-9]\d)\.\S+ \(containerd image store\) at ",
         "rootless": r"Docker (2[89]|[3-9]\d)\.\S+ \(rootless\b",
         "podman": r"Podman 5\.\S+ at ",
+        "rootless_podman": r"Podman 5\.\S+ \(rootless\) at ",
     }[KIND]
     checks = kanban.json("doctor")
     results = {check["name"]: check["result"] for check in checks}
 
     assert re.match(name, next(check["detail"] for check in checks if check["name"] == "engine"))
     assert [results[part] for part in ("builder", "mounts", "socket", "sandbox")] == ["ok"] * 4
-    assert (os.geteuid() != 0) == (KIND == "rootless")
+    assert (os.geteuid() != 0) == KIND.startswith("rootless")
+
+
+def test_the_memory_limit_holds_unless_doctor_says_that_it_cannot(kanban):
+    kanban.configure(py={**SCRIPT, "memory": "32m"})
+    card = kanban.add("exec python3 -c \"b'x' * 2**27\"", "py", max_retries=1)
+    kanban.drain()
+
+    info = kanban.engine.info()
+    warned = any("`memory`" in capability.text for capability in capabilities.describe(info, "unix://"))
+    assert kanban.outcomes(card) == ["completed" if warned else "crashed"], kanban.describe(card)
 
 
 def test_a_code_card_is_set_up_checked_reviewed_and_landed(kanban, repo):
@@ -82,7 +94,7 @@ def test_a_dockerfile_with_buildkits_syntax_is_built_past_a_stale_credential_hel
     (settings / "cli-plugins").symlink_to(f"{os.environ['DOCKER_CONFIG']}/cli-plugins")
     (settings / "config.json").write_text('{"credsStore": "gone", "credHelpers": {"registry.example.com": "stale"}}')
     kanban.env["DOCKER_CONFIG"] = str(settings)
-    if KIND == "podman":  # It has no bridge here, and would try to make one.
+    if KIND.endswith("podman"):  # It has no bridge here, and would try to make one.
         kanban.env["KANBAN_BUILD_NETWORK"] = "host"
     kanban.configure(built={**SCRIPT, "build": "image"})
 

@@ -70,6 +70,9 @@ def describe(info: Mapping[str, Any], endpoint: str) -> Iterator[Capability]:
         yield Capability(True, "SELinux: workers run with label=disable, so that none of your folders is relabelled.")
     if not endpoint.startswith("unix://"):
         yield Capability(False, "The engine may be on another machine. It must see this home at the same path.")
+    if has_security_option(info, "rootless") and info.get("CgroupVersion") == "1":  # Podman claims that it can.
+        yield Capability(False, "A rootless engine cannot enforce `memory`, `cpus` or `pids` on cgroup v1. Use v2.")
+        return
     for key, limit in (("MemoryLimit", "memory"), ("PidsLimit", "pids")):
         if info.get(key) is False:
             yield Capability(False, f"The engine cannot enforce `{limit}`. Turn on that cgroup controller for it.")

@@ -52,6 +52,7 @@ from kanban_docker.workspaces import folders, layers
 
 log = logging.getLogger(__name__)
 _ALIVE = ("running", "paused", "restarting")
+_SAMPLE_SECONDS = 1
 
 
 class DockerRuntime(Runtime):
@@ -189,9 +190,13 @@ class DockerRuntime(Runtime):
             yield from self._containers.output(name, part)
 
     def usage(self, run_id: int) -> Usage | None:
-        with unless_gone():
-            stats: Any = self.engine.call(lambda api: api.stats(self.name(run_id), stream=False), SLOW)
-            return _usage(stats)
+        def sample() -> Any:
+            return self.engine.call(lambda api: api.stats(self.name(run_id), stream=False, one_shot=True), SLOW)
+
+        with unless_gone():  # Docker would take both samples for us, but Podman would not.
+            before = sample()
+            time.sleep(_SAMPLE_SECONDS)
+            return _usage(before, sample())
         return None
 
     def stop(self, run_id: int, *, force: bool) -> None:
@@ -346,12 +351,12 @@ def _worker(container: Mapping[str, Any], *, may_lack_start: bool) -> Worker | N
     )
 
 
-def _usage(stats: Mapping[str, Any]) -> Usage | None:
-    now, before, memory = stats["cpu_stats"], stats["precpu_stats"], stats["memory_stats"]
-    elapsed = now.get("system_cpu_usage", 0) - before.get("system_cpu_usage", 0)
-    if elapsed <= 0 or "usage" not in memory:
+def _usage(before: Mapping[str, Any], now: Mapping[str, Any]) -> Usage | None:
+    if not all("usage" in sample["memory_stats"] for sample in (before, now)):
         return None
-    used = now["cpu_usage"]["total_usage"] - before["cpu_usage"]["total_usage"]
+    elapsed = datetime.fromisoformat(now["read"]) - datetime.fromisoformat(before["read"])
+    nanoseconds = now["cpu_stats"]["cpu_usage"]["total_usage"] - before["cpu_stats"]["cpu_usage"]["total_usage"]
+    memory = now["memory_stats"]
     details = memory.get("stats") or {}
     cache = details.get("total_inactive_file", details.get("inactive_file", 0))  # cgroup v1, then v2
-    return Usage(100 * used / elapsed * now["online_cpus"], memory["usage"] - cache)
+    return Usage(100 * nanoseconds / 1e9 / elapsed.total_seconds(), memory["usage"] - cache)
