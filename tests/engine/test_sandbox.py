@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 
+from kanban_docker.runtimes.docker.capabilities import has_security_option, is_podman
 from kanban_docker.workspaces.owner import worker_ids
 from tests.support.operator import HOLD, SCRIPT, SH
 from tests.support.waiting import wait_for
@@ -44,8 +45,9 @@ def test_the_defaults_are_locked_down_and_ordinary_tools_work(kanban):
 
     assert kanban.outcomes(card) == ["completed"], kanban.describe(card)
     seen = json.loads((kanban.workspace(card) / "seen.json").read_text())
-    assert (seen["uid"], seen["name"]) == (worker_ids()[0], "worker")
-    assert seen["uid"] != 0
+    assert seen["name"] == "worker"
+    assert (seen["uid"] == 0) == has_security_option(kanban.engine.info(), "rootless")  # Whose 0 is the operator
+    assert (kanban.workspace(card) / "seen.json").stat().st_uid == worker_ids()[0] != 0
     assert {seen["status"][name] for name in ("CapEff", "CapPrm", "CapBnd")} == {"0" * 16}
     assert (seen["status"]["NoNewPrivs"], seen["status"]["Seccomp"]) == ("1", "2")
     assert (seen["routes"], seen["localhost"]) == ([], "127.0.0.1")
@@ -201,7 +203,8 @@ def test_the_log_is_live_and_capped_and_keeps_its_end(kanban):
 
 
 def test_a_home_with_a_long_odd_path_and_a_strict_umask_works(kanban, tmp_path):
-    kanban.home = tmp_path / ("é with: spaces, " * 8).strip()
+    comma = "" if is_podman(kanban.engine.info()) else ","  # It cannot mount one.
+    kanban.home = tmp_path / (f"é with: spaces{comma} " * 8).strip()
     strict = {"preexec_fn": lambda: os.umask(0o077)}
     kanban.run("init", **strict)
     card = kanban.run("create", "x", "--assignee", "script", "--body", "kanban comment hi", **strict).stdout.strip()
