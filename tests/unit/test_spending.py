@@ -36,7 +36,7 @@ class Dispatcher:
         self.operator.configure({"deferral_limit": 2}, coder={**LANE, **keys})
         self.lanes = LiveConfig(self.operator.home)
         self.policy = ProviderPolicy(self.board, self.lanes, self.credentials)
-        status.publish(self.board, self.lanes, {}, {}, None)
+        status.publish(self.board, self.lanes, {}, {}, None, slots=8)
 
     def start(self, card=None):
         self.card = card or self.operator.add(lane="coder")
