@@ -100,7 +100,7 @@ def _choose_setup(found: Detected, container: DevContainer | None, toolchains: l
 def _choose_check(found: Detected, project: Project, toolchains: list[Toolchain]) -> None:
     checks, target = [each.check for each in toolchains if each.check], makefile.test_target(project)
     if target and target.obstacle and checks:
-        found.left_out.append(f"`{target.check.value}`: it runs `{target.obstacle}`, which a check cannot.")
+        found.left_out.append(f"`{target.check.value}`: it names `{target.obstacle}`, and a check is offline.")
     elif target:
         checks = [target.check._replace(value=_prefix(toolchains) + target.check.value)]
     if checks:
