@@ -11,7 +11,7 @@ from kanban_docker.operations.actors import Actor
 lazy from kanban_docker.lanes.spec import RunSpec  # `show` comes to this module, and has no need of it.
 
 # Seconds that an agent has to reach its next turn. The rest of the ten that we promise are for starting it again.
-_PATIENCE = 3.0
+_PATIENCE = 2.0
 
 
 class Steer(NamedTuple):
