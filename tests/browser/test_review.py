@@ -9,8 +9,9 @@ from playwright.sync_api import expect
 from kanban_docker.board import submissions
 from kanban_docker.operations import moves
 from kanban_docker.operations.actors import Actor
+from kanban_docker.server.dashboard.patches import key_of
 from tests.support.changes import lines
-from tests.support.dashboard import press, visit
+from tests.support.dashboard import press, signed_in, stranger, visit
 from tests.support.lanes import listen
 from tests.support.operator import Operator
 from tests.support.repos import Repo, thread
@@ -211,3 +212,24 @@ def test_a_round_that_resolves_a_conflict_shows_both_sides_and_the_result(page, 
     expect(page.locator("#conflicts")).to_contain_text("c.txt")
     expect(page.locator(".code.removed")).to_contain_text(["theirs", "mine"])
     expect(page.locator(".code.added")).to_have_text("both")
+
+
+def test_a_rounds_parts_are_served_only_when_signed_in_and_only_for_its_commit(shop):
+    card = handed_in(shop, f"echo {DOT} | base64 -d > dot.png; echo '<svg/>' > a.svg")
+    own = f"/cards/{card}/rounds/1/{shop.whole(card).branch.head}"
+    picture = f"{own}/pictures/{key_of('dot.png')}"
+    comment = {"file": key_of("a.svg"), "side": "new", "lines": "1", "text": "Why?"}
+    with stranger(shop.url) as nobody, signed_in(shop, shop.url) as client:
+        assert [nobody.get(path).status_code for path in (f"{own}/patch", f"{picture}/new")] == [401, 401]
+        assert client.get(f"{picture}/new").headers["content-security-policy"].startswith("sandbox")
+        for path, status in {
+            f"{picture}/old": 404,
+            f"{own}/pictures/{key_of('a.svg')}/new": 404,
+            f"{own}/patch?since=-1": 404,
+            f"/cards/{card}/rounds/1/{'0' * 40}/patch": 409,
+            f"/cards/{card}/review?round=2": 404,
+        }.items():
+            assert client.get(path).status_code == status, path
+        for wrong in ({"lines": "2"}, {"lines": "one"}, {"side": "old"}, {"text": " "}):
+            assert client.post(f"{own}/comments", json=comment | wrong).status_code == 400, wrong
+        assert client.post(f"{own}/comments", json=comment).status_code == 200

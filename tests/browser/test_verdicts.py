@@ -92,6 +92,7 @@ def test_a_landing_names_the_parent_that_goes_with_it_and_why_it_failed(page, op
     operator.run("review", "approve", child)
     visit(page, operator, f"/cards/{child}/review")
     expect(page.locator("#hindrance")).to_contain_text(parent)
+    expect(page.locator(".cures").get_by_role("link")).to_have_attribute("href", f"/cards/{parent}")
     operator.run("review", "approve", parent)
     expect(page.locator("#lands-with li")).to_have_text("The parentready to land")
 

@@ -4,6 +4,7 @@ import json
 
 from tests.support.changes import lines
 from tests.support.lanes import LANES, verdict
+from tests.support.manual import examples, follow
 from tests.support.repos import reviewer, steps, thread
 
 TWO_ROUNDS = f"""
@@ -96,3 +97,10 @@ def test_reviewers_comment_by_command_and_by_result_file_and_a_worker_may_not(ka
     found = [(each["author"], each["quote"], each["is_sent"]) for each in kanban.json("review", "comments", card)]
     assert found == [("critic", "2", True), ("plain", "one\ntwo", True)]
     assert "made-up-key" not in thread(kanban, card)
+
+
+def test_the_manuals_round_of_review_ends_on_main(kanban, repo):
+    printed = follow(kanban, "sh", "-ec", examples("review.md", "sh")[0], cwd=repo.path)
+
+    assert examples("review.md", "text")[0] in printed
+    assert repo.show("main", "NOTES.md") == "Hello"
