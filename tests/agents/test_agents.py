@@ -67,6 +67,7 @@ def test_one_agent_writes_and_another_reviews_with_a_round_of_changes(kanban, mo
     model.script(
         "SPELL",
         Shell("cat $KANBAN_DIFF"),
+        Tool("kanban_line_comment", {"place": "app.txt:2", "body": "this one"}),
         Tool("kanban_request_changes", {"reason": "one o too many"}),
         role="reviewer",
     )
@@ -82,6 +83,7 @@ def test_one_agent_writes_and_another_reviews_with_a_round_of_changes(kanban, mo
     assert (repo.path / "app.txt").read_text() == "one\ntwo\n"
     assert any("+twoo" in "".join(request.results) for request in model.requests if request.role == "reviewer")
     assert any("one o too many" in request.prompt for request in model.requests if request.role == "worker")
+    assert any("app.txt:2" in request.prompt for request in model.requests if request.role == "worker")
 
 
 @pytest.mark.parametrize("agent", ["claude-code", "opencode", "hermes"])

@@ -101,7 +101,7 @@ def test_a_reviewer_with_its_own_image_is_tried_on_a_card(kanban, repo, tmp_path
     kanban.configure(coder=repo.lane(reviewer="human"))
     cards = [kanban.add(f"echo {text} >> app.txt", "coder") for text in ("fine", "TODO")]
     kanban.drain()
-    add, run = examples("review.md", "sh")[0].splitlines()
+    add, run = examples("review.md", "sh")[1].splitlines()
     follow(kanban, "sh", "-ec", "\n".join([add, *(run.replace("ID", card) for card in cards)]))
 
     assert [steps(kanban, card)[1:] for card in cards] == [["review approved"], ["review changes_requested"]]
