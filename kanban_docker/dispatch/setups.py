@@ -117,7 +117,7 @@ class Setups:
             return Basis((folder, _lock_files_in(folder, spec)), lambda target: copies.copy(folder, target))
         store, work = code.store_for(self._board, branch.repo), self._work_of(claim, branch)
         base = store.fetch(branch.base)
-        if store.contains(base, work.base_commit):
+        if base != work.base_commit and store.contains(base, work.base_commit):
             base = work.base_commit
         on_base = _lock_files_of(store.paths, store.source.root, base, tuple(spec.setup_files))
         # Work that stands on a commit that the base has lost cannot be cloned again.

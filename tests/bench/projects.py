@@ -10,10 +10,12 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from kanban_docker import locks
 from kanban_docker.board import claims
 from tests.bench.clones import megabytes
 from tests.bench.containers import IMAGE
 from tests.bench.measuring import operator, scaled, side_by_side, timed
+from tests.support.operator import HOLD
 from tests.support.own_engine import bridged_engine
 from tests.support.projects import install, project
 from tests.support.repos import steps
@@ -28,7 +30,7 @@ SCRIPT = """
 flock "$REPO" git -C "$REPO" worktree add -q --no-checkout -b "$NAME" "$TREE" main
 git -C "$TREE" reset -q --hard
 if [ -n "$DEPENDENCIES" ]; then cp -a "$DEPENDENCIES" "$TREE/"; fi
-docker run --rm -v "$TREE:/work" -w /work "$IMAGE" sh -c "echo x > $NAME"
+docker run --rm -v "$TREE:/work" -w /work "$IMAGE" sh -c "echo x >> app.txt; echo x > $NAME"
 git -C "$TREE" add -A
 git -C "$TREE" -c user.name=Script -c user.email=script@example.com commit -qm "$NAME"
 docker run --rm -v "$TREE:/work" -w /work "$IMAGE" test -e "$NAME"
@@ -56,7 +58,7 @@ class Project:
     def cards(self, count=1):
         self.settle()
         started = time.perf_counter()
-        made = [self.kanban.add(f"echo x > {next(_names)}", "coder") for _ in range(count)]
+        made = [self.kanban.add(f"echo x >> app.txt; echo x > {next(_names)}", "coder") for _ in range(count)]
         for card in made:
             wait_for(lambda card=card: self.kanban.card(card).status == "done", self.kanban.said, timeout=600)
         taken = (time.perf_counter() - started) * 1000
@@ -77,7 +79,10 @@ class Project:
     def check_start(self):
         """From the claim of a new card's check to that check's first instruction."""
         self.settle()
-        card, seen = self.kanban.add(f"echo x > {next(_names)}", "coder"), None
+        card, seen = self.kanban.add(f"{HOLD} rm holding go; echo x > {next(_names)}", "coder"), None
+        self.kanban.wait_holding(card)
+        self.await_spare()  # A real worker runs for longer than that takes.
+        self.kanban.release(card)
         while not (seen and seen.step):
             seen = claims.active_on(self.kanban.board, card)
             assert self.kanban.card(card).status != "blocked", self.kanban.describe(card)
@@ -88,10 +93,16 @@ class Project:
 
     def settle(self):
         """Wait for what the board does after a card, and for the disk, so that neither falls in another's turn."""
-        paths = self.kanban.paths
-        wait_for(lambda: not any(paths.runs.glob("*")) and not any(paths.checkouts.glob("*.order")), timeout=600)
-        for shelf in paths.checkouts.glob("*.spare"):
+        wait_for(lambda: not any(self.kanban.paths.runs.glob("*")), timeout=600)
+        self.await_spare()
+
+    def await_spare(self):
+        checkouts = self.kanban.paths.checkouts
+        wait_for(lambda: not any(checkouts.glob("*.order")), timeout=600)
+        for shelf in checkouts.glob("*.spare"):
             wait_for(lambda shelf=shelf: any(shelf.glob("*/record.json")), timeout=600)
+            with locks.folder(shelf):  # It is held while an outdated spare is replaced.
+                pass
         os.sync()
 
 

@@ -154,3 +154,13 @@ def test_a_spare_that_is_older_than_a_setup_is_replaced(card):
     checkouts.restock(card.store.paths)
     card.make(takes_spare=True)
     assert spares(card) == []
+
+
+@pytest.mark.parametrize("takes_spare", [False, True])
+def test_git_need_not_read_a_new_clones_files_and_still_sees_an_edit(card, repo, takes_spare):
+    repo.commit({"x" * length: "1\n" for length in range(1, 10)} | {"é/x": "1\n"})
+    stock(card)
+
+    assert card.make(takes_spare=takes_spare).run("git diff-files --name-only; git fsck --no-progress") == ""
+    assert card.run("echo 2 > x; git status -s") == "M x"
+    assert card.changed(card.save()) == ["M x"]

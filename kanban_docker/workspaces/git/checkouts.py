@@ -23,7 +23,7 @@ from typing import NamedTuple
 from kanban_docker import files, locks
 from kanban_docker.home import BoardPaths
 from kanban_docker.workspaces import copies, layers
-from kanban_docker.workspaces.git import lfs, objects, settings
+from kanban_docker.workspaces.git import index_file, lfs, objects, settings
 from kanban_docker.workspaces.git.repository import NO_CONFIG, GitError, init, lines, run_git
 from kanban_docker.workspaces.git.store import Store
 from kanban_docker.workspaces.untrusted import remove_tree
@@ -74,7 +74,7 @@ def lend(store: Store, base: str, tip: str, tree: str, run: layers.Run) -> Start
         return None
     shelf.mkdir(parents=True, exist_ok=True)
     with locks.folder(shelf):
-        today = _start(store, _newest(shelf), tip)
+        today = _start(store, _usable(store, shelf), tip)
         if today and len(today.edits) <= today.checkout.size * _MOST_DRIFT:
             checkout = today.checkout
         else:
@@ -93,7 +93,7 @@ def take_spare(store: Store, base: str, tree: str, clone: Path, holder: Path) ->
     if not _newest(shelf) or _uses_lfs(store):  # Before the lock, which is held while a spare is made
         return None
     with locks.folder(shelf):
-        if not (start := _start(store, _newest(shelf), tree)):
+        if not (start := _start(store, _usable(store, shelf), tree)):
             return None
         taken = start.checkout.folder.rename(holder)
     (taken / "files").rename(clone)
@@ -102,7 +102,7 @@ def take_spare(store: Store, base: str, tree: str, clone: Path, holder: Path) ->
 
 def order_spare(store: Store, base: str, index: Path) -> None:
     """Have `restock` make a spare, if the clone that has this index is large."""
-    if _entries_in(index) >= LARGE and not _uses_lfs(store):
+    if index_file.count(index) >= LARGE and not _uses_lfs(store):
         (shelf := _shelf(store, base, "spare")).mkdir(parents=True, exist_ok=True)
         if shelf.stat().st_dev == index.stat().st_dev:  # Or it could not be moved to a workspace.
             files.replace(shelf.with_suffix(".order"), json.dumps([str(store.source.root), base]).encode())
@@ -116,7 +116,7 @@ def restock(paths: BoardPaths) -> None:
         store, shelf = Store(paths, Path(repo)), order.with_suffix(".spare")
         with store.in_use(), locks.folder(shelf):
             tip = store.fetch(base)
-            today = _start(store, _newest(shelf), tip)
+            today = _start(store, _usable(store, shelf), tip)
             _remove_unused(paths, shelf, but=(today.checkout if today else _make(store, shelf, tip)).folder)
 
 
@@ -150,9 +150,9 @@ def outdate(paths: BoardPaths) -> None:
             filled.replace(filled.with_suffix(".order"))
 
 
-def fill(store: Store, clone: Path, tree: str) -> None:
+def fill(store: Store, clone: Path, tree: str, *, on_all_cores: bool = True) -> None:
     """Write all of a tree's files into an empty clone."""
-    _git(store, clone, "-c", "checkout.workers=0", "read-tree", "--reset", "-u", tree)
+    _git(store, clone, "-c", f"checkout.workers={0 if on_all_cores else 1}", "read-tree", "--reset", "-u", tree)
 
 
 def update(store: Store, clone: Path, start: Start, tree: str) -> list[str]:
@@ -219,6 +219,11 @@ def _newest(shelf: Path) -> Checkout | None:
     return None
 
 
+def _usable(store: Store, shelf: Path) -> Checkout | None:
+    checkout = _newest(shelf)
+    return checkout if checkout and checkout.key == _key(store) else None
+
+
 def _key(store: Store) -> str:
     chosen, generation = settings.read(store.source), store.paths.checkouts / "generation"
     place = (_boot(), os.geteuid(), store.paths.checkouts.stat().st_ino)  # A copy of the home may have other owners.
@@ -244,14 +249,9 @@ def _is_large(store: Store, commit: str) -> bool:
     return store.run("ls-tree", "-r", "-z", "--name-only", commit).stdout.count(b"\0") >= LARGE
 
 
-def _entries_in(index: Path) -> int:
-    with open(index, "rb") as file:
-        return int.from_bytes(file.read(12)[8:], "big")
-
-
 def _start(store: Store, checkout: Checkout | None, tree: str) -> Start | None:
     """How to get from a checkout to a tree. None if that would not give the same files as a new checkout."""
-    if not checkout or checkout.key != _key(store):
+    if not checkout:
         return None
     if checkout.commit == tree:
         return Start(checkout, [])
@@ -277,14 +277,14 @@ def _make(store: Store, shelf: Path, commit: str) -> Checkout:
     root = folder / "files"
     init(root, store.object_format)
     settings.read(store.source).write(root / ".git")
-    fill(store, root, commit)
+    fill(store, root, commit, on_all_cores=shelf.suffix != ".spare")  # No run is waiting for a spare.
     with_crlf = crlf_paths(store, root)
     tolerate_line_ends(root, with_crlf)
     if copies.give_to_worker(root):  # The index must know the new owner, or each run's git would read every file.
-        _git(store, root, "update-index", "-q", "--refresh")
+        index_file.note_new_owner(root / ".git" / "index", root, store.object_format)
     index = (root / ".git" / "index").rename(folder / "index")
     remove_tree(root / ".git")
-    checkout = Checkout(folder, key, commit, _entries_in(index), with_crlf, (root / ".gitmodules").exists())
+    checkout = Checkout(folder, key, commit, index_file.count(index), with_crlf, (root / ".gitmodules").exists())
     files.replace(folder / "record.json", json.dumps(checkout[1:]).encode())  # Last: one cut short does not count.
     return checkout
 

@@ -21,7 +21,7 @@ import kanban_docker.guest
 from kanban_docker import files
 from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.workspaces import copies, layers, owner
-from kanban_docker.workspaces.git import checkouts, lfs, merging, object_files, objects, settings, snapshots
+from kanban_docker.workspaces.git import checkouts, index_file, lfs, merging, object_files, objects, settings, snapshots
 from kanban_docker.workspaces.git.repository import NO_CONFIG, Repository, init, lines, run_git
 from kanban_docker.workspaces.git.snapshots import View
 from kanban_docker.workspaces.git.store import Change, Store, Work
@@ -124,7 +124,7 @@ def make(
         _give_changes_to_worker(folder, spare, submodules)
         remove_tree(spare.checkout.folder)
     elif not on_host:  # There the worker is us, and git refuses a clone that has another owner.
-        copies.give_to_worker(folder)
+        _give_to_worker(store, folder, is_whole=not (shared or merge))
     if not shared:
         os.utime(sources / "index")
     record.write(folder)  # Last, so that a clone cut short does not count.
@@ -233,6 +233,13 @@ def _check_out(store: Store, clone: Path, sources: Path, tree: str, start: check
                 _add_submodule(store.of_submodule(checkout), clone / path, sources, commit)
                 added.append(path)
     return added
+
+
+def _give_to_worker(store: Store, clone: Path, *, is_whole: bool) -> None:
+    """Change a clone's owner. If it `is_whole`, with each file of its index, spare git from reading them again."""
+    if copies.give_to_worker(clone) and is_whole:
+        index_file.note_new_owner(index := clone / ".git" / "index", clone, store.object_format)
+        shutil.copyfile(index, sources_of(clone) / "index")
 
 
 def _give_changes_to_worker(clone: Path, spare: checkouts.Start, submodules: list[str]) -> None:

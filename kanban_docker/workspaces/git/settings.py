@@ -65,4 +65,12 @@ def _read_file(source: Repository, path: Path) -> bytes:
     """Read as the repository's owner, whose config must not get to show a worker root's files."""
     if not os.path.isfile(path):
         return b""
-    return source.run_program("cat", path).stdout.removeprefix(b"\xef\xbb\xbf") + b"\n"
+    content = source.run_program("cat", path).stdout if source.as_owner else _read_if_allowed(path)
+    return content.removeprefix(b"\xef\xbb\xbf") + b"\n"
+
+
+def _read_if_allowed(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError:  # Git passes over such a file too.
+        return b""
