@@ -1,6 +1,7 @@
 """Errors meant for people: each message names the cause and, where there is one, the cure."""
 
 from collections.abc import Iterable
+lazy from difflib import get_close_matches
 
 
 class KanbanError(Exception):
@@ -36,8 +37,6 @@ class Unavailable(KanbanError):
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:
-    from difflib import get_close_matches
-
     return next(iter(get_close_matches(word.lower(), list(known), n=1)), None)
 
 

@@ -59,8 +59,8 @@ def command_section(command: Any, words: str) -> Iterator[str]:
 
 
 def argument_name(argument: Any) -> str:
-    name = argument.metavar or argument.name.upper() + "..." * (argument.nargs == -1)
-    return name if argument.required or name.startswith("[") else f"[{name}]"
+    name = (argument.metavar or argument.name.upper()) + "..." * (argument.nargs == -1)
+    return name if argument.required else f"[{name}]"
 
 
 def parameter_row(parameter: Any) -> tuple[str, str]:

@@ -5,6 +5,7 @@ import os
 import re
 from pathlib import Path
 from typing import NamedTuple
+lazy import mimetypes
 
 from kanban_docker.board import cards, events, limits
 from kanban_docker.board.store import Board
@@ -30,8 +31,6 @@ def of_card(board: Board, task_id: str) -> list[Attachment]:
 def add(
     board: Board, task_id: str, name: str, content: bytes, author: str, content_type: str | None = None
 ) -> Attachment:
-    import mimetypes
-
     limits.attachment(name, len(content))
     with board.write():
         cards.get(board, task_id)

@@ -2,10 +2,9 @@
 
 import json
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from kanban_docker.board.store import Board
+lazy from kanban_docker.board.store import Board
 
 # Each is a table, its column, the column with the card's id, and which rows to look at.
 _PATH_COLUMNS = (

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -17,9 +17,9 @@ from kanban_docker.errors import Invalid, KanbanError, TooLarge
 from kanban_docker.home import BoardPaths, find_home
 from kanban_docker.operations.actors import Actor
 from kanban_docker.units import format_size
-
-if TYPE_CHECKING:
-    from kanban_docker.dispatch.reconcile import Dispatcher
+lazy from kanban_docker.dispatch.reconcile import Dispatcher
+lazy from kanban_docker.lanes.file import LanesError, lane_names
+lazy from kanban_docker.server.listening import listening
 
 
 def home_of(ctx: typer.Context) -> Path:
@@ -61,8 +61,6 @@ def for_each(board: Board, typed_ids: Iterable[str], action: Callable[[str], obj
 
 def listen(dispatcher: Dispatcher) -> AbstractContextManager[object]:
     """Serve the workers' sockets, for a verb that has to run cards itself."""
-    from kanban_docker.server.listening import listening
-
     return listening(dispatcher)
 
 
@@ -111,8 +109,6 @@ def _complete_id(ctx: typer.Context, incomplete: str) -> list[tuple[str, str]]:
 
 
 def complete_lane(ctx: typer.Context, incomplete: str) -> list[str]:
-    from kanban_docker.lanes.file import LanesError, lane_names
-
     try:
         return [name for name in lane_names(home_of(ctx)) if name.startswith(incomplete)]
     except LanesError:
@@ -121,10 +117,8 @@ def complete_lane(ctx: typer.Context, incomplete: str) -> list[str]:
 
 _ID_HELP = "A card's id, or the start of it."
 CardId = Annotated[str, typer.Argument(metavar="ID", help=_ID_HELP, autocompletion=_complete_id)]
-CardIds = Annotated[list[str], typer.Argument(metavar="ID...", help=_ID_HELP, autocompletion=_complete_id)]
-OptionalCardIds = Annotated[
-    list[str] | None, typer.Argument(metavar="[ID...]", help=_ID_HELP, autocompletion=_complete_id)
-]
+CardIds = Annotated[list[str], typer.Argument(metavar="ID", help=_ID_HELP, autocompletion=_complete_id)]
+OptionalCardIds = Annotated[list[str] | None, typer.Argument(metavar="ID", help=_ID_HELP, autocompletion=_complete_id)]
 ParentId = Annotated[str, typer.Argument(help="The card that comes first.", autocompletion=_complete_id)]
 ChildId = Annotated[str, typer.Argument(help="The card that waits.", autocompletion=_complete_id)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]

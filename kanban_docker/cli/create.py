@@ -14,6 +14,7 @@ from kanban_docker.cli.common import AsJson, Assignee, Author, CardId, ChildId, 
 from kanban_docker.errors import Invalid
 from kanban_docker.operations import cards as card_operations
 from kanban_docker.operations.actors import Actor
+lazy from kanban_docker.operations.explain import assignee_problem
 
 Body = Annotated[str | None, typer.Option(help="The task in full.")]
 BodyFile = Annotated[str | None, typer.Option(metavar="FILE", help="Read the body from a file, or - for stdin.")]
@@ -87,8 +88,6 @@ def warn_of_unknown_lane(board: Board, card: Card) -> bool:
     """Warn if no lane will take the card. Return whether its assignee is anything but one of our lanes."""
     if not card.assignee:
         return False
-    from kanban_docker.operations.explain import assignee_problem
-
     problem = assignee_problem(board, card)
     if problem and problem.code != "hermes_profile":
         output.warn(f"{problem.cause} The card waits until that is fixed: {problem.cure}")

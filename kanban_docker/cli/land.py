@@ -2,7 +2,7 @@
 
 import sys
 import tempfile
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -15,9 +15,9 @@ from kanban_docker.cli.common import CardId
 from kanban_docker.errors import Invalid
 from kanban_docker.operations import changes
 from kanban_docker.operations.actors import Actor
-
-if TYPE_CHECKING:
-    from kanban_docker.lanes.model import Config
+lazy from kanban_docker.lanes import loader
+lazy from kanban_docker.lanes.model import Config
+lazy from kanban_docker.operations import landing
 
 
 def diff(
@@ -91,9 +91,6 @@ def land(
     ] = None,
 ) -> None:
     """Put accepted cards on their base branch, once the result has passed their lanes' checks."""
-    from kanban_docker.lanes import loader
-    from kanban_docker.operations import landing
-
     if bool(task_ids) == every:
         raise Invalid("give the ids of the cards to land, or --all, but not both.")
     if message is not None and (every or len(task_ids or ()) > 1 or not message.strip()):
@@ -121,8 +118,6 @@ def land(
 
 
 def _say_queued(board: Board, task_ids: list[str]) -> None:
-    from kanban_docker.operations import landing
-
     for submission in landing.progress(board, task_ids):
         if submission.awaits_landing:
             output.say(f"{submission.task_id} is queued to land")
@@ -134,8 +129,6 @@ def _say_queued(board: Board, task_ids: list[str]) -> None:
 
 def _follow(board: Board, config: Config, task_ids: list[str]) -> list[str]:
     """Report each card as its request ends, and return those that did not land."""
-    from kanban_docker.operations import landing
-
     failed = []
 
     def report(submission: Submission) -> None:
@@ -183,9 +176,6 @@ def pr(
     ] = False,
 ) -> None:
     """Push the commit that `land` would make, and open or update the card's pull request with `gh`."""
-    from kanban_docker.lanes import loader
-    from kanban_docker.operations import landing
-
     board, task_id = common.open_card(ctx, task_id)
     stack = landing.publish(
         board, loader.load(board.paths.home), Actor.from_environment(), task_id, remote, draft=draft

@@ -48,7 +48,7 @@ def _image(lane: Lane) -> str:
 def add(
     ctx: typer.Context,
     name: Annotated[str, typer.Argument(help="The assignee that its cards will have.")],
-    words: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="What its workers run.")] = None,
+    words: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND", help="What its workers run.")] = None,
     image: Annotated[str | None, typer.Option(help="Else the built-in one, with Python, git and make.")] = None,
     build: Annotated[str | None, typer.Option(help="A folder with a Dockerfile.")] = None,
     command: Annotated[str | None, typer.Option(help="What its workers run, as one line for sh.")] = None,

@@ -10,6 +10,7 @@ from kanban_docker.cli import common, output
 from kanban_docker.cli.common import AsJson, Assignee, Tenant
 from kanban_docker.operations import queries
 from kanban_docker.units import format_cost, format_duration
+lazy from kanban_docker.lanes import file, hermes
 
 
 def list_(
@@ -89,8 +90,6 @@ def _with_reviews(counts: dict[str, int], awaiting_review: int) -> dict[str, int
 
 def assignees(ctx: typer.Context, as_json: AsJson = False) -> None:
     """List lanes, Hermes profiles and every other name that has cards."""
-    from kanban_docker.lanes import file, hermes
-
     board = common.open_board(ctx)
     counts, home = cards.stats(board)["by_assignee"], board.paths.home
     kinds = {**dict.fromkeys(hermes.profiles(home), "Hermes profile"), **dict.fromkeys(file.lane_names(home), "lane")}

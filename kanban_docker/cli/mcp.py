@@ -6,6 +6,7 @@ import typer
 
 from kanban_docker.cli import common
 from kanban_docker.operations.actors import Actor
+lazy from kanban_docker.server import operator_mcp
 
 
 def mcp(
@@ -13,6 +14,4 @@ def mcp(
     author: Annotated[str, typer.Option(help="The name on its cards and comments.")] = "assistant",
 ) -> None:
     """Serve the board to your own agent, over MCP on stdin and stdout. It cannot approve or land."""
-    from kanban_docker.server import operator_mcp
-
     operator_mcp.serve(common.open_board(ctx), Actor.from_environment(author))

@@ -15,6 +15,7 @@ from kanban_docker.cli.create import warn_of_unknown_lane
 from kanban_docker.errors import Invalid, KanbanError
 from kanban_docker.operations import moves, queries
 from kanban_docker.operations.actors import Actor
+lazy from kanban_docker.operations import claiming
 
 LaneName = Annotated[str, typer.Argument(help="A lane's name, or none.", autocompletion=common.complete_lane)]
 ReasonWords = Annotated[list[str] | None, typer.Argument(help="Why.")]
@@ -185,8 +186,6 @@ def claim(
     ] = 900,
 ) -> None:
     """Claim a ready card, to work on it yourself."""
-    from kanban_docker.operations import claiming
-
     board, task_id = common.open_card(ctx, task_id)
     taken = claiming.claim(board, Actor.from_environment(), task_id, ttl)
     output.say(f"Claimed {task_id}\nWorkspace: {taken.workspace}")

@@ -13,16 +13,15 @@ from kanban_docker.lanes import loader
 from kanban_docker.operations import backup as backups
 from kanban_docker.operations.gc import collect
 from kanban_docker.units import format_size
+lazy from kanban_docker.operations.shell import open_shell
 
 
 def shell(
     ctx: typer.Context,
     task_id: CardId,
-    command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND...]", help="Instead of a shell.")] = None,
+    command: Annotated[list[str] | None, typer.Argument(metavar="-- COMMAND", help="Instead of a shell.")] = None,
 ) -> None:
     """Open a card's workspace in its lane's sandbox, without the lane's secrets."""
-    from kanban_docker.operations.shell import open_shell
-
     board, task_id = common.open_card(ctx, task_id)
     raise typer.Exit(open_shell(board, loader.load(board.paths.home), task_id, command or [], output.note))
 

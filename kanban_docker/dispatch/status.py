@@ -1,14 +1,12 @@
 """What the dispatcher knows and other commands want: kept on the board, so that they need not ask it."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from kanban_docker.board import pauses, queue
 from kanban_docker.board.store import Board
-
-if TYPE_CHECKING:
-    from kanban_docker.lanes.loader import LiveConfig
-    from kanban_docker.lanes.model import Config
+lazy from kanban_docker.lanes.loader import LiveConfig
+lazy from kanban_docker.lanes.model import Config
 
 
 class LaneStatus(NamedTuple):

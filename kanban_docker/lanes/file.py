@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any
+lazy import tomllib
 
 from kanban_docker.errors import Invalid
 from kanban_docker.home import lanes_file
@@ -29,8 +30,6 @@ def read_text(home: Path) -> str:
 
 
 def parse(home: Path, text: str) -> dict[str, Any]:
-    import tomllib
-
     try:
         return tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+lazy import yaml
+
 
 def installation(home: Path) -> Path | None:
     """The folder with the config and profiles of the Hermes that uses this home's boards."""
@@ -32,8 +34,6 @@ def name_clash(lane: str) -> str:
 
 def cautions(home: Path) -> list[str]:
     """Settings of that Hermes which also act on our cards."""
-    import yaml
-
     config_file = (installation(home) or home) / "config.yaml"
     try:
         settings = (

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
+lazy from importlib.metadata import entry_points
 
 from pydantic import ValidationError
 
@@ -75,8 +76,6 @@ def _mistakes_between_tables(home: Path, config: Config) -> Iterator[str]:
             if problem := config.unfit_to_review(reviewer, {name}):
                 yield f"lanes.{name}.reviewer: {problem}"
         if lane.runtime not in BUILT_IN:
-            from importlib.metadata import entry_points
-
             known = [*BUILT_IN, *entry_points(group=PLUGIN_GROUP).names]
             if lane.runtime not in known:
                 hint = did_you_mean(lane.runtime, known) or f" Use {', '.join(known)}, or install its plugin."

@@ -6,14 +6,13 @@ from kanban_docker.board.sessions import Session as Session
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Invalid, did_you_mean
 from kanban_docker.operations.actors import Actor
+lazy from kanban_docker.lanes import loader
 
 LINK_LIFETIME = sessions.LIFETIMES["link"]
 
 
 def create_token(board: Board, actor: Actor, lane: str, note: str | None) -> tuple[str, str]:
     """Make a token for a pull lane. Return its id and its secret, which cannot be shown again."""
-    from kanban_docker.lanes import loader
-
     actor.require_operator()
     pull_lanes = [name for name, found in loader.load(board.paths.home).lanes.items() if found.kind.is_pull]
     if lane not in pull_lanes:

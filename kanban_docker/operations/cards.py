@@ -12,6 +12,8 @@ from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.operations.actors import Actor
 from kanban_docker.units import parse_duration
 from kanban_docker.workspaces import folders
+lazy from kanban_docker.pipeline import flow, stages  # Most cards are made without it.
+lazy from kanban_docker.workspaces.git.repository import branch_name
 
 
 class CardRequest(NamedTuple):
@@ -103,16 +105,12 @@ def _workspace(board: Board, actor: Actor, request: CardRequest) -> tuple[str | 
     kind, path = folders.parse_choice(request.workspace, board.paths)
     if request.branch is None:
         return kind, path, None
-    from kanban_docker.workspaces.git.repository import branch_name
-
     if kind not in (None, "worktree"):
         raise Invalid("--branch is for code cards. Add --workspace worktree, or leave it out.")
     return "worktree", path, branch_name(request.branch)
 
 
 def _stack(board: Board, parent_id: str, child_id: str) -> None:
-    from kanban_docker.pipeline import flow, stages  # Most cards are made without it.
-
     links.stack(board, parent_id, child_id)
     flow.catch_up(board, parent_id)
     parent = submissions.latest(board, parent_id)

@@ -2,7 +2,9 @@
 
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, Any, NamedTuple
+
+lazy from unidiff.patch import Hunk
 
 from kanban_docker.board import claims, line_comments, submissions
 from kanban_docker.board.branches import Branch
@@ -18,9 +20,6 @@ from kanban_docker.workspaces.git.diffs import LARGEST_TEXT, FileChange, Form, f
 from kanban_docker.workspaces.git.objects import SUBMODULE
 from kanban_docker.workspaces.git.repository import GitError
 from kanban_docker.workspaces.git.store import Change, Store
-
-if TYPE_CHECKING:
-    from unidiff.patch import Hunk
 
 __all__ = ["LARGEST_TEXT", "SUBMODULE", "FileChange", "Form", "first_lines"]  # For the front ends, from the git layer
 

@@ -9,6 +9,10 @@ from kanban_docker.board.cards import Card
 from kanban_docker.board.store import Board
 from kanban_docker.operations.actors import Actor
 from kanban_docker.pipeline import flow, parents, plans
+lazy from kanban_docker.dispatch import verdicts
+lazy from kanban_docker.dispatch.credentials import Credentials
+lazy from kanban_docker.lanes import loader
+lazy from kanban_docker.runtimes.registry import Runtimes
 
 
 class Archived(NamedTuple):
@@ -36,10 +40,6 @@ def _give_verdict(board: Board, actor: Actor, task_id: str, **verdict: Any) -> b
     claim = claims.active_on(board, task_id)
     if not claim or claim.run_id != actor.run_on(task_id):
         return False
-    from kanban_docker.dispatch import verdicts
-    from kanban_docker.dispatch.credentials import Credentials
-    from kanban_docker.runtimes.registry import Runtimes
-
     with closing(Runtimes(board)) as runtimes:
         verdicts.store(board, claim, verdicts.parse(verdict), Credentials(board, runtimes).masker(claim))
     return True
@@ -141,8 +141,6 @@ def archive(board: Board, actor: Actor, task_id: str, *, cascade: bool = False) 
 def _hold_code_cards(board: Board, children: list[Card]) -> list[str]:
     if not children:
         return []
-    from kanban_docker.lanes import loader
-
     config, held = loader.load(board.paths.home), []
     for child in children:
         lane = config.spec_of(child.assignee)

@@ -3,15 +3,14 @@
 import time
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING
 
 from kanban_docker.board import runs, steps, wakeup
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Unavailable
 from kanban_docker.operations.explain import stuck_step
-
-if TYPE_CHECKING:
-    from kanban_docker.dispatch.reconcile import Dispatcher
+lazy from kanban_docker.dispatch.lock import AlreadyServed
+lazy from kanban_docker.dispatch.loop import open_loop
+lazy from kanban_docker.dispatch.reconcile import Dispatcher
 
 # Serves a dispatcher's sockets to its workers. Front ends pass it in, since the servers are a layer above this one.
 Listen = Callable[["Dispatcher"], AbstractContextManager[object]]
@@ -41,9 +40,6 @@ def wait_while(board: Board, condition: Callable[[], bool], task_ids: Collection
 
 
 def _dispatch_while(board: Board, condition: Callable[[], bool], task_ids: Collection[str], listen: Listen) -> None:
-    from kanban_docker.dispatch.lock import AlreadyServed
-    from kanban_docker.dispatch.loop import open_loop
-
     try:
         with open_loop(board, temporary=True) as loop, listen(loop.dispatcher):
             if loop.run_while(condition, task_ids) == "stuck":

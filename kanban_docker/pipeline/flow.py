@@ -1,7 +1,6 @@
 """Applies an event to a card's submission: stores the new stage, and writes the card's status from it."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from kanban_docker.board import (
     branches,
@@ -25,9 +24,7 @@ from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import HUMAN, Content, Submission
 from kanban_docker.pipeline import stages
 from kanban_docker.pipeline.stages import CardMoved, Event, Rules
-
-if TYPE_CHECKING:  # Board verbs come here, and must not load pydantic.
-    from kanban_docker.lanes.model import Config
+lazy from kanban_docker.lanes.model import Config
 
 BOARD = comments.BOARD
 

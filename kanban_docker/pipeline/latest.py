@@ -9,6 +9,7 @@ from kanban_docker.board import branches, submissions, transitions
 from kanban_docker.board.branches import Branch
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Submission
+lazy from kanban_docker.pipeline import flow, sync
 
 
 class Latest(NamedTuple):
@@ -25,12 +26,8 @@ def changed(board: Board, task_id: str | None = None, *, in_git: bool = True) ->
     """The cards whose stored stage is out of date, as they will be once the board has caught up."""
     found: dict[str, Latest] = {}
     if in_git and (branches.find(board, task_id) if task_id else branches.base_tips(board)):
-        from kanban_docker.pipeline import sync
-
         found |= {each.task_id: Latest(each, branch) for each, branch in sync.preview(board, task_id)}
     if transitions.unheard(board, task_id):
-        from kanban_docker.pipeline import flow
-
         for moved in flow.preview(board, task_id):
             found[moved.task_id] = Latest(moved, branches.find(board, moved.task_id))
     return found

@@ -15,6 +15,7 @@ from kanban_docker.errors import Conflict, Invalid
 from kanban_docker.pipeline import code, flow, stages, upgrade
 from kanban_docker.workspaces.git import landed
 from kanban_docker.workspaces.git.store import Store, Work
+lazy from kanban_docker.workspaces.git import landing
 
 
 class _News(NamedTuple):
@@ -34,8 +35,6 @@ def base(board: Board, target: Base) -> str | None:
     store = code.store_for(board, target.repo)
     work = _open_work(board).get(target, [])
     if any(submission.stage == "landing" for submission, _ in work):
-        from kanban_docker.workspaces.git import landing
-
         with suppress(Conflict):  # The queue meets the same trouble, and reports it.
             landing.finish_interrupted(store)
     tip, found = _look(board, store, target, seen, work)

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from kanban_docker.board import identity
 from kanban_docker.board.store import Board
@@ -12,10 +12,9 @@ from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.runtimes.docker.capabilities import forced_route
 from kanban_docker.runtimes.protocol import Runtime
 from kanban_docker.runtimes.pull import PullRuntime
-
-if TYPE_CHECKING:
-    from kanban_docker.runtimes.docker.runtime import DockerRuntime
-    from kanban_docker.runtimes.swarm.runtime import SwarmRuntime
+lazy from kanban_docker.runtimes.docker.runtime import DockerRuntime
+lazy from kanban_docker.runtimes.process.runtime import ProcessRuntime
+lazy from kanban_docker.runtimes.swarm.runtime import SwarmRuntime
 
 
 class Runtimes:
@@ -66,15 +65,9 @@ class Runtimes:
 
     def _load(self, name: str) -> Runtime:
         if name == "docker":
-            from kanban_docker.runtimes.docker.runtime import DockerRuntime
-
             return DockerRuntime(self._paths, self._instance)
         if name == "swarm":
-            from kanban_docker.runtimes.swarm.runtime import SwarmRuntime
-
             return SwarmRuntime(self._paths, self._instance, self.docker)
         if name == "process":
-            from kanban_docker.runtimes.process.runtime import ProcessRuntime
-
             return ProcessRuntime(self._paths, self._instance, self._spawn_fns)
         return PullRuntime()

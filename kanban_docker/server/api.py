@@ -25,6 +25,7 @@ from kanban_docker.server import reference
 from kanban_docker.server.auth import Auth
 from kanban_docker.server.http_server import OnDemand
 from kanban_docker.web import status_of
+lazy from kanban_docker.server.mcp import McpApp  # The SDK is slow to load and large, and many boards have no agent.
 
 _BYTES = {"content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}}
 
@@ -152,8 +153,6 @@ def _explain(_: Request, error: Exception) -> Response:
 
 
 def _load_mcp(workers: Workers) -> ASGIApp:
-    from kanban_docker.server.mcp import McpApp  # The SDK is slow to load and large, and many boards have no agent.
-
     return McpApp(workers)
 
 

@@ -19,6 +19,9 @@ from kanban_docker.proxy.upstream import Upstream
 from kanban_docker.server.addresses import Address, Listeners, host_names
 from kanban_docker.server.http_server import HttpServer, OnDemand
 from kanban_docker.server.swarm_reports import SwarmReports
+lazy from kanban_docker.server import api
+lazy from kanban_docker.server.dashboard import app as dashboard  # Most boards are served without one.
+lazy from kanban_docker.server.dashboard.site import Site
 
 log = logging.getLogger(__name__)
 _THREADS = 32  # For the proxies' calls to the board. The default is the number of cores plus four.
@@ -38,8 +41,6 @@ def run(
         return dispatcher.passes
 
     def make_api() -> ASGIApp:
-        from kanban_docker.server import api
-
         return api.make_app(Workers(board, lanes, credentials), reconcile_count, closing)
 
     # A run that is starting may be waiting for the egress proxy, which must not queue behind FastAPI's import.
@@ -49,9 +50,6 @@ def run(
         HttpServer(SwarmReports(lambda: dispatcher.runtimes.swarm.jobs), listeners.swarm),
     ]
     if address and listeners.tcp:
-        from kanban_docker.server.dashboard import app as dashboard  # Most boards are served without one.
-        from kanban_docker.server.dashboard.site import Site
-
         site = Site(board.paths, lanes, reconcile_count, closing, host_names(address, public_url), public_url)
         servers.append(HttpServer(dashboard.make_app(site, worker_api), listeners.tcp, address))
     host_policy = HostPolicy(board, lanes, credentials, dispatcher.supervisor.setups)

@@ -11,6 +11,7 @@ from kanban_docker.dispatch.reconcile import Dispatcher
 from kanban_docker.errors import KanbanError
 from kanban_docker.server.addresses import Address, Listeners
 from kanban_docker.sockets import socket_address
+lazy from kanban_docker.server import app
 
 _BACKLOG = 1024
 _QUIET_MOMENT_MS = 1000
@@ -44,8 +45,6 @@ def listening(
             loading.set()
             if not closing.is_set():
                 try:
-                    from kanban_docker.server import app
-
                     app.run(dispatcher, listeners, address, public_url, closing)
                 finally:  # If they cannot be served, callers are refused rather than kept waiting.
                     for listener in filter(None, listeners):

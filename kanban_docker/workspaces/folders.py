@@ -11,6 +11,7 @@ from kanban_docker.board.store import Board
 from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.home import BoardPaths
 from kanban_docker.workspaces import owner, policy
+lazy from kanban_docker.workspaces.git.repository import Repository
 
 _MOST_REPOSITORIES = 200
 
@@ -71,8 +72,6 @@ def locate(paths: BoardPaths, card: Card, lane_repo: Path | None, bounds: policy
 
 
 def _repository_root(paths: BoardPaths, folder: Path) -> Path:
-    from kanban_docker.workspaces.git.repository import Repository
-
     if folder.is_relative_to(paths.home / "kanban"):
         raise Forbidden(f"cannot use {folder} as a repository: workers write there. Name one of your own.")
     return Repository.around(folder).root
@@ -92,8 +91,6 @@ def base_branch(kind: str | None, path: str | None) -> str | None:
     """The branch that the operator is on as they make a code card."""
     if kind != "worktree" or not path:
         return None
-    from kanban_docker.workspaces.git.repository import Repository
-
     return Repository(Path(path)).checked_out()
 
 

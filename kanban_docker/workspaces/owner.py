@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+lazy import subprocess
 
 # Under root, workers get an id that no account is likely to have.
 UNPRIVILEGED_ID = 61000
@@ -23,8 +24,6 @@ def make_writable_folder(path: Path) -> None:
 
 def worker_can(access: str, folder: Path) -> bool:
     """Whether the worker may use a folder, groups and ACLs included. `access` is a flag of test(1), such as -w."""
-    import subprocess
-
     uid, gid = worker_ids()
     command = ["test", "-x", ".", "-a", access, "."]
     if os.geteuid() != 0:

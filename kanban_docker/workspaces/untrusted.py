@@ -9,6 +9,7 @@ import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path, PurePosixPath
+lazy import subprocess
 
 from kanban_docker.errors import Invalid, NotFound, TooLarge
 from kanban_docker.units import format_size
@@ -185,8 +186,6 @@ def remove_tree(root: Path) -> None:
     except OSError, RecursionError:
         if not os.path.lexists(root):
             return
-        import subprocess
-
         # Read-only folders and very deep trees defeat rmtree. Neither tool follows a link that it meets.
         if not root.is_symlink():
             subprocess.run(["chmod", "-R", "u+rwX", root], capture_output=True)

@@ -6,16 +6,15 @@ import re
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO, TYPE_CHECKING, Literal, NamedTuple
+from typing import IO, Literal, NamedTuple
+
+lazy from unidiff.patch import Hunk, PatchSet
 
 from kanban_docker.plain_text import shown_path
 from kanban_docker.workspaces.git import attributes, changes, merging, objects
 from kanban_docker.workspaces.git.objects import SUBMODULE, Entry
 from kanban_docker.workspaces.git.repository import lines
 from kanban_docker.workspaces.git.store import Change, Store
-
-if TYPE_CHECKING:
-    from unidiff.patch import Hunk
 
 Form = Literal["patch", "stat", "binary"]  # The last is a patch that carries binary files too.
 LARGEST_TEXT = 16 * 2**20
@@ -161,8 +160,6 @@ def sizes(store: Store, found: Sequence[FileChange]) -> dict[str, int]:
 
 def hunks(store: Store, old: str | None, new: str | None) -> list[Hunk]:
     """The hunks between two blobs, either of which may be absent, with no lines of context."""
-    from unidiff.patch import PatchSet
-
     if old == new:
         return []
     # Between blobs, so that no file's name is in the patch, and no attribute applies.
