@@ -45,7 +45,7 @@ def collect(board: Board, config: Config, keep: Retention, *, dry_run: bool) -> 
                 item.remove()
                 result.removed.append(item)
             except (KanbanError, OSError) as error:
-                result.failures.append(f"cannot remove {item.name}: {error}")
+                result.failures.append(f"cannot remove {item.kind} {item.name}: {error}")
         try:
             result.removed.extend(cleanup.prune_stores(board))
         except (KanbanError, OSError) as error:
