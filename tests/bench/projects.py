@@ -60,7 +60,7 @@ class Project:
         started = time.perf_counter()
         made = [self.kanban.add(f"echo x >> app.txt; echo x > {next(_names)}", "coder") for _ in range(count)]
         for card in made:
-            wait_for(lambda card=card: self.kanban.card(card).status == "done", self.kanban.said, timeout=600)
+            self.await_done(card)
         taken = (time.perf_counter() - started) * 1000
         assert all(steps(self.kanban, card) == ["work completed", "check passed"] for card in made)
         return taken
@@ -80,6 +80,7 @@ class Project:
         """From the claim of a new card's check to that check's first instruction."""
         self.settle()
         card, seen = self.kanban.add(f"{HOLD} rm holding go; echo x > {next(_names)}", "coder"), None
+        wait_for((self.kanban.workspace(card) / "holding").exists, self.kanban.said, timeout=600)
         self.kanban.wait_holding(card)
         self.await_spare()  # A real worker runs for longer than that takes.
         self.kanban.release(card)
@@ -88,8 +89,11 @@ class Project:
             assert self.kanban.card(card).status != "blocked", self.kanban.describe(card)
             time.sleep(0.002)
         claimed = time.time() * 1000
-        self.kanban.wait_status(card, "done")
+        self.await_done(card)
         return int(self.kanban.runs(card)[1].summary) / 1e6 - claimed
+
+    def await_done(self, card):
+        wait_for(lambda: self.kanban.card(card).status == "done", self.kanban.said, timeout=600)
 
     def settle(self):
         """Wait for what the board does after a card, and for the disk, so that neither falls in another's turn."""
