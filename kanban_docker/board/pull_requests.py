@@ -36,6 +36,12 @@ def delivers(board: Board, branch: Branch) -> bool:
     return bool(branch.base_is_remote) or get(board, branch.task_id).state == "open"
 
 
+def awaited(board: Board, branch: Branch, revision: str) -> Literal["awaiting_merge", "awaiting_pull_request"]:
+    """What accepted work that goes by pull request waits for."""
+    is_shown = get(board, branch.task_id).state == "open" and branch.pushed_revision == revision
+    return "awaiting_merge" if is_shown else "awaiting_pull_request"
+
+
 def store(board: Board, record: PullRequest) -> None:
     with board.write():
         board.execute("DELETE FROM kd_pull_requests WHERE task_id = ?", record.task_id)
@@ -53,5 +59,15 @@ def open_urls(board: Board) -> dict[str, str]:
         SELECT task_id, pr_url FROM kd_pull_requests INDEXED BY kd_pull_requests_open
         CROSS JOIN kd_branches USING (task_id) CROSS JOIN tasks ON id = task_id
         WHERE state = 'open' AND status != 'archived' ORDER BY tasks.rowid
+    """
+    return dict(board.rows(sql))
+
+
+def approved_urls(board: Board) -> dict[str, str]:
+    """The address of each open pull request that was published as approved, by card, archived or not."""
+    sql = """
+        SELECT task_id, pr_url FROM kd_pull_requests INDEXED BY kd_pull_requests_open
+        CROSS JOIN kd_branches USING (task_id) CROSS JOIN tasks ON id = task_id
+        WHERE state = 'open' AND is_approved
     """
     return dict(board.rows(sql))

@@ -91,7 +91,9 @@ def land(
     ] = None,
 ) -> None:
     """Put accepted cards on their base branch, once the result has passed their lanes' checks."""
-    if bool(task_ids) == every:
+    if not (task_ids or every):
+        raise Invalid("give the ids of the cards to land, or --all. `kanban-docker review list` shows which are ready.")
+    if task_ids and every:
         raise Invalid("give the ids of the cards to land, or --all, but not both.")
     if message is not None and (every or len(task_ids or ()) > 1 or not message.strip()):
         raise Invalid("--message is the text of one card's commit. Give it some text, and one id.")

@@ -45,7 +45,8 @@ class Forge:
         if should_ask:
             self._ask_at = time.monotonic() + self.interval()
         has_auto_pr = any(lane.auto_pr for lane in self._lanes.current.lanes.values())
-        if has_auto_pr or pull_requests.open_urls(self._board) or (should_ask and self._failing_bases()):
+        has_open = pull_requests.open_urls(self._board) or publisher.withdrawn(self._board)
+        if has_auto_pr or has_open or (should_ask and self._failing_bases()):
             self._background.start(_JOB, lambda: self._work(should_ask))
 
     def _work(self, should_ask: bool) -> None:
@@ -53,6 +54,7 @@ class Forge:
         try:
             if should_ask:
                 self._ask()
+            self._withdraw()
             self._publish()
         finally:
             if should_ask:
@@ -88,6 +90,12 @@ class Forge:
             if status is None:
                 raise NotFound("it is gone, or hidden from your `gh` login.")
             news.take_in(self._board, self._lanes.current, self._github, task_id, url, status)
+
+    def _withdraw(self) -> None:
+        for task_id, url in publisher.withdrawn(self._board).items():
+            if self._may_try(key := ("withdraw", url)):
+                with self._trying(key, f"cannot turn {url} back into a draft", tell=task_id):
+                    news.withdraw(self._board, self._github, task_id, url)
 
     def _publish(self) -> None:
         for submission in publisher.due(self._board, self._lanes.current):

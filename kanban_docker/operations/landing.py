@@ -169,15 +169,18 @@ def publish(
     if not submission.content.has_change:
         raise Conflict(f"cannot publish {task_id}: it changed nothing.")
     _approved_parents(board, submission, "publish", named=[], may_be_unapproved=draft)
-    stack = [*publisher.built_on(board, submission), task_id]
-    for parent_id in stack[:-1]:
+    stack = publisher.built_on(board, submission)
+    for parent_id in stack:
         actor.require_not_worker_of(parent_id, "publish")
         _require_publishable(board, parent_id, draft=draft)
-    forge, asked, published = GitHub(), publisher.Request(remote, draft), []
-    for each in stack:
-        is_open_parent = each != task_id and pull_requests.get(board, each).state == "open"
-        published.append(publisher.publish(board, config, forge, each, None if is_open_parent else asked))
-    return published
+    forge, beneath, published = GitHub(), publisher.Request(remote, draft, is_named=False), []
+    for parent_id in stack:
+        is_open = pull_requests.get(board, parent_id).state == "open"
+        try:
+            published.append(publisher.publish(board, config, forge, parent_id, None if is_open else beneath))
+        except Conflict as error:
+            raise Conflict(f"{task_id} builds on {parent_id}, which has to be published first: {error}") from error
+    return [*published, publisher.publish(board, config, forge, task_id, publisher.Request(remote, draft))]
 
 
 def _require_publishable(board: Board, task_id: str, *, draft: bool) -> Submission:

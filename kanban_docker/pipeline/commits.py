@@ -2,6 +2,7 @@
 
 import re
 
+from kanban_docker import plain_text
 from kanban_docker.board import cards
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Submission
@@ -28,7 +29,7 @@ def make(board: Board, config: Config, store: Store, submission: Submission, par
 
 def message(board: Board, submission: Submission) -> str:
     return landing.message(
-        cards.get(board, submission.task_id).title_line,
+        title(board, submission.task_id),
         without_closing(submission.summary or ""),
         submission.task_id,
         RunSpec.from_json(submission.spec).agent,
@@ -36,6 +37,11 @@ def message(board: Board, submission: Submission) -> str:
         submission.message,
         closes=issue_of(board, submission.task_id),
     )
+
+
+def title(board: Board, task_id: str) -> str:
+    """A card's title, as the subject of a commit or a pull request."""
+    return without_closing(cards.get(board, task_id).title_line)
 
 
 def issue_of(board: Board, task_id: str) -> str | None:
@@ -46,5 +52,5 @@ def issue_of(board: Board, task_id: str) -> str | None:
 
 
 def without_closing(text: str) -> str:
-    """Reword "fixes #7" as "fixes issue #7", so that a worker's words close no issue."""
-    return _CLOSING.sub(r"\g<0> issue", text)
+    """Reword "fixes #7" as "fixes issue #7", so that a card's or a worker's words close no issue."""
+    return _CLOSING.sub(r"\g<0> issue", plain_text.clean(text))

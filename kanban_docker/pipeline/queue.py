@@ -17,7 +17,7 @@ from kanban_docker.board.submissions import Submission
 from kanban_docker.errors import Conflict, KanbanError, Unavailable
 from kanban_docker.lanes.model import Config
 from kanban_docker.lanes.spec import RunSpec
-from kanban_docker.pipeline import code, commits, flow, parents, stages, sync
+from kanban_docker.pipeline import code, commits, feedback, flow, parents, stages, sync
 from kanban_docker.workspaces.git import changes, landing, remotes
 from kanban_docker.workspaces.git.base_move import InTheWay
 from kanban_docker.workspaces.git.repository import MergeConflict
@@ -132,6 +132,9 @@ def _apply_in_order(
     commit = tip
     for submission in _parents_first([each for each in queued if each.awaits_landing]):
         task_id, applied = submission.task_id, {each.submission.task_id for each in batch}
+        if unsent := feedback.left_unsent(board, task_id):
+            stuck[task_id] = stages.Dequeued(unsent)
+            continue
         if parent := next((each for each in parents.before_landing(board, submission) if each not in applied), None):
             stuck[task_id] = stages.Waiting(f"it builds on commits of {parent}, which has to land first")
             continue

@@ -34,7 +34,7 @@ _PULL_URL = re.compile(rf"https?://(\w[\w.-]*)/({_NAME})/({_NAME})/pull/(\d+)")
 _MORE = "pageInfo { hasNextPage endCursor }"
 
 _STATUS = """
-    id state headRefOid baseRefName mergeable mergeCommit { oid }
+    id state isDraft headRefOid baseRefName mergeable mergeCommit { oid }
     reviews(last: 1, states: [CHANGES_REQUESTED]) { totalCount nodes { id } }
     commits(last: 1) { nodes { commit { statusCheckRollup {
         id state contexts(first: 1) { checkRunCountsByState { state count } statusContextCountsByState { state count } }
@@ -99,6 +99,7 @@ class Status(NamedTuple):
     repo: Repo
     id: str
     state: Literal["OPEN", "MERGED", "CLOSED"]
+    is_draft: bool
     head: str
     base: str
     merge_commit: str | None
@@ -225,9 +226,9 @@ class GitHub:
         moved = {} if base == opened.base else {"baseRefName": base}
         self._change(opened.host, "updatePullRequest", {"pullRequestId": opened.id, **moved, **text})
 
-    def set_draft(self, opened: Opened, *, is_draft: bool) -> None:
+    def set_draft(self, host: str, pull_id: str, *, is_draft: bool) -> None:
         mutation = "convertPullRequestToDraft" if is_draft else "markPullRequestReadyForReview"
-        self._change(opened.host, mutation, {"pullRequestId": opened.id})
+        self._change(host, mutation, {"pullRequestId": pull_id})
 
     def statuses(self, urls: Sequence[str]) -> Iterator[tuple[str, Status | None]]:
         """Look at pull requests of one host, many in each call. One that is gone, or hidden from us, has None."""
@@ -407,6 +408,7 @@ def _status(repo: Repo, fields: Json) -> Status:
         repo,
         fields["id"],
         fields["state"],
+        is_draft=fields["isDraft"],
         head=fields["headRefOid"],
         base=fields["baseRefName"],
         merge_commit=(fields["mergeCommit"] or {}).get("oid"),

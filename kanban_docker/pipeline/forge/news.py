@@ -7,12 +7,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from kanban_docker import plain_text
-from kanban_docker.board import branches, card_options, comments, events, limits, pull_requests
+from kanban_docker.board import branches, card_options, cards, comments, events, limits, pull_requests, submissions
 from kanban_docker.board.branches import Branch
 from kanban_docker.board.line_comments import Place
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import HUMAN, Submission
-from kanban_docker.errors import Conflict, Invalid, TooLarge
+from kanban_docker.errors import Conflict, Invalid, NotFound, TooLarge
 from kanban_docker.lanes.model import Config
 from kanban_docker.pipeline import code, feedback, flow, results, stages
 from kanban_docker.pipeline.forge import publisher, remote_branch
@@ -48,6 +48,20 @@ def notice_ending(board: Board, forge: GitHub, task_id: str, *, or_closing: bool
             elif status.state == "CLOSED" and or_closing:
                 _closed(board, branch)
     return pull_requests.get(board, task_id).state != "open"
+
+
+def withdraw(board: Board, forge: GitHub, task_id: str, url: str) -> None:
+    """Turn the pull request of a card that is no longer approved back into a draft, unless it is too late."""
+    with publisher.lock(board):
+        if publisher.is_withdrawn(board, task_id) and (branch := _branch_with(board, task_id, url)):
+            [(_, status)] = forge.statuses([url])
+            if status is None:
+                raise NotFound("it is gone, or hidden from your `gh` login.")
+            if status.state == "MERGED":
+                _merged(board, branch, status)
+            elif status.state == "OPEN" and not status.is_draft:
+                forge.set_draft(status.repo.host, status.id, is_draft=True)
+            pull_requests.amend(board, task_id, is_approved=False)
 
 
 def take_in(board: Board, config: Config, forge: GitHub, task_id: str, url: str, status: Status) -> None:
@@ -87,6 +101,8 @@ def _merged(board: Board, branch: Branch, status: Status) -> None:
             return
         record = pull_requests.get(board, task_id)
         pull_requests.amend(board, task_id, state="merged")
+        if objection := _objection(board, branch):
+            comments.add(board, task_id, flow.BOARD, f"{branch.pr_url} was merged, although {objection}.")
         if flow.current(board, task_id).landed or submission.was_undone:  # The base has told us more than this does.
             return
         if record.stacked_on and status.base != record.base:
@@ -99,6 +115,17 @@ def _merged(board: Board, branch: Branch, status: Status) -> None:
             branches.note_news(board, task_id)
         else:
             flow.apply(board, task_id, stages.Landed(status.merge_commit or status.head))
+
+
+def _objection(board: Board, branch: Branch) -> str | None:
+    """What stands against the work that was pushed, if anything does."""
+    if cards.get(board, branch.task_id).status == "archived":
+        return "the card was archived"
+    judged = [each for each in submissions.judgements(board, branch.task_id) if each.revision == branch.pushed_revision]
+    verdicts = [each for each in judged if each.gate != "check"]
+    if verdicts and verdicts[-1].judgement == "changes_requested":
+        return f"{verdicts[-1].author} requested changes to the work in it ({flow.short(verdicts[-1].revision)})"
+    return None
 
 
 def _closed(board: Board, branch: Branch) -> None:
@@ -126,17 +153,20 @@ def _still_open(board: Board, config: Config, forge: GitHub, branch: Branch, sta
     may_be_met = awaits_contract and status.head == branch.pushed and not new.keys
     required = forge.required_checks(status) if may_be_met else set()
     joined = _with_others_commits(board, forge, branch) if new.keys and status.head != branch.pushed else branch
-    unplaced = [each for each in new.line_comments if not _add_line_comment(board, branch, submission, each)]
+    kept = {each: _add_line_comment(board, branch, submission, each) for each in new.line_comments}
+    unplaced, placed = [each for each in kept if not kept[each]], list(filter(None, kept.values()))
     with board.write():
         flow.catch_up(board, task_id)
         if flow.current(board, task_id) != submission:
             return
         pull_requests.amend(board, task_id, seen=seen, answered=[*record.answered, *new.keys])
         if new.keys:
-            _send_back(board, config, branches.replace(board, branch, joined), new._replace(line_comments=unplaced))
+            branch = branches.replace(board, branch, joined)
+            _send_back(board, config, branch, new._replace(line_comments=unplaced), placed)
         elif have_passed(required, checks):
             note = f"Its completion_contract is met: {', '.join(sorted(required))} passed on {branch.pr_url}."
-            results.approve(board, config, task_id, stages.Approved(HUMAN, flow.BOARD), plain_text.clean(note))
+            approval = stages.Approved(HUMAN, flow.BOARD)
+            results.approve(board, config, task_id, approval, plain_text.clean(note), comment_ids=())
 
 
 def _read_round(
@@ -192,11 +222,11 @@ def _with_others_commits(board: Board, forge: GitHub, branch: Branch) -> Branch:
     return branch
 
 
-def _add_line_comment(board: Board, branch: Branch, submission: Submission, comment: LineComment) -> bool:
-    """Keep a comment with the card's own line comments. Return False if its lines cannot be found."""
+def _add_line_comment(board: Board, branch: Branch, submission: Submission, comment: LineComment) -> int | None:
+    """Keep a comment with the card's own line comments. Return its id there, or None if its lines cannot be found."""
     store = code.store_for(board, branch.repo)
     if not (comment.lines and comment.commit and store.existing([comment.commit])):
-        return False
+        return None
     place = Place(comment.path, *comment.lines, "old" if comment.is_on_removed else "new")
     work = code.work_of(submission.content).change
     # A removed line is numbered as in the base, which is not the parent of a commit that someone has added.
@@ -204,10 +234,9 @@ def _add_line_comment(board: Board, branch: Branch, submission: Submission, comm
     shown = Change(f"{comment.commit}^" if is_ours else work.start, comment.commit)
     change = work if _has_same_file(store, work, shown, place) else shown  # The worker knows only its own commits.
     try:
-        feedback.add(board, branch.task_id, comment.author, place, plain_text.clean(comment.body), change)
+        return feedback.add(board, branch.task_id, comment.author, place, plain_text.clean(comment.body), change).id
     except Invalid, TooLarge:
-        return False
-    return True
+        return None
 
 
 def _has_same_file(store: Store, one: Change, other: Change, place: Place) -> bool:
@@ -215,7 +244,7 @@ def _has_same_file(store: Store, one: Change, other: Change, place: Place) -> bo
     return len({diffs.find_blob(store, each, place.path) for each in commits}) == 1
 
 
-def _send_back(board: Board, config: Config, branch: Branch, new: _Round) -> None:
+def _send_back(board: Board, config: Config, branch: Branch, new: _Round, comment_ids: Collection[int]) -> None:
     """Put the round in the card's thread. Past the limit, it waits there for a person to unblock the card."""
     task_id = branch.task_id
     for text in new.faults.values():
@@ -226,7 +255,8 @@ def _send_back(board: Board, config: Config, branch: Branch, new: _Round) -> Non
         notes[0] += f"\n\n{place} (from {each.author})\n{each.body}"
     for review, note in zip(new.reviews, notes, strict=True):
         request = stages.ChangesRequested(HUMAN, review.author)
-        results.request_changes(board, config, task_id, request, plain_text.clean(note[: limits.TEXT]))
+        text = plain_text.clean(note[: limits.TEXT])
+        results.request_changes(board, config, task_id, request, text, comment_ids=comment_ids)
     rounds = pull_requests.get(board, task_id).rounds
     if rounds >= config.dispatcher.max_pull_request_rounds:
         pull_requests.amend(board, task_id, rounds=0)

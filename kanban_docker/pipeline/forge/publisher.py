@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from typing import NamedTuple
 
 from kanban_docker import locks
-from kanban_docker.board import branches, cards, comments, events, pull_requests, steps, submissions
+from kanban_docker.board import branches, comments, events, pull_requests, steps, submissions
 from kanban_docker.board.branches import Branch
 from kanban_docker.board.context import quoted
 from kanban_docker.board.pull_requests import PullRequest
@@ -14,7 +14,7 @@ from kanban_docker.board.submissions import HUMAN, Submission
 from kanban_docker.errors import Conflict
 from kanban_docker.lanes.model import Config
 from kanban_docker.lanes.spec import RunSpec
-from kanban_docker.pipeline import code, commits, flow, parents, recheck
+from kanban_docker.pipeline import code, commits, flow, parents, recheck, stages
 from kanban_docker.pipeline.forge import remote_branch
 from kanban_docker.pipeline.forge.github import GitHub
 from kanban_docker.pipeline.forge.remote_branch import Route, Tips
@@ -29,6 +29,7 @@ class Request(NamedTuple):
 
     remote: str | None = None
     draft: bool = False
+    is_named: bool = True  # False for a card that only lies beneath the one that they named, and may not have seen
 
 
 def lock(board: Board) -> AbstractContextManager[None]:
@@ -45,6 +46,21 @@ def can_be_published(board: Board, submission: Submission) -> bool:
     spec = RunSpec.from_json(submission.spec)
     result = steps.check_result(board, submission.content.tree, spec.check_key)
     return not spec.check or bool(result and result.passed)
+
+
+def _lacks_a_lanes_approval(submission: Submission, branch: Branch) -> bool:
+    """Whether pushing work would make public what a reviewer lane has refused, or has not judged."""
+    return not stages.can_be_stacked_on(submission) and branch.pushed_revision != submission.content.revision
+
+
+def withdrawn(board: Board) -> dict[str, str]:
+    """The address, by card, of each pull request that was published as approved and whose card no longer is."""
+    return {task_id: url for task_id, url in pull_requests.approved_urls(board).items() if is_withdrawn(board, task_id)}
+
+
+def is_withdrawn(board: Board, task_id: str) -> bool:
+    submission = flow.current(board, task_id)
+    return not (submission.landed or _is_approved(board, submission))
 
 
 def due(board: Board, config: Config) -> Iterator[Submission]:
@@ -66,8 +82,10 @@ def due(board: Board, config: Config) -> Iterator[Submission]:
 def _is_behind(board: Board, submission: Submission, *, is_open: bool) -> bool:
     parent, branch = _parent_beneath(board, submission), branches.find(board, submission.task_id)
     record = pull_requests.get(board, submission.task_id)
-    if not branch or record.submission_id != submission.id:
-        return branch is not None
+    if not branch or _lacks_a_lanes_approval(submission, branch):
+        return False
+    if record.submission_id != submission.id:
+        return True
     wanted = (parent.pushed if parent else None, _is_approved(board, submission))
     return is_open and (record.stacked_on, record.is_approved) != wanted
 
@@ -77,8 +95,9 @@ def publish(board: Board, config: Config, forge: GitHub, task_id: str, request: 
 
     With no `request`, a commit that holds the work already is kept: a new one would restart checks and void reviews.
     """
+    is_asked = request is not None and request.is_named
     with lock(board):
-        submission, branch = _require_ready(board, task_id, is_asked=request is not None)
+        submission, branch = _require_ready(board, task_id, is_asked=is_asked)
         store, record = code.store_for(board, branch.repo), pull_requests.get(board, task_id)
         parent = _parent_beneath(board, submission)
         remote = (request and request.remote) or record.remote
@@ -101,20 +120,20 @@ def publish(board: Board, config: Config, forge: GitHub, task_id: str, request: 
         must_switch = opened and opened.is_draft != is_draft and (request or record.is_approved != is_approved)
 
         if opened and must_switch and is_draft:  # Before the push, or unapproved work could be merged at once.
-            forge.set_draft(opened, is_draft=True)
+            forge.set_draft(opened.host, opened.id, is_draft=True)
         is_pushed = (branch.pushed_revision, record.stacked_on) == (submission.content.revision, wanted.stacked_on)
         if request or not (opened and is_pushed):
             with store.in_use():
                 seen = remote_branch.fetch(store, route, branch)
                 _require_no_others_commits(board, config, store, branch, seen)
                 onto = wanted.stacked_on or seen.base_tip  # Never the local base, which may have private commits
-                is_unseen = not (request or _has_persons_approval(submission))
+                is_unseen = not (is_asked or _has_persons_approval(submission))
                 branch = remote_branch.push(board, config, route, submission, branch, seen, onto, is_unseen=is_unseen)
         base, text = _base_of(route, parent), _text(board, submission, parent)
         if opened:
             forge.update(opened, base, text)
         if opened and must_switch and not is_draft:
-            forge.set_draft(opened, is_draft=False)
+            forge.set_draft(opened.host, opened.id, is_draft=False)
         url = (
             opened.url if opened else forge.create(route.target, route.source, branch.name, base, text, draft=is_draft)
         )
@@ -126,6 +145,11 @@ def _require_ready(board: Board, task_id: str, *, is_asked: bool) -> tuple[Submi
     submission, branch = flow.current(board, task_id), branches.find(board, task_id)
     if not branch or not can_be_published(board, submission):
         raise Conflict(f"cannot publish {task_id}: it is not ready. See `kanban-docker why {task_id}`.")
+    if not is_asked and _lacks_a_lanes_approval(submission, branch):
+        raise Conflict(
+            "a reviewer lane has not approved it, so it is not pushed unasked. "
+            f"Read it, then approve it or run `kanban-docker pr {task_id} --draft`."
+        )
     if not (is_asked or branch.pushed or remote_branch.is_ours_to_name(board, branch)):
         raise Conflict(
             f"its branch, {branch.name}, was not named with `kanban-docker create`, so it is not pushed unasked. "
@@ -183,8 +207,9 @@ def _parent_beneath(board: Board, submission: Submission) -> Branch | None:
 
 
 def _is_approved(board: Board, submission: Submission) -> bool:
-    beneath = parents.before_landing(board, submission)
-    return submission.is_accepted and all(parents.standing(board, each) == "approved" for each in beneath)
+    return submission.is_accepted and all(
+        parents.standing(board, each) == "approved" for each in parents.before_landing(board, submission)
+    )
 
 
 def _has_persons_approval(submission: Submission) -> bool:
@@ -193,7 +218,7 @@ def _has_persons_approval(submission: Submission) -> bool:
 
 
 def _text(board: Board, submission: Submission, parent: Branch | None) -> dict[str, str]:
-    title = cards.get(board, submission.task_id).title_line[:_LONGEST_TITLE]
+    title = commits.title(board, submission.task_id)[:_LONGEST_TITLE]
     return {"title": title or submission.task_id, "body": _body(board, submission, parent)}
 
 
