@@ -18,6 +18,12 @@ lazy from kanban_docker.operations.explain import assignee_problem
 
 Body = Annotated[str | None, typer.Option(help="The task in full.")]
 BodyFile = Annotated[str | None, typer.Option(metavar="FILE", help="Read the body from a file, or - for stdin.")]
+MaxRetries = Annotated[
+    int | None,
+    typer.Option(
+        help="Failed runs in a row that block this card. Failed checks have their own limit, max_failed_checks."
+    ),
+]
 
 
 def create(
@@ -43,7 +49,7 @@ def create(
         str | None, typer.Option(help="If a live card has this key, print that one instead.")
     ] = None,
     max_runtime: Annotated[str | None, typer.Option(help="Time limit of each run, such as 90s or 2h.")] = None,
-    max_retries: Annotated[int | None, typer.Option(help="Failures in a row that block this card.")] = None,
+    max_retries: MaxRetries = None,
     created_by: Annotated[str, typer.Option(help="The name to record as its author.")] = "user",
     skill: Annotated[list[str] | None, typer.Option(help="A skill for a Hermes worker. Repeatable.")] = None,
     initial_status: Annotated[
@@ -113,7 +119,7 @@ def edit(
     body_file: BodyFile = None,
     priority: Annotated[int | None, typer.Option(help="Higher goes first.")] = None,
     max_runtime: Annotated[str | None, typer.Option(help="Time limit of each run, such as 90s or 2h, or none.")] = None,
-    max_retries: Annotated[int | None, typer.Option(help="Failures in a row that block this card.")] = None,
+    max_retries: MaxRetries = None,
     result: Annotated[str | None, typer.Option(help="A done card's short result.")] = None,
     summary: Annotated[str | None, typer.Option(help="A done card's handoff. Else its result.")] = None,
     metadata: Annotated[str | None, typer.Option(help="A done card's facts, as a JSON object.")] = None,

@@ -20,6 +20,7 @@ from kanban_docker.operations.actors import Actor
 from kanban_docker.operations.explain import explain, explain_stored
 
 review = typer.Typer(no_args_is_help=True, help="Judge the work on cards that await review.")
+_BY_PULL_REQUEST = {"awaiting_pull_request": "awaiting a pull request", "awaiting_merge": "awaiting a merge"}
 
 
 @review.command("list")
@@ -32,7 +33,7 @@ def list_(ctx: typer.Context, as_json: AsJson = False) -> None:
     rows = (
         (
             card["id"],
-            label(card["status"], card["stage"], has_change=True),
+            _BY_PULL_REQUEST.get(card["state"]) or label(card["status"], card["stage"], has_change=True),
             card["assignee"],
             card["work"]["commit"][:12] if card["work"] else "-",
             card["title"],
@@ -65,15 +66,13 @@ def approve(
         approved = reviews.approve(board, config, actor, task_id, note=note, follow_up=follow_up, commit=commit)
         revision, has_change = approved.content.revision, approved.content.has_change
         work = revision[:12] if approved.content.start else "the work"
-        output.say(
-            f"Approved {work}; {task_id} is {label(cards.get(board, task_id).status, approved.stage, has_change)}"
-        )
-        if approved.stage == "accepted" and has_change:
-            why = explain_stored(board, task_id)
-            if why.code == "awaiting_pull_request":
-                output.hint(f"To push it: {why.cure}")
-            elif why.code != "awaiting_merge":
-                output.hint(f"To land it: kanban-docker land {task_id}")
+        state = label(cards.get(board, task_id).status, approved.stage, has_change)
+        why = explain_stored(board, task_id) if approved.stage == "accepted" and has_change else None
+        output.say(f"Approved {work}; {task_id} is {_BY_PULL_REQUEST.get(why.code, state) if why else state}")
+        if why and why.code == "awaiting_pull_request":
+            output.hint(f"To push it: {why.cure}")
+        elif why and why.code != "awaiting_merge":
+            output.hint(f"To land it: kanban-docker land {task_id}")
 
     common.for_each(board, typed_ids, approve_one)
 
@@ -122,7 +121,10 @@ def comment(
     added = reviews.comment(board, actor, task_id, Place.parse(place, removed=removed), " ".join(text))
     output.say(f"Comment {added.id} on {added.place}")
     output.say(added.quote, indent="  | ")
-    output.hint(f"To send it: kanban-docker review request-changes {task_id}")
+    if warning := reviews.comment_warning(board, task_id):
+        output.warn(warning)
+    else:
+        output.hint(f"To send it: kanban-docker review request-changes {task_id}")
 
 
 @review.command()

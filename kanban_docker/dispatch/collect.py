@@ -21,7 +21,7 @@ from kanban_docker.errors import Conflict, Forbidden, Invalid, NotFound
 from kanban_docker.lanes.model import Config
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
-from kanban_docker.pipeline import flow, results, saving
+from kanban_docker.pipeline import clones, flow, results, saving
 from kanban_docker.pipeline.results import Evidence
 from kanban_docker.runtimes.protocol import CannotStart, RunFolder
 from kanban_docker.runtimes.registry import Runtimes
@@ -86,7 +86,9 @@ def examine(
         problems = saving.save(board, runtimes, claim, masker)
         if claim.step or not claim.current or not results.is_submission(board, claim, ending):
             return ending, None
-        return ending, results.examine(board, claim.task_id, branches.find(board, claim.task_id), masker, problems)
+        if (branch := branches.find(board, claim.task_id)) and not problems:
+            problems = clones.conflicts_left(board, claim, branch)
+        return ending, results.examine(board, claim.task_id, branch, masker, problems)
     except (CannotStart, Forbidden, Invalid, NotFound, OSError) as error:
         reason = masker.text(f"its work could not be saved, and is still in {claim.workspace}: {error}")
         if not claim.current and cards.find(board, claim.task_id):

@@ -234,7 +234,7 @@ def _on_the_forge(board: Board, submission: Submission, branch: Branch) -> Expla
         return Explanation("pull_request_held", f"It is blocked: {submission.reason}", cure)
     if submission.stage != "accepted" or not submission.awaits_landing or not pull_requests.delivers(board, branch):
         return None
-    if state == "open" and branch.pushed_revision == submission.content.revision:
+    if pull_requests.awaited(board, branch, submission.content.revision) == "awaiting_merge":
         return Explanation("awaiting_merge", f"Its work is accepted, and waits to be merged: {branch.pr_url}")
     cause = f"Its work is accepted, and has yet to be pushed to a pull request for {branch.base}."
     return Explanation("awaiting_pull_request", cause, f"kanban-docker pr {task_id}")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from kanban_docker.board import branches, cards, claims, comments, lifecycle, links
 from kanban_docker.board.cards import Card
 from kanban_docker.board.store import Board
+from kanban_docker.errors import Conflict
 from kanban_docker.operations.actors import Actor
 from kanban_docker.pipeline import flow, parents, plans
 lazy from kanban_docker.dispatch import verdicts
@@ -76,6 +77,11 @@ def block(
 ) -> Card:
     if not _give_verdict(board, actor, task_id, outcome="block", reason=reason or "no reason was given", kind=kind):
         with _moving(board, task_id):
+            if flow.current(board, task_id).awaits_landing:
+                raise Conflict(
+                    f"cannot block {task_id}: it is done, and its work is approved. "
+                    f"To keep that from landing: `kanban-docker review request-changes {task_id} REASON`."
+                )
             if reason:
                 comments.add(board, task_id, actor.name, f"BLOCKED: {reason}")
             run_id = actor.run_on(task_id) or expected_run_id

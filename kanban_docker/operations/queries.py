@@ -5,7 +5,18 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from kanban_docker.board import branches, cards, claims, details, log_files, runs, spending, submissions, transitions
+from kanban_docker.board import (
+    branches,
+    cards,
+    claims,
+    details,
+    log_files,
+    pull_requests,
+    runs,
+    spending,
+    submissions,
+    transitions,
+)
 from kanban_docker.board.cards import Card
 from kanban_docker.board.details import CardDetails
 from kanban_docker.board.overview import label
@@ -69,6 +80,8 @@ def review_list(board: Board) -> list[dict[str, Any]]:
         if submission.stage != "checking":
             branch = changed[card.id].branch if card.id in changed else branches.find(board, card.id)
             state = _REVIEW_STATES.get(submission.stage, "ready_to_land")
+            if submission.stage == "accepted" and branch and pull_requests.delivers(board, branch):
+                state = pull_requests.awaited(board, branch, submission.content.revision)
             facts = {"stage": submission.stage, "state": state, "work": branch.to_json(None) if branch else None}
             listed.append({**card.to_json(), **facts})
     return listed

@@ -91,6 +91,13 @@ def comment(
     return feedback.add(board, task_id, actor.name, place, text, diff.change)
 
 
+def comment_warning(board: Board, task_id: str) -> str | None:
+    """What to tell someone who has commented on work that is approved already."""
+    if flow.current(board, task_id).is_accepted and (unsent := feedback.left_unsent(board, task_id)):
+        return f"{task_id} is approved already, and `land` now refuses it, as {unsent}."
+    return None
+
+
 def delete_comment(board: Board, actor: Actor, task_id: str, comment_id: int) -> None:
     """Take back a line comment that no verdict has sent yet."""
     actor.require_not_worker_of(task_id, "review")

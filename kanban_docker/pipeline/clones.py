@@ -99,6 +99,20 @@ def _bring_up_to_date(board: Board, store: Store, branch: Branch) -> tuple[Branc
     return branch, moved, None
 
 
+def conflicts_left(board: Board, claim: Claim, branch: Branch) -> list[str]:
+    """Say so if a worker's saved work conflicts with the base that it was given. What has landed since is no fault."""
+    record = clone.Record.read(Path(claim.workspace))
+    if not (record and record.work and branch.has_change) or record.lent_tip == branch.base_commit:
+        return []
+    work = code.work_of(branch)
+    try:
+        changes.apply(code.store_for(board, branch.repo), Change(work.base_commit, work.head), record.lent_tip)
+    except MergeConflict as conflict:
+        cure = f"Run `git merge {branch.base}`, resolve that, and commit."
+        return [f"The work still conflicts with {branch.base} in {conflict}. {cure}"]
+    return []
+
+
 def _tell(board: Board, branch: Branch, conflict: str) -> None:
     text = f"The work conflicts with {branch.base} in: {conflict}"
     if text not in [comment.body for comment in comments.of_card(board, branch.task_id)[-1:]]:

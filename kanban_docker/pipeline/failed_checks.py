@@ -1,5 +1,8 @@
 """What follows a failed check: finding out whether the base fails it too, and whose turn it is to try if so."""
 
+import shlex
+from collections.abc import Sequence
+
 from kanban_docker.board import branches, cards, comments, steps, submissions
 from kanban_docker.board.steps import Step
 from kanban_docker.board.store import Board
@@ -28,7 +31,7 @@ def reject(board: Board, config: Config, submission: Submission, *, base_fails: 
     """Tell the worker of its failed check, and send the card back or make it wait."""
     task_id, content = submission.task_id, submission.content
     check, branch = submissions.last_check(board, task_id, content.revision), branches.find(board, task_id)
-    command = " ".join(RunSpec.from_json(submission.spec).check or ())
+    command = _as_typed(RunSpec.from_json(submission.spec).check or ())
     reason = f"The check `{command}` failed on {flow.short(content.revision)}"
     must_wait = False
     if base_fails and branch:
@@ -37,6 +40,14 @@ def reject(board: Board, config: Config, submission: Submission, *, base_fails: 
     reason += f": {check.note if check else ''}"
     comments.add(board, task_id, flow.BOARD, reason)
     flow.apply(board, task_id, stages.CheckFailed(reason, base_fails, must_wait), config)
+
+
+def _as_typed(command: Sequence[str]) -> str:
+    """A command as one would type it in a shell."""
+    match command:
+        case ["sh", "-c", script]:
+            return script
+    return shlex.join(command)
 
 
 def is_another_cards_turn(board: Board, submission: Submission) -> bool:

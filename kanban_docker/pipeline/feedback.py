@@ -1,5 +1,7 @@
 """Line comments: tied to the code when they are written, and given to the worker with the next verdict."""
 
+from collections.abc import Collection
+
 from kanban_docker.board import branches, comments, limits, line_comments
 from kanban_docker.board.context import quoted
 from kanban_docker.board.line_comments import LineComment, Place
@@ -28,6 +30,8 @@ def add(board: Board, task_id: str, author: str, place: Place, body: str, change
     is_new = place.side == "new"
     blob = diffs.find_blob(store, change.end if is_new else change.start, place.path)
     if not blob or (text := objects.read(store, [blob])[0]) is None:
+        if is_new and diffs.find_blob(store, change.start, place.path):
+            raise Invalid(f"the work removed '{place.path}'. To comment on its old lines, add --removed.")
         where = "the work" if is_new else "what the work started from"
         raise Invalid(
             f"{where} has no file '{place.path}'. Give its path from the repository's root, as the diff does."
@@ -60,10 +64,20 @@ def unsent(board: Board, task_id: str) -> list[LineComment]:
     return [comment for comment in line_comments.of_card(board, task_id) if not comment.is_sent]
 
 
-def send(board: Board, task_id: str, author: str, *, only_own: bool) -> None:
+def left_unsent(board: Board, task_id: str) -> str | None:
+    """For approved work, which no verdict awaits: that it has comments which nobody has read, and what to do."""
+    if not unsent(board, task_id):
+        return None
+    return (
+        f"it has line comments that its approval did not send. Send it back with them: `kanban-docker review "
+        f"request-changes {task_id}`. To keep the work as it is: `kanban-docker review approve {task_id}`"
+    )
+
+
+def send(board: Board, task_id: str, author: str, *, only_own: bool, ids: Collection[int] | None = None) -> None:
     """Put the waiting comments in the card's thread, where its worker reads them, after the verdict of `author`."""
     taken = [comment for comment in unsent(board, task_id) if comment.author == author or not only_own]
-    if taken:
+    if taken := [comment for comment in taken if ids is None or comment.id in ids]:
         revision = flow.current(board, task_id).content.revision
         comments.add(board, task_id, author, "\n\n".join(_as_text(comment, author, revision) for comment in taken))
         line_comments.mark_sent(board, [comment.id for comment in taken])

@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -208,22 +208,39 @@ def _end_review(board: Board, config: Config, claim: Claim, review: Judged) -> N
         request_changes(board, config, claim.task_id, stages.ChangesRequested(claim.lane, claim.lane), review.note)
 
 
-def approve(board: Board, config: Config, task_id: str, approval: stages.Approved, note: str | None) -> Submission:
-    """Record a reviewer lane's or a person's approval."""
+def approve(
+    board: Board,
+    config: Config,
+    task_id: str,
+    approval: stages.Approved,
+    note: str | None,
+    *,
+    comment_ids: Collection[int] | None = None,
+) -> Submission:
+    """Record a reviewer lane's or a person's approval. With `comment_ids`, it sends no other line comments."""
     revision = flow.current(board, task_id).content.revision
     submissions.add_judgement(board, task_id, Judgement(revision, approval.reviewer, "approved", approval.author, note))
     events.add(board, task_id, "approved", {"by": approval.author, "revision": revision})
     comments.add(board, task_id, approval.author, f"Approved {flow.short(revision)}" + (f": {note}" if note else "."))
-    feedback.send(board, task_id, approval.author, only_own=approval.reviewer != HUMAN)
+    feedback.send(board, task_id, approval.author, only_own=approval.reviewer != HUMAN, ids=comment_ids)
     return flow.apply(board, task_id, approval, config)
 
 
-def request_changes(board: Board, config: Config, task_id: str, request: stages.ChangesRequested, note: str) -> None:
+def request_changes(
+    board: Board,
+    config: Config,
+    task_id: str,
+    request: stages.ChangesRequested,
+    note: str,
+    *,
+    comment_ids: Collection[int] | None = None,
+) -> None:
+    """Record a request for changes. With `comment_ids`, it sends no other line comments."""
     revision = flow.current(board, task_id).content.revision
     judgement = Judgement(revision, request.reviewer, "changes_requested", request.author, note)
     submissions.add_judgement(board, task_id, judgement)
     comments.add(board, task_id, request.author, f"Changes requested: {note}")
-    feedback.send(board, task_id, request.author, only_own=request.reviewer != HUMAN)
+    feedback.send(board, task_id, request.author, only_own=request.reviewer != HUMAN, ids=comment_ids)
     submission = flow.apply(board, task_id, request, config)
     if submission.stage == "rejected" and submission.spec and plans.needs_approval(RunSpec.from_json(submission.spec)):
         plans.drop(board, task_id)

@@ -14,7 +14,7 @@ from kanban_docker.board.store import Board
 from kanban_docker.errors import Invalid
 from kanban_docker.lanes.spec import RunSpec
 from kanban_docker.masking import Masker
-from kanban_docker.pipeline import code, upgrade
+from kanban_docker.pipeline import code, commits, upgrade
 from kanban_docker.runtimes.protocol import Launch, Observer, RunFolder
 from kanban_docker.runtimes.registry import Runtimes
 from kanban_docker.runtimes.shared_folder import make_readable_folder
@@ -113,7 +113,7 @@ def _pack(board: Board, runtimes: Runtimes, store: Store, claim: Claim, branch: 
     folder = RunFolder(Path(tempfile.mkdtemp(prefix="save-", dir=_run_root(board, claim))))
     make_readable_folder(folder.inputs)
     owner.make_writable_folder(folder.outputs)
-    message = f"{card.title_line}\n\nLeft uncommitted by run {claim.run_id} of {card.id}.\n"
+    message = f"{commits.title(board, card.id)}\n\nLeft uncommitted by run {claim.run_id} of {card.id}.\n"
     variables = {
         **code.git_identity(claim.lane),
         **intake.prepare(store, workspace, folder.inputs, branch.name, message),

@@ -36,7 +36,7 @@ def test_failed_checks_are_bounded(kanban, repo):
     kanban.drain()
 
     assert steps(kanban, card) == ["work completed", "check failed", "base failed", "work completed", "check failed"]
-    assert "gave up after 2 tries: The check `sh -c exit 1` failed" in kanban.json("why", card)["cause"]
+    assert "gave up after 2 tries: The check `exit 1` failed" in kanban.json("why", card)["cause"]
 
 
 def test_three_rounds_of_review_then_a_person_then_done(kanban, repo):

@@ -90,7 +90,8 @@ def comment(
         raise Invalid("give the lines as a number such as 12, or a range such as 12-15.") from error
     place = place._replace(path=file.old_path if side == "old" else file.path)
     review.comment(site.board, operator, task_id, place, text, seen=diff)
-    return {}
+    warning = review.comment_warning(site.board, task_id)
+    return {"say": warning} if warning else {}
 
 
 @router.post("/cards/{task_id}/line-comments/{number}/delete")

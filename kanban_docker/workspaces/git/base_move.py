@@ -41,7 +41,7 @@ class InTheWay(Conflict):
     def __init__(self, root: Path, paths: Collection[str]) -> None:
         super().__init__(
             f"files that are not committed are in the way in {root}: {name_some(sorted(paths))}. "
-            "Commit, stash or move them, and land again."
+            "Move them away, and land again. Any that git does not ignore can be committed or stashed instead."
         )
         self.root, self.paths = root, paths
 
