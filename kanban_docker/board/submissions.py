@@ -118,7 +118,8 @@ def under_review(board: Board) -> list[Submission]:
 
 
 def awaiting_landing(board: Board) -> list[Submission]:
-    return _select(board, f"WHERE {AWAITS_LANDING} ORDER BY +kd_submissions.id")
+    """In the order in which their cards were made, so that a plan lands in its own order whichever card ended first."""
+    return _select(board, f"WHERE {AWAITS_LANDING} ORDER BY +tasks.rowid")
 
 
 def with_position(board: Board) -> list[Submission]:
