@@ -7,7 +7,9 @@ from kanban_docker.errors import Invalid
 
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _BYTES = {"t": 2**40, "g": 2**30, "m": 2**20, "k": 2**10, "": 1}
+_COUNTS = {"b": 10**9, "m": 10**6, "k": 10**3, "": 1}
 _NUMBER = r"([0-9]{1,19}(?:\.[0-9]{1,19})?)"
+_AMOUNT = r"((?:[0-9]{1,3}(?:,[0-9]{3})+|[0-9]+)(?:\.[0-9]+)?|\.[0-9]+)"
 _DURATION_PART = re.compile(_NUMBER + r"\s*(ms|[dhms])\s*")
 _LONGEST = 3650 * _SECONDS["d"]
 
@@ -31,6 +33,20 @@ def parse_size(value: str | int) -> int:
     if not 0 < size < 2**62:
         raise Invalid(f"'{value}' is not a size above zero. Write it like 512m or 2g.")
     return size
+
+
+def parse_dollars(value: str) -> float:
+    """Dollars in `5`, `$2.50` or `1,000`."""
+    if not (match := re.fullmatch(r"\$?\s*" + _AMOUNT, value.strip())):
+        raise Invalid(f"'{value}' is not an amount of dollars above zero. Write it like 20 or 2.50.")
+    return float(match[1].replace(",", ""))
+
+
+def parse_tokens(value: str) -> int:
+    """Tokens in `2000000`, `2,000,000`, `500k` or `1.5m`."""
+    if not (match := re.fullmatch(_AMOUNT + r"\s*([kmb]?)", value.strip().lower())):
+        raise Invalid(f"'{value}' is not a number of tokens above zero. Write it like 500000, 500k or 2m.")
+    return round(min(float(match[1].replace(",", "")) * _COUNTS[match[2]], 2.0**63))
 
 
 def format_duration(seconds: float) -> str:

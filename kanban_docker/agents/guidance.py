@@ -14,7 +14,8 @@ Every command that you had running was ended, in the background too. Your files 
 
 _RESUMED = f"""\
 {OPENING} This is a new run of the same card, under the
-same rules. The workspace has your work; all other files, and every process, are gone. Deal with what is new below,
+same rules. The workspace has your work; all other files, and every process, are gone. Any change that you made
+inside the large dependency folders that setup installed has been reset. Deal with what is new below,
 finish the card, and end with a verdict as before: one from an earlier run does not count for this one."""
 _SETTING = f"""\
 {OPENING} {FIRST_PROMPT_ONLY} or can

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from kanban_docker.board import cards, comments, events, lifecycle, limits, runs, steps, transitions
 from kanban_docker.board.cards import Card
-from kanban_docker.board.spending import BudgetName
+from kanban_docker.board.spending import BudgetName, SharedBudgetName
 from kanban_docker.board.steps import StepKind
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Conflict, NotFound
@@ -15,7 +15,8 @@ from kanban_docker.errors import Conflict, NotFound
 StopReason = Literal["timed_out", "superseded", "lingering", "no_model", "over_budget", "disk_full"]
 # Why a call to a model failed. These do not pass until a person acts, and would meet each card of the lane.
 LaneFault = Literal["bad_key", "no_credit", "no_access", "no_price"]
-FaultKind = Literal["unavailable", "rate_limit", "too_long", "rejected", BudgetName, LaneFault]
+Outage = Literal["unavailable", "rate_limit"]  # These would too, but pass by themselves.
+FaultKind = Literal[Outage, "too_long", "rejected", BudgetName, SharedBudgetName, LaneFault]
 # Hermes requeues a running card whose claim has no expiry, or has expired. We renew ours, but `serve` may be down.
 _HERMES_LEASE = 24 * 3600
 _RENEW_EVERY = 60

@@ -1,5 +1,6 @@
 """What agents have spent, by run, card, lane and day. And the budgets that single cards have been given."""
 
+import json
 import time
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
@@ -7,8 +8,21 @@ from typing import Literal, NamedTuple
 from kanban_docker.board.store import Board
 
 BudgetName = Literal["token_budget", "cost_budget"]
+SharedBudgetName = Literal["shared_token_budget", "shared_cost_budget"]
+SHARED: dict[BudgetName, SharedBudgetName] = {
+    "token_budget": "shared_token_budget",
+    "cost_budget": "shared_cost_budget",
+}
 _WEEK = 7 * 24 * 3600
 _SUMS = "coalesce(sum(tokens), 0), coalesce(sum(tokens_priced), 0), total(cost)"
+# Whether a row of kd_cards is a card that a worker made, and not as part of a plan that a person has approved.
+_IS_DELEGATED = """
+    EXISTS (SELECT 1 FROM tasks WHERE tasks.id = made_by_task) AND NOT EXISTS (
+        SELECT 1 FROM kd_judgements CROSS JOIN kd_submissions ON kd_submissions.id = submission_id
+        WHERE kd_judgements.task_id = made_by_task AND gate = 'human' AND judgement = 'approved'
+          AND run_id >= made_by_run AND spec ->> 'role' = 'orchestrator'
+    )
+"""
 
 
 class Tokens(NamedTuple):
@@ -29,6 +43,9 @@ class Spent(NamedTuple):
     cost_usd: float | None = None  # Of the tokens that have a price. None if none has.
     unpriced_tokens: int = 0
 
+    def towards(self, name: BudgetName) -> float:
+        return self.tokens if name == "token_budget" else self.cost_usd or 0
+
     @classmethod
     def from_columns(cls, tokens: int, priced: int, cost: float) -> Spent:
         return cls(tokens, round(cost, 9) if priced else None, tokens - priced)
@@ -46,6 +63,24 @@ class Spent(NamedTuple):
 class Budget(NamedTuple):
     tokens: int | None = None
     cost_usd: float | None = None
+
+    def named(self, name: BudgetName) -> float | None:
+        return self.tokens if name == "token_budget" else self.cost_usd
+
+
+class Family(NamedTuple):
+    """A card and those that share its budget, because its worker made them, or theirs did."""
+
+    head: str
+    members: list[str]  # The head too
+
+
+class Exhausted(NamedTuple):
+    """A budget that has blocked a card."""
+
+    name: BudgetName
+    used: float
+    holder: str  # The card whose budget it is
 
 
 def _day(moment: float) -> str:
@@ -77,6 +112,26 @@ def of_run(board: Board, run_id: int) -> Spent:
 def of_card(board: Board, task_id: str, lane: str) -> Spent:
     """What a card's runs on one lane have spent."""
     return _of_runs(board, "task_runs.task_id = ? AND lane = ?", task_id, lane)
+
+
+def of_family(board: Board, family: Family, *, in_reviews: bool = False) -> Spent:
+    """What a family's workers have spent on all lanes, or else its reviewers."""
+    condition = "task_runs.task_id IN (SELECT value FROM json_each(?)) AND (step IS NOT NULL) = ?"
+    return _of_runs(board, condition, json.dumps(family.members), in_reviews)
+
+
+def family_of(board: Board, task_id: str, name: BudgetName | None) -> Family:
+    """The cards that share a budget with this one. With a `name`, a card that has its own of that kind shares none."""
+    shares = f"{_IS_DELEGATED} AND {name or 'NULL'} IS NULL"
+    while maker := board.value(f"SELECT made_by_task FROM kd_cards WHERE task_id = ? AND {shares}", task_id):
+        task_id = maker
+    sql = f"""
+        WITH RECURSIVE family (member) AS (
+            SELECT ? UNION SELECT task_id FROM family CROSS JOIN kd_cards ON made_by_task = member WHERE {shares}
+        )
+        SELECT member FROM family
+    """
+    return Family(task_id, board.column(sql, task_id))
 
 
 def _of_runs(board: Board, condition: str, *values: str | int) -> Spent:
@@ -120,11 +175,16 @@ def set_own_budget(board: Board, task_id: str, budget: Budget) -> None:
     board.execute(sql, task_id, *budget)
 
 
-def exhausted(board: Board, task_id: str) -> tuple[BudgetName, Spent] | None:
-    """The budget that blocked a card's last run, if one did, and what the card has spent of it."""
+def exhausted(board: Board, task_id: str) -> Exhausted | None:
+    """The budget that blocked a card's last run, if one did."""
     sql = """
         SELECT coalesce(fault, 'token_budget'), lane FROM task_runs JOIN kd_runs ON run_id = id
         WHERE id = (SELECT max(+id) FROM task_runs WHERE task_id = ?)
           AND stop_reason = 'over_budget' AND outcome = 'blocked' AND verdict IS NULL AND step IS NULL
     """
-    return next(((name, of_card(board, task_id, lane)) for name, lane in board.rows(sql, task_id)), None)
+    for fault, lane in board.rows(sql, task_id):
+        if (name := fault.removeprefix("shared_")) == fault:
+            return Exhausted(name, of_card(board, task_id, lane).towards(name), task_id)
+        family = family_of(board, task_id, name)
+        return Exhausted(name, of_family(board, family).towards(name), family.head)
+    return None

@@ -12,8 +12,7 @@ from kanban_docker.errors import Invalid
 from kanban_docker.home import lanes_file
 from kanban_docker.lanes.model import Lane
 from kanban_docker.operations.actors import Actor
-from kanban_docker.operations.budgets import resume_lane
-from kanban_docker.operations.lanes import AddedLane, add_lane, list_lanes
+from kanban_docker.operations.lanes import AddedLane, add_lane, list_lanes, resume_lane
 lazy from kanban_docker.cli import progress
 lazy from kanban_docker.operations.lane_test import Console, try_lane
 lazy from kanban_docker.proxy.probe import open_probe

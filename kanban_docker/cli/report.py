@@ -67,7 +67,7 @@ def _print_needs(found: Report) -> None:
     _section("Failures", found.failures, _in_full)
     _section("Awaiting review", found.awaiting_review, _in_full)
     _section("Stuck on the way to landing", found.stuck_landing, _in_full)
-    _section("Ready to land", found.ready_to_land, _in_one_line)
+    _section("Ready to land", found.ready_to_land, _in_brief)
     if len(found.ready_to_land) > 1:
         _command("kanban-docker land --all")
     elif found.ready_to_land:
@@ -75,8 +75,8 @@ def _print_needs(found: Report) -> None:
 
 
 def _print_news(found: Report) -> None:
-    _section("Landed", found.landed, _in_one_line)
-    _section("Finished with no change to land", found.finished, _in_short)
+    _section("Landed", found.landed, _in_brief)
+    _section("Finished with no change to land", found.finished, _with_summary)
     _section("Failed and tried again", found.retried, _in_full)
     _section("In progress", found.in_progress, _in_full)
     if found.backlog:
@@ -115,7 +115,7 @@ def _print_base(base: FailingBase) -> None:
     output.say(output.line(f"The check fails on {where}. Fix it there: {waiting}"), indent="  ")
     _quote(base.text)
     _command(base.command)
-    _list(base.cards, _in_one_line)
+    _list(base.cards, _in_brief)
 
 
 def _heading(title: str, count: int | None = None) -> None:
@@ -136,7 +136,7 @@ def _list(entries: Sequence[Entry], show: Callable[[Entry], None]) -> None:
         output.say(f"  And {len(entries) - _MOST_LISTED:,} more, which --json lists.")
 
 
-def _in_one_line(entry: Entry) -> None:
+def _in_brief(entry: Entry) -> None:
     facts = []
     if entry.size:
         facts.append(f"{_count(entry.size.files, 'file')}, +{entry.size.added:,} -{entry.size.removed:,}")
@@ -148,17 +148,17 @@ def _in_one_line(entry: Entry) -> None:
         facts.append(f"{format_duration(time.time() - entry.at)} ago")
     details = f"  ({'; '.join(facts)})" if facts else ""
     output.say(output.line(f"{entry.task_id}  {output.line(entry.title)[:100]}{details}"), indent="  ")
+    if entry.cause:
+        output.say(output.line(entry.cause), indent="    ")
 
 
-def _in_short(entry: Entry) -> None:
-    _in_one_line(entry)
+def _with_summary(entry: Entry) -> None:
+    _in_brief(entry)
     _quote((entry.text or "").strip().partition("\n")[0])
 
 
 def _in_full(entry: Entry) -> None:
-    _in_one_line(entry)
-    if entry.cause:
-        output.say(output.line(entry.cause), indent="    ")
+    _in_brief(entry)
     _quote(entry.text)
     if entry.hosts_refused:
         output.say(output.line(f"It was refused {', '.join(entry.hosts_refused[:5])}."), indent="    ")

@@ -11,7 +11,7 @@ from typing import Any
 from kanban_docker.board import branches, cards, claims, lifecycle, links, queue, receipts, steps, transitions
 from kanban_docker.board.cards import Card
 from kanban_docker.board.claims import Claim
-from kanban_docker.board.steps import Step
+from kanban_docker.board.steps import Step, StepKind
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import budgets, logs
 from kanban_docker.errors import Conflict, Forbidden, Invalid
@@ -140,8 +140,8 @@ def admit_step(board: Board, config: Config, step: Step, *, served: bool) -> Cla
             flow.apply(board, step.task_id, stages.NoJudgement("it is no longer in lanes.toml"))
             return None
         card = cards.get(board, step.task_id)._replace(assignee=step.lane, max_runtime_seconds=None)
-        new = _new_run(board, card, spec, Path(), config.dispatcher.claim_ttl, served)
-        claim = claims.take_step(board, card.id, new._replace(step=step.kind))
+        new = _new_run(board, card, spec, Path(), config.dispatcher.claim_ttl, served, step.kind)
+        claim = claims.take_step(board, card.id, new)
         return claims.amend(board, claim.run_id, workspace=str(RunFolder.of(board.paths, claim.run_id).copy / card.id))
 
 
@@ -152,11 +152,14 @@ def _workspace_columns(card: Card, place: Place) -> dict[str, Any]:
     return {"workspace_path": str(place.folder)} if card.workspace_kind == "scratch" else {}
 
 
-def _new_run(board: Board, card: Card, spec: RunSpec, folder: Path, lease: float, served: bool) -> claims.NewRun:
+def _new_run(
+    board: Board, card: Card, spec: RunSpec, folder: Path, lease: float, served: bool, step: StepKind | None = None
+) -> claims.NewRun:
     own_limit = card.max_runtime_seconds if (card.max_runtime_seconds or 0) > 0 else None
     limits = {name: getattr(spec, name) for name in _CONTAINER_LIMITS} if spec.in_container else {}
     if spec.agent:
-        limits |= {use.name: use.limit for use in budgets.of_card(board, card.id, card.assignee or "", spec)}
+        uses = budgets.of_card(board, card.id, card.assignee or "", spec, is_step=bool(step))
+        limits |= {use.name: use.limit for use in uses if not use.shared_with}
     return claims.NewRun(
         lane=card.assignee or "",
         runtime=spec.runtime,
@@ -167,4 +170,5 @@ def _new_run(board: Board, card: Card, spec: RunSpec, folder: Path, lease: float
         limits=json.dumps(limits | {"seconds": own_limit or spec.time_limit}),
         lease=lease,
         served=served,
+        step=step,
     )

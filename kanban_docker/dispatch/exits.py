@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from kanban_docker.board.claims import Claim, LaneFault
+from kanban_docker.board.claims import Claim, LaneFault, Outage
 from kanban_docker.board.endings import Blocked, Ending, Failed, Judged
 from kanban_docker.dispatch import verdicts
 from kanban_docker.lanes.spec import RunSpec
@@ -60,7 +60,7 @@ def _interruption(claim: Claim, worker: Worker | None, output: str) -> Ending | 
     if claim.trouble and claim.fault in ("too_long", "rejected"):
         return Failed("crashed", claim.trouble + output)
     if claim.trouble:
-        waits = claim.fault in get_args(LaneFault)
+        waits = claim.fault in (*get_args(LaneFault), *get_args(Outage))
         return Failed("rate_limited", claim.trouble, counts_as_failure=False, waits_for_lane=waits)
     return None
 

@@ -1,57 +1,46 @@
-"""An operator's answers to an agent that has had to stop: a higher budget for its card, and resuming its lane."""
+"""An operator's answer to an agent that is over its budget: a higher one for its card."""
 
-from kanban_docker.board import cards, events, lifecycle, pauses, spending
+from kanban_docker.board import cards, events, lifecycle, spending
 from kanban_docker.board.cards import Card
-from kanban_docker.board.spending import Budget
+from kanban_docker.board.spending import Budget, BudgetName
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch import status
-from kanban_docker.errors import Invalid, NotFound, did_you_mean
-from kanban_docker.lanes import file
+from kanban_docker.errors import Invalid
 from kanban_docker.operations.actors import Actor
 from kanban_docker.pipeline import flow
 from kanban_docker.units import format_dollars
 
+_LARGEST = 10**15
+
 
 def set_budget(board: Board, actor: Actor, task_id: str, budget: Budget) -> Card:
-    """Give a card budgets of its own, and unblock it if one of them is what had stopped it."""
+    """Give a card budgets of its own, and unblock the cards that those which they replace had stopped."""
     actor.require_operator()
     if budget == Budget():
         raise Invalid("no budget is given. Add --cost DOLLARS or --tokens NUMBER.")
-    if not all(0 < amount < 2**62 for amount in budget if amount is not None):
-        raise Invalid("a budget must be a number above zero.")
+    for amount in (each for each in budget if each is not None):
+        if amount > _LARGEST:
+            raise Invalid(f"that budget is too large. The most is {_LARGEST:,}.")
+        if not amount > 0:
+            raise Invalid("a budget must be a number above zero.")
     with board.write():
         flow.catch_up(board, task_id)
-        card = cards.get(board, task_id)
+        cards.get(board, task_id)
         spending.set_own_budget(board, task_id, budget)
         events.add(board, task_id, "budget_set", {**budget._asdict(), "by": actor.name})
-        if card.status == "blocked" and _frees(board, task_id, budget):
-            return lifecycle.unblock(board, task_id)
-        return card
+        for name in spending.SHARED:
+            if limit := budget.named(name):
+                _free(board, task_id, name, limit)
+        return cards.get(board, task_id)
 
 
-def _frees(board: Board, task_id: str, budget: Budget) -> bool:
-    """Whether the budget replaces one that blocks the card. Raises Invalid if it would block it too."""
-    match spending.exhausted(board, task_id):
-        case ("cost_budget", spent) if budget.cost_usd:
-            if budget.cost_usd <= (used := spent.cost_usd or 0):
-                raise Invalid(f"{task_id} has spent {format_dollars(used)} already. Give a total above that.")
-            return True
-        case ("token_budget", spent) if budget.tokens:
-            if budget.tokens <= spent.tokens:
-                raise Invalid(f"{task_id} has used {spent.tokens:,} tokens already. Give a total above that.")
-            return True
-    return False
-
-
-def resume_lane(board: Board, actor: Actor, name: str) -> str:
-    """End a pause that a lane's provider caused. Return what to tell the operator."""
-    actor.require_operator()
-    name, known = name.strip().lower(), status.read(board).lanes
-    if name in pauses.in_force(board):
-        pauses.lift(board, [name])
-        return f"Lane '{name}' is resumed."
-    if name not in (names := file.lane_names(board.paths.home)):
-        raise NotFound(f"there is no lane '{name}'.{did_you_mean(name, names)}")
-    if name in known and known[name].problem:
-        raise Invalid(f"resuming cannot help lane '{name}': {known[name].problem}")
-    return f"Lane '{name}' was not paused by its provider."
+def _free(board: Board, task_id: str, name: BudgetName, limit: float) -> None:
+    """Unblock the cards that this budget of a card had stopped. Raises Invalid if the new limit would stop them too."""
+    for member in spending.family_of(board, task_id, name).members:
+        card, gone = cards.find(board, member), spending.exhausted(board, member)
+        if not (card and card.status == "blocked" and gone and (gone.name, gone.holder) == (name, task_id)):
+            continue
+        if limit <= gone.used:
+            used = format_dollars(gone.used) if name == "cost_budget" else f"{gone.used:,} tokens"
+            raise Invalid(f"{task_id} has used {used} of its {name} already. Give a total above that.")
+        flow.catch_up(board, member)
+        lifecycle.unblock(board, member)

@@ -19,6 +19,7 @@ from kanban_docker.board import (
     runs,
     steps,
     submissions,
+    unheeded,
 )
 from kanban_docker.board.activity import RunCost
 from kanban_docker.board.cards import Card
@@ -40,6 +41,11 @@ from kanban_docker.workspaces.git.store import Change, Store
 # The codes of explanations that do not pass without a person. The first two hold up the whole board.
 _NOT_SERVED = ("no_dispatcher", "suspended")
 _STUCK = (*_NOT_SERVED, "lane_problem", "low_disk", "paused", "config_error", "will_not_die", "no_such_lane")
+# The sections that give a card's state
+_OF_CARDS = (
+    *("questions", "failures", "awaiting_review", "stuck_landing", "ready_to_land"),
+    *("landed", "finished", "in_progress"),
+)
 _FAILED_OUTCOMES = {
     "crashed": "crashed",
     "timed_out": "timed out",
@@ -206,10 +212,23 @@ def build(board: Board, since: str | None = None) -> Report:
             cards_by_status={name: count for name, count in cards.totals(board).items() if name != "archived"},
         )
     measured = _sizes(board, [work[entry.task_id] for entry in (*review, *ready)])
-    return report._replace(
+    report = report._replace(
         awaiting_review=[entry._replace(size=measured.get(entry.task_id)) for entry in review],
         ready_to_land=[entry._replace(size=measured.get(entry.task_id)) for entry in ready],
     )
+    with board.read():
+        sections: dict[str, Any] = {name: _with_unheeded(board, getattr(report, name)) for name in _OF_CARDS}
+    return report._replace(**sections)
+
+
+def _with_unheeded(board: Board, entries: list[Entry]) -> list[Entry]:
+    """The entries, each saying so if its card's worker ended without heeding a person."""
+    return [
+        entry._replace(cause=f"{entry.cause or ''} {note}".strip())
+        if (note := unheeded.of_card(board, entry.task_id))
+        else entry
+        for entry in entries
+    ]
 
 
 def _entry(card: Card, **facts: Any) -> Entry:

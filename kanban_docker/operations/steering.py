@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 from kanban_docker.board import cards, claims, comments, events, run_state
+from kanban_docker.board.cards import Card
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.details import CardDetails
 from kanban_docker.board.store import Board
 from kanban_docker.errors import Conflict, Invalid
 from kanban_docker.operations.actors import Actor
+from kanban_docker.pipeline import latest
 lazy from kanban_docker.lanes.spec import RunSpec  # `show` comes to this module, and has no need of it.
 
 # Seconds that an agent has to reach its next turn. The rest of the ten that we promise are for starting it again.
@@ -30,7 +32,8 @@ def steer(board: Board, actor: Actor, task_id: str, text: str) -> bool:
         card, claim = cards.get(board, task_id), claims.active_on(board, task_id)
         cure = f"For its next run, use `kanban-docker comment {task_id} TEXT`."
         if not claim or not _is_at_work(claim):
-            raise Conflict(f"cannot steer {task_id}: it is {card.status}, and no worker is at work on it. {cure}")
+            idle = f"it is {card.status}, and no worker is at work on it. {cure}"
+            raise Conflict(f"cannot steer {task_id}: {_past_its_worker(board, card) or idle}")
         if _is_ending(claim):
             raise Conflict(f"cannot steer {task_id}: its run is ending. {cure}")
         if actor.name.strip() in (claim.lane, comments.BOARD):
@@ -43,6 +46,18 @@ def steer(board: Board, actor: Actor, task_id: str, text: str) -> bool:
         return is_agent
 
 
+def _past_its_worker(board: Board, card: Card) -> str | None:
+    """What to say of a card whose work has been handed in, and which is due no other run."""
+    submission = latest.of_card(board, card.id, in_git=False).submission
+    if submission and submission.landed and card.status == "done":
+        return "it has landed. For a further change, make a new card."
+    if submission and submission.is_open:
+        when = " once its check has ended" if submission.stage == "checking" else ""
+        command = f"kanban-docker review request-changes {card.id} TEXT"
+        return f"its worker has handed in its work. To send that back{when}, use `{command}`."
+    return None
+
+
 def is_possible(board: Board, task_id: str) -> bool:
     """Whether a card has a worker that a steer could reach."""
     claim = claims.active_on(board, task_id)
@@ -50,7 +65,7 @@ def is_possible(board: Board, task_id: str) -> bool:
 
 
 def _is_at_work(claim: Claim) -> bool:
-    return claim.current and not claim.is_check
+    return claim.current and not claim.step
 
 
 def _is_ending(claim: Claim) -> bool:

@@ -17,6 +17,7 @@ from kanban_docker.board import (
     runs,
     steps,
     submissions,
+    unheeded,
 )
 from kanban_docker.board.branches import Branch
 from kanban_docker.board.claims import Claim
@@ -223,6 +224,8 @@ def approve(
     events.add(board, task_id, "approved", {"by": approval.author, "revision": revision})
     comments.add(board, task_id, approval.author, f"Approved {flow.short(revision)}" + (f": {note}" if note else "."))
     feedback.send(board, task_id, approval.author, only_own=approval.reviewer != HUMAN, ids=comment_ids)
+    if approval.reviewer == HUMAN:
+        unheeded.waive(board, task_id)
     return flow.apply(board, task_id, approval, config)
 
 

@@ -2,7 +2,8 @@
 
 The agent does not know of the addition, so every later request gets it again at the same place. That keeps the
 conversation whole and the provider's cache valid. If the agent has compacted that place away, it moves to the end.
-The places are kept with the card's session, so all this holds in a resumed run too.
+The places are kept with the card's session, so they hold in a resumed run too. But a comment from an earlier run
+never moves, since it would read as new.
 """
 
 from kanban_docker.agents import guidance
@@ -66,7 +67,8 @@ class LiveComments:
             places: _Places = run_state.get(self._board, claim.run_id, run_state.PLACES) or {}
             present = {anchor: ids for anchor, ids in places.items() if conversation.has_anchor(anchor)}
             if end := conversation.last_anchor:
-                lost = set[int]().union(*places.values()).difference(*present.values())
+                old = run_state.get(self._board, claim.run_id, run_state.OLD_COMMENTS) or ()
+                lost = set[int]().union(*places.values()).difference(old, *present.values())
                 if added := [*sorted(lost), *inbox.take(self._board, claim)]:
                     present[end] = places[end] = [*places.get(end, ()), *added]
                     latest = dict(list(places.items())[-_PLACES_KEPT:])

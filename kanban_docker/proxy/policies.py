@@ -87,10 +87,10 @@ class ProviderPolicy(_Policy):
         if not (claim.active and claim.current) or claim.stop_reason:
             raise Forbidden("this run is over.")
         now = self._lane_now(claim)
-        uses = budgets.of_card(self._board, claim.task_id, claim.lane, now)
+        uses = budgets.of_card(self._board, claim.task_id, claim.lane, now, is_step=bool(claim.step))
         uses += budgets.of_lane(self._board, claim.lane, now)
         if gone := budgets.first_exhausted(uses):
-            raise self._stop(claim, "no_model" if gone.is_daily else "over_budget", gone.name, gone.problem)
+            raise self._stop(claim, "no_model" if gone.is_daily else "over_budget", gone.fault, gone.problem)
         try:
             access = agents.model_access(lane)
         except CannotStart as error:
@@ -106,7 +106,10 @@ class ProviderPolicy(_Policy):
         )
 
     def answered(self, token: str) -> None:
-        if (claim := self._credentials.claim_for(token)) and claim.trouble:
+        if not (claim := self._credentials.claim_for(token)):
+            return
+        pauses.end_outage(self._board, {claim.lane})
+        if claim.trouble:
             with self._board.write():
                 if self._is_going(claim):
                     claims.amend(self._board, claim.run_id, trouble=None, fault=None)
@@ -120,7 +123,7 @@ class ProviderPolicy(_Policy):
         if cost and any(recorded):
             cost = max(0, cost - (prices.cost_of(recorded, usage.models, route.base_url, lane.prices) or 0))
         spending.add(self._board, claim.run_id, claim.lane, usage.tokens.beyond(recorded), cost)
-        if cost is None and (lane.has_cost_budget or spending.own_budget(self._board, claim.task_id).cost_usd):
+        if cost is None and budgets.needs_prices(self._board, claim, lane):
             model = usage.models[-1] if usage.models else "its model"
             cause = f"it has a budget in dollars, but no price is known for {model!r}. Add one to the lane's `prices`."
             self._stop(claim, "no_model", "no_price", cause)

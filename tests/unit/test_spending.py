@@ -3,19 +3,27 @@
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from kanban_docker.board import claims, pauses, spending
-from kanban_docker.board.spending import Spent, Tokens
+from kanban_docker.board import cards, claims, pauses, spending, steps
+from kanban_docker.board.endings import Completed
+from kanban_docker.board.spending import Budget, Spent, Tokens
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch import collect, exits, status
+from kanban_docker.board.submissions import Content
+from kanban_docker.dispatch import admission, collect, exits, status
 from kanban_docker.dispatch.credentials import Credentials
-from kanban_docker.errors import Forbidden
+from kanban_docker.errors import Forbidden, Invalid
 from kanban_docker.lanes.loader import LiveConfig
 from kanban_docker.lanes.spec import RunSpec
+from kanban_docker.operations import delegation
+from kanban_docker.operations.actors import Actor
+from kanban_docker.operations.budgets import set_budget
 from kanban_docker.operations.explain import explain
+from kanban_docker.operations.lanes import resume_lane
+from kanban_docker.pipeline import results, stages
 from kanban_docker.proxy.model_faults import Fault
 from kanban_docker.proxy.policies import ProviderPolicy
 from kanban_docker.proxy.usage import Usage
 from kanban_docker.runtimes.registry import Runtimes
+from kanban_docker.units import parse_dollars, parse_tokens
 from tests.support.dashboard import signed_in
 from tests.support.lanes import listen
 
@@ -33,7 +41,7 @@ class Dispatcher:
         self.configure()
 
     def configure(self, **keys):
-        self.operator.configure({"deferral_limit": 2}, coder={**LANE, **keys})
+        self.operator.configure({"deferral_limit": 2}, coder={**LANE, **keys}, critic=LANE)
         self.lanes = LiveConfig(self.operator.home)
         self.policy = ProviderPolicy(self.board, self.lanes, self.credentials)
         status.publish(self.board, self.lanes, {}, {}, None, slots=8)
@@ -44,6 +52,21 @@ class Dispatcher:
         self.claim = claims.take(self.board, self.card, claims.NewRun("coder", "docker", spec, "", 0, None, 60, False))
         self.token = self.credentials.token(self.claim)
         return self.card
+
+    def start_review(self):
+        self.claim = admission.admit_step(
+            self.board, self.lanes.current, steps.find(self.board, self.card), served=True
+        )
+        self.token = self.credentials.token(self.claim)
+
+    def make_card(self):
+        request = delegation.CardRequest(title="a part", assignee="coder")
+        with self.board.write():
+            return delegation.create(self.board, self.lanes.current, self.claim, request).id
+
+    def hand_in(self):
+        evidence = results.Evidence(Content("files-1"))
+        collect.record(self.board, self.lanes.current, self.claim, Completed("done"), evidence, 0)
 
     def call(self, output, model="gpt-5"):
         """At $10 for a million tokens."""
@@ -152,7 +175,121 @@ def test_an_overload_is_bounded_by_time_since_the_last_answer_and_not_by_count(r
     clock[0] += 1
     assert runs.fail(OVERLOAD) is None
     card = runs.end()
-    assert (card.status, card.consecutive_failures, pauses.in_force(runs.board)) == ("ready", 0, {})
+    assert (card.status, card.consecutive_failures, list(pauses.in_force(runs.board))) == ("ready", 0, ["coder"])
+
+
+def ride_out(runs, clock, card, fault=OVERLOAD):
+    """Fail a run, and return for how long its lane then waits."""
+    runs.start(card)
+    runs.fail(fault)
+    clock[0] += 120
+    assert runs.fail(fault) is None
+    assert (runs.end().status, cards.extras(runs.board, card).deferrals) == ("ready", 0)
+    return pauses.in_force(runs.board)["coder"].end - clock[0]
+
+
+@pytest.mark.parametrize("fault", [OVERLOAD, Fault("rate_limit", "Slow down", 429)])
+def test_an_outage_costs_a_card_nothing_and_the_lanes_wait_grows_until_an_answer(runs, operator, clock, fault):
+    card = operator.add(lane="coder")
+    waits = [ride_out(runs, clock, card, fault) for _ in range(5)]
+    assert waits == pytest.approx([0.05, 0.1, 0.2, 0.4, 0.8], abs=0.06)
+    assert cards.extras(runs.board, card).not_before > pauses.in_force(runs.board)["coder"].end
+    clock[0] += 1
+    assert not pauses.in_force(runs.board)
+    runs.start()
+    runs.call(1)
+    assert ride_out(runs, clock, card, fault) < 0.11
+
+
+def test_runs_that_meet_an_outage_together_are_one_try(runs):
+    together = [runs.start() and runs.claim.run_id for _ in range(3)]
+    assert [pauses.count_outage(runs.board, "coder", run_id) for run_id in together] == [1, 1, 1]
+
+
+def test_an_outage_that_never_ends_is_left_to_a_person(runs, operator, clock):
+    card = operator.add(lane="coder")
+    runs.board.set_meta("outages", {"coder": (199, 0)})
+    ride_out(runs, clock, card)
+    assert explain(runs.board, card).cure == "kanban-docker lanes resume coder"
+    resume_lane(runs.board, Actor(), "coder")
+    assert ride_out(runs, clock, card) < 0.11
+
+
+@pytest.mark.parametrize(
+    ("model", "half", "option", "raised"),
+    [("gpt-5", 2_500_000, "--cost 100", Budget(cost_usd=100)), ("x", 50_000_000, "--tokens 200000000", Budget(10**9))],
+)
+def test_cards_that_workers_make_share_the_budget_of_the_one_that_a_person_made(runs, model, half, option, raised):
+    head = runs.start()
+    child, sibling, favoured = runs.make_card(), runs.make_card(), runs.make_card()
+    runs.call(half, model)
+    runs.start(child)
+    grandchild = runs.make_card()
+    runs.call(half, model)
+    for card in (sibling, grandchild, favoured):
+        runs.start(card)
+        with pytest.raises(Forbidden):
+            runs.call(1, model)
+        runs.end()
+        assert explain(runs.board, card).cure == f"kanban-docker budget {head} {option}"
+
+    set_budget(runs.board, Actor(), favoured, raised)
+    runs.start(favoured)
+    runs.call(1, model)
+    assert runs.operator.card(sibling).status == "blocked"
+    set_budget(runs.board, Actor(), head, raised)
+    for card in (sibling, grandchild):
+        runs.start(card)
+        runs.call(1, model)
+
+
+@pytest.mark.parametrize(
+    ("role", "reviewer", "is_shared"),
+    [("orchestrator", "human", False), ("orchestrator", "critic", True), ("worker", "human", True)],
+)
+def test_only_a_persons_approval_of_a_plan_gives_each_of_its_cards_a_budget(runs, role, reviewer, is_shared):
+    runs.configure(role=role, reviewer=reviewer, may_assign=["coder"])
+    head, part = runs.start(), runs.make_card()
+    runs.hand_in()
+    with runs.board.write():
+        results.approve(runs.board, runs.lanes.current, head, stages.Approved(reviewer, "someone"), None)
+    assert spending.family_of(runs.board, part, "cost_budget").head == (head if is_shared else part)
+
+
+def test_a_cards_own_budget_is_not_its_reviewers(runs):
+    runs.configure(reviewer="critic")
+    card = runs.start()
+    set_budget(runs.board, Actor(), card, Budget(10, 0.01))
+    runs.hand_in()
+    runs.start_review()
+    runs.call(100, "made-up")
+    runs.call(100_000)
+    runs.spend_all(4_900_000)
+    why = explain(runs.board, card)
+    assert (why.code, "$50.00" in why.cause, "review approve" in why.cure) == ("awaiting_review", True, True)
+
+
+def test_raising_the_wrong_budget_names_the_right_one(runs, operator):
+    card = runs.start()
+    runs.spend_all(5_000_000)
+    assert f"budget {card} --cost 100" in operator.run("budget", card, "--tokens", "200m").stdout
+    with pytest.raises(Invalid, match="too large"):
+        set_budget(runs.board, Actor(), card, Budget(parse_tokens("9" * 400)))
+
+
+def test_amounts_are_read_as_people_write_them():
+    assert list(map(parse_dollars, ["$5", "2.50", "1,000", ".5"])) == [5, 2.5, 1000, 0.5]
+    assert list(map(parse_tokens, ["2m", "1.5K", "2,000", "7"])) == [2_000_000, 1500, 2000, 7]
+    for parse in (parse_dollars, parse_tokens):
+        for bad in ("", "-1", "1,5", "lots", "inf"):
+            with pytest.raises(Invalid, match="Write it like"):
+                parse(bad)
+
+
+def test_resuming_a_lane_that_may_run_nothing_names_the_key(runs):
+    runs.configure(max_running=0)
+    with pytest.raises(Invalid, match="max_running"):
+        resume_lane(runs.board, Actor(), "coder")
 
 
 def test_a_wait_is_quoted_only_if_the_provider_gave_one(runs, clock):
