@@ -119,7 +119,10 @@ def _thread(heading: str, comments: list[Comment]) -> str | None:
 def _attempts(details: CardDetails) -> Iterator[str | None]:
     attempts = [run for run in details.runs if run.ended_at is not None]
     if attempts:
-        yield "## Earlier attempts\n\nThe workspace is as the last attempt left it."
+        yield (
+            "## Earlier attempts\n\nThe workspace is as the last attempt left it. "
+            "In a repository, changes inside the large dependency folders that setup installed have been reset."
+        )
     if len(attempts) > _ATTEMPTS_SHOWN:
         yield f"These are the last {_ATTEMPTS_SHOWN} of {len(attempts)}; `kanban show` has them all."
     for run in attempts[-_ATTEMPTS_SHOWN:]:

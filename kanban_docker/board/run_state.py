@@ -12,6 +12,7 @@ _PREFIX = "\n"
 INTERRUPT_AT = "interrupt_at"  # When its agent is to be interrupted, unless it has been given its steer by then
 TOOLSET = "toolset"  # Of its agent's main conversation. Unset until the program, as last started, calls its model.
 PLACES = "places"  # Where in that conversation the proxy puts comments
+OLD_COMMENTS = "old_comments"  # Those among them that earlier runs were given
 REFUSED_VERDICT = "refused_verdict"  # The last one that had to wait for a person's comment
 SESSION_LOST = "session_lost"  # Its agent was told to resume a conversation, and began a new one.
 

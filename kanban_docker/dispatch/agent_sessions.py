@@ -73,7 +73,9 @@ def record_start(board: Board, claim: Claim, start: Start, told: context.Told) -
             elif start.why_afresh:
                 events.add(board, claim.task_id, "session_restarted", {"reason": start.why_afresh}, claim.run_id)
         run_state.put(board, claim.run_id, _STARTED_WITH, {"told": told, "is_resumed": bool(start.resumed)})
-        run_state.put(board, claim.run_id, run_state.PLACES, start.resumed.places if start.resumed else None)
+        places = start.resumed.places if start.resumed else {}
+        run_state.put(board, claim.run_id, run_state.PLACES, places)
+        run_state.put(board, claim.run_id, run_state.OLD_COMMENTS, [each for ids in places.values() for each in ids])
 
 
 def keep(board: Board, claim: Claim, worker: Worker | None, ending: Ending | Judged) -> Ending | Judged:

@@ -2,20 +2,18 @@
 
 from kanban_docker.board import (
     branches,
-    card_options,
     cards,
     claims,
     comments,
     endings,
-    events,
-    pauses,
     run_state,
-    spending,
+    runs,
+    unheeded,
 )
 from kanban_docker.board.claims import Claim
 from kanban_docker.board.endings import Blocked, Completed, Ending, Failed, Judged
 from kanban_docker.board.store import Board
-from kanban_docker.dispatch import verdicts
+from kanban_docker.dispatch import pausing, verdicts
 from kanban_docker.dispatch.verdicts import Verdict
 from kanban_docker.errors import Conflict, Forbidden, Invalid, NotFound
 from kanban_docker.lanes.model import Config
@@ -110,9 +108,9 @@ def record(
         if claims.get(board, claim.run_id).verdict != claim.verdict:
             return False
         if isinstance(ending, Failed) and ending.waits_for_lane:
-            ending = _pause_lane(board, config, claim, ending)
-        if claim.active and claim.current and not claim.is_check and not isinstance(ending, Failed):
-            _point_out_unread(board, config, claim)
+            ending = pausing.pause_lane(board, config, claim, ending)
+        if claim.active and claim.current and claim.step != "land":
+            _point_out_unheeded(board, config, claim)
         if claim.step or isinstance(ending, Judged):
             if endings.release(board, claim.run_id, exit_code):
                 results.end_step(board, config, claim, ending)
@@ -125,31 +123,10 @@ def record(
         return True
 
 
-def _pause_lane(board: Board, config: Config, claim: Claim, ending: Failed) -> Failed | Blocked:
-    """Pause the lane of a run that could not use its model, if its other cards could not either. Return the ending."""
-    ran, lane = RunSpec.from_json(claim.spec), config.spec_of(claim.lane)
-    deferred = ending._replace(waits_for_lane=False)
-    if not lane or (ran.agent, ran.model_url, ran.model_key) != (lane.agent, lane.model_url, lane.model_key):
-        return deferred  # The lane has been edited since, which may be the cure.
-    if claim.fault == "no_price" and not lane.has_cost_budget:  # The budget is the card's own.
-        return Blocked(ending.error, "capability")
-    if ran.model != lane.model and claim.fault in ("no_access", "no_price"):
-        if ran.model and ran.model == card_options.read(board, claim.task_id).model_override:
-            return Blocked(f"{ending.error} The card chose that model: change its model_override.", "capability")
-        return deferred
-    if claim.fault == "no_access" and spending.of_run(board, claim.run_id).tokens:
-        return deferred  # It may have asked for another model itself. The next run's first call will tell.
-    if pauses.begin(board, claim.lane, pauses.Pause(ending.error)):
-        events.add(board, claim.task_id, "lane_paused", {"lane": claim.lane, "error": ending.error}, claim.run_id)
-    return ending
-
-
-def _point_out_unread(board: Board, config: Config, claim: Claim) -> None:
-    """Say so on the card if a run ends without heeding a person's comment. A result file cannot be refused."""
-    if unread := comments.unread_from_people(board, claim.run_id, config.lanes):
-        authors = ", ".join(sorted({comment.author for comment in unread})[:10])
-        text = f"Run {claim.run_id} ended without reading what {authors} wrote."
-        comments.add(board, claim.task_id, flow.BOARD, text)
-    elif not claim.verdict and _refused_verdict(board, claim):
-        text = f"Run {claim.run_id} was handed the comments above with its verdict, and ended without giving another."
-        comments.add(board, claim.task_id, flow.BOARD, text)
+def _point_out_unheeded(board: Board, config: Config, claim: Claim) -> None:
+    """Note on the card what its worker did not heed, including all that people wrote during a check or a review."""
+    worker_run = runs.last_of_worker(board, claim.task_id) if claim.step else claim.run_id
+    if worker_run and unheeded.note_unread(board, claim.task_id, worker_run, config.lanes):
+        return
+    if not (claim.step or claim.verdict) and _refused_verdict(board, claim):
+        unheeded.note_unanswered(board, claim.task_id, claim.run_id)

@@ -74,7 +74,7 @@ def prepare(board: Board, claim: Claim, spec: RunSpec, credentials: Credentials,
 def _make_workspace(board: Board, claim: Claim, spec: RunSpec, runtime: Runtime) -> Work | None:
     """Make a code card's clone, or a step's copy. Return the work in it, if it is a clone."""
     if claim.step:
-        run = layers.Run(RunFolder.of(board.paths, claim.run_id).root, runtime.can_mount)
+        run = layers.Borrower(RunFolder.of(board.paths, claim.run_id).root, runtime.can_mount)
         return clones.make_for_step(board, claim, run)
     if cards.get(board, claim.task_id).workspace_kind == "worktree":
         return clones.make_for_worker(board, claim, spec)

@@ -93,7 +93,7 @@ class Setups:
 
     def _apply(self, request: _Request, spec: RunSpec, basis: Basis) -> Launch:
         launch, runtime = request.launch, self._runtimes[request.claim.runtime]
-        image_id, run = runtime.image_id(spec), layers.Run(launch.folder.root, runtime.can_mount)
+        image_id, run = runtime.image_id(spec), layers.Borrower(launch.folder.root, runtime.can_mount)
         facts = (image_id, spec.setup, spec.env, spec.setup_secrets, spec.setup_hosts, spec.mounts, basis.identity)
         entry = setup_cache.Entry(self._board.paths, setup_cache.key_of((facts, spec.workdir)))
         home = launch.folder.root / "home"

@@ -14,7 +14,7 @@ from kanban_docker.lanes.hosts import covers, parse_rule
 from kanban_docker.lanes.prices import Dollars, Price
 from kanban_docker.lanes.runtime_kinds import AGENT_KEYS, SETUP_KEYS, RuntimeKind, kind_of
 from kanban_docker.lanes.settings import DEFAULT_MEMORY, Settings
-from kanban_docker.lanes.spec import LOCK_FILES, RunSpec
+from kanban_docker.lanes.spec import DEFAULT_TOKEN_BUDGET, LOCK_FILES, RunSpec
 from kanban_docker.lanes.values import (
     Budget,
     Command,
@@ -156,7 +156,7 @@ class Lane(Table):
     """Text added to the agent's prompt."""
     web_tools: Annotated[bool, Field(strict=True)] = False
     """Allow the agent the provider's own search and fetch tools."""
-    token_budget: Budget = 100_000_000
+    token_budget: Budget = DEFAULT_TOKEN_BUDGET
     """The agent's tokens for each card on this lane."""
     daily_token_budget: Budget | None = None
     """The agent's tokens for the lane on one board in a UTC day."""
@@ -256,10 +256,19 @@ class Lane(Table):
             and self.network in (None, other.network)
             and set(self.setup_secrets) <= set(other.setup_secrets)
             and set(self.setup_hosts) <= set(other.setup_hosts)
-            and (not self.repo or (self.repo, self.check, self.reviewer) == (other.repo, other.check, other.reviewer))
+            and (not self.repo or self._delivers_no_further_than(other))
             and (not self.agent or bool(other.agent))
             and self.web_tools <= other.web_tools
             and all(any(covers(rule, parse_rule(ours)) for rule in theirs) for ours in self.allow_hosts or ())
+        )
+
+    def _delivers_no_further_than(self, other: Lane) -> bool:
+        """Whether its work goes to the same place, past the same gates, and no more by itself."""
+        same = ("repo", "base", "workdir", "check", "reviewer")
+        return (
+            all(getattr(self, key) == getattr(other, key) for key in same)
+            and self.auto_land <= other.auto_land
+            and self.auto_pr <= other.auto_pr
         )
 
 

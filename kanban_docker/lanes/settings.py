@@ -42,8 +42,8 @@ class Settings(Table):
     retry_delay: Duration = 2
     """The first wait before a retry. It doubles, up to 5 minutes."""
     model_retry_time: Duration = 120
-    """How long an agent's calls are tried again while its provider is overloaded or out of reach. Then its run is
-    deferred."""
+    """How long an agent's calls are tried again while its provider is overloaded or out of reach. Then its run
+    ends, and its lane waits a while."""
     claim_ttl: Duration = 15 * 60
     """How long a claim lasts with no heartbeat. A worker seen alive keeps its claim."""
     stop_grace: Duration = 5

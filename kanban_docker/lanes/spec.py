@@ -15,6 +15,7 @@ from kanban_docker.errors import Invalid
 from kanban_docker.lanes.runtime_kinds import RuntimeKind, kind_of
 
 VERSION = 1
+DEFAULT_COST_BUDGET, DEFAULT_TOKEN_BUDGET = 50.0, 100_000_000  # For each of an agent's cards
 LOCK_FILES = (
     *("requirements*.txt", "constraints*.txt", "pyproject.toml", "setup.py", "setup.cfg", "*.lock", "pylock*.toml"),
     *("package.json", "package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "bun.lockb"),

@@ -99,12 +99,10 @@ def lane_problem(name: str, lane: LaneStatus) -> Explanation:
 
 def budget_command(board: Board, task_id: str) -> str | None:
     """For a card that a budget has blocked, the command that lets it spend as much again."""
-    match spending.exhausted(board, task_id):
-        case ("cost_budget", spent):
-            return f"kanban-docker budget {task_id} --cost {math.ceil(2 * (spent.cost_usd or 0))}"
-        case ("token_budget", spent):
-            return f"kanban-docker budget {task_id} --tokens {2 * spent.tokens}"
-    return None
+    if not (gone := spending.exhausted(board, task_id)):
+        return None
+    option = "--cost" if gone.name == "cost_budget" else "--tokens"
+    return f"kanban-docker budget {gone.holder} {option} {max(1, math.ceil(2 * gone.used))}"
 
 
 def _from_board(board: Board, card: Card, work: Latest) -> Explanation:

@@ -9,15 +9,17 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from kanban_docker.board import cards
+from kanban_docker.board import cards, pauses
 from kanban_docker.board.store import Board
 from kanban_docker.dispatch import status
-from kanban_docker.errors import Invalid, TooLarge
+from kanban_docker.errors import Invalid, NotFound, TooLarge, did_you_mean
+from kanban_docker.home import lanes_file
 from kanban_docker.lanes import editing, loader
 from kanban_docker.lanes.detect import Detected, detect
 from kanban_docker.lanes.detect.project import Choice, Project
 from kanban_docker.lanes.model import Lane
 from kanban_docker.lanes.runtime_kinds import kind_of
+from kanban_docker.operations.actors import Actor
 from kanban_docker.workspaces import folders, policy
 from kanban_docker.workspaces.git.repository import Repository
 
@@ -46,6 +48,22 @@ def list_lanes(board: Board) -> list[ListedLane]:
             problem = status.pause_of(config, name)
         listed.append(ListedLane(name, lane, counts, problem))
     return listed
+
+
+def resume_lane(board: Board, actor: Actor, name: str) -> str:
+    """End a pause that a lane's provider caused. Return what to tell the operator."""
+    actor.require_operator()
+    name, home, known = name.strip().lower(), board.paths.home, status.read(board).lanes
+    if name not in (lanes := loader.load(home).lanes):
+        raise NotFound(f"there is no lane '{name}'.{did_you_mean(name, lanes)}")
+    if lanes[name].max_running == 0:
+        raise Invalid(f"lane '{name}' is paused by max_running = 0. Raise or remove that in {lanes_file(home)}.")
+    if name in pauses.in_force(board):
+        pauses.lift(board, [name])
+        return f"Lane '{name}' is resumed."
+    if name in known and known[name].problem:
+        raise Invalid(f"resuming cannot help lane '{name}': {known[name].problem}")
+    return f"Lane '{name}' was not paused by its provider."
 
 
 class AddedLane(NamedTuple):

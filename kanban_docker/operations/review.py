@@ -19,6 +19,7 @@ from kanban_docker.board.cards import Card
 from kanban_docker.board.line_comments import LineComment, Place
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import HUMAN, Submission
+from kanban_docker.dispatch import agent_sessions
 from kanban_docker.errors import Conflict, Forbidden, Invalid, NotFound
 from kanban_docker.lanes.model import Config
 from kanban_docker.operations import changes
@@ -198,7 +199,7 @@ def _drop_work(board: Board, actor: Actor, card: Card) -> None:
         workspace = board.paths.workspaces / card.id
         for folder in (workspace, sources_of(workspace)):
             remove_tree(folder)
-        board.paths.session(card.id).unlink(missing_ok=True)
+        agent_sessions.drop(board, card.id)
 
 
 def _take_in_work(board: Board, task_id: str) -> None:

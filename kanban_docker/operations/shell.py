@@ -50,7 +50,7 @@ def _open_shell(
         launch = dataclasses.replace(launch, read_only=bool(branch) or card.status in ("ready", "running"))
         if branch and (key := setup_cache.given_to(board.paths, place.folder).key):
             setup_cache.Entry(board.paths, key).show_paths(
-                place.folder, layers.Run(launch.folder.root, runtime.can_mount)
+                place.folder, layers.Borrower(launch.folder.root, runtime.can_mount)
             )
         return runtime.open_shell(dataclasses.replace(launch, layers=layers.Layers.of(launch.folder.root)), command)
     finally:

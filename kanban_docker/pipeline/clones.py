@@ -119,7 +119,7 @@ def _tell(board: Board, branch: Branch, conflict: str) -> None:
         comments.add(board, branch.task_id, flow.BOARD, text)
 
 
-def make_for_step(board: Board, claim: Claim, run: layers.Run | None = None) -> Work | None:
+def make_for_step(board: Board, claim: Claim, run: layers.Borrower | None = None) -> Work | None:
     """Make a throwaway copy of what a check or a reviewer is to judge. For a code card, return the work in it."""
     upgrade.fetch_old_branches(board)
     target, content = Path(claim.workspace), flow.current(board, claim.task_id).content

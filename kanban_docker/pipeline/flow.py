@@ -15,6 +15,7 @@ from kanban_docker.board import (
     steps,
     submissions,
     transitions,
+    unheeded,
 )
 from kanban_docker.board.branches import Branch
 from kanban_docker.board.cards import Card
@@ -60,7 +61,7 @@ def apply(board: Board, task_id: str, event: Event, config: Config | None = None
         _move_card(board, old, new)
         transitions.mark_heard(board, task_id)
         has_just_passed = new.stage == "accepted" and (new.id != old.id or not old.is_accepted)
-        if has_just_passed and config and new.lane in config.lanes and config.lanes[new.lane].auto_land:
+        if has_just_passed and config and _lands_by_itself(config, new):
             return apply(board, task_id, stages.Queued(submissions.next_position(board)))
         return new
 
@@ -108,11 +109,19 @@ def short(revision: str) -> str:
 def _rules(board: Board, config: Config | None, old: Submission, event: Event) -> Rules:
     if config is None:
         return Rules()
-    names = {*(event.draft if isinstance(event, stages.Submitted) else old).reviewers} - {HUMAN}
+    submission = event.draft if isinstance(event, stages.Submitted) else old
+    names = {*submission.reviewers} - {HUMAN}
     names |= set(event.new_reviewers if isinstance(event, stages.Approved) else ()) - {HUMAN}
     workers = runs.workers(board, old.task_id) if names else set()
     unfit = {name: problem for name in names if (problem := config.unfit_to_review(name, workers))}
-    return Rules(config.dispatcher.max_failed_checks, config.dispatcher.max_review_rounds, unfit)
+    rules = Rules(config.dispatcher.max_failed_checks, config.dispatcher.max_review_rounds, unfit)
+    if _lands_by_itself(config, submission) and unheeded.needs_person(board, old.task_id):
+        return rules._replace(needs_person="auto_land holds back work that has not heeded a person's comment")
+    return rules
+
+
+def _lands_by_itself(config: Config, submission: Submission) -> bool:
+    return submission.lane in config.lanes and config.lanes[submission.lane].auto_land
 
 
 def _store(board: Board, old: Submission, new: Submission) -> Submission:

@@ -16,6 +16,7 @@ class Rules(NamedTuple):
     max_failed_checks: int = 1
     max_review_rounds: int = 1
     unfit_reviewers: Mapping[str, str] = {}  # Why not, by lane
+    needs_person: str | None = None  # Why it is not to be accepted without one, even if it has no reviewer left
 
 
 class Submitted(NamedTuple):
@@ -236,7 +237,10 @@ def _onward(submission: Submission, rules: Rules) -> Submission:
     submission = submission._replace(reason=None, reviewer=None)
     if submission.needs_check:
         return submission._replace(stage="checking")
-    if not (pending := pending_reviewers(submission)):
+    pending = pending_reviewers(submission)
+    if not pending and rules.needs_person and submission.content.has_change:
+        return _awaiting(submission, rules.needs_person)
+    if not pending:
         accepted = submission._replace(failed_checks=0, rounds=0, failing_base=None)
         keeps_place = submission.position is not None and submission.content.has_change
         return accepted._replace(stage="queued") if keeps_place else _without_place(accepted)._replace(stage="accepted")

@@ -34,7 +34,7 @@ class Layers(NamedTuple):
         return [layer for layer in (self.checkout, self.dependencies) if layer]
 
 
-class Run(NamedTuple):
+class Borrower(NamedTuple):
     """A run that may be given layers."""
 
     folder: Path

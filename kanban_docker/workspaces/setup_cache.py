@@ -97,7 +97,7 @@ class Entry:
         checkouts.outdate(self._paths)
         files.replace(self._manifest, json.dumps(made).encode())  # Last, so that an entry cut short does not count.
 
-    def give_home(self, target: Path, run: layers.Run) -> None:
+    def give_home(self, target: Path, run: layers.Borrower) -> None:
         self._manifest.touch()
         if self._made().has_large_home and run.can_mount("home"):
             untrusted.remove_tree(target)
@@ -107,7 +107,7 @@ class Entry:
             layers.hold(run.folder, "home", None)
             copies.copy(self.folder / "home", target)
 
-    def give_paths(self, workspace: Path, run: layers.Run, *, is_clone: bool) -> None:
+    def give_paths(self, workspace: Path, run: layers.Borrower, *, is_clone: bool) -> None:
         """Add what setup made to a workspace, in the place of an earlier setup's.
 
         Only a clone is given a layer. Any other workspace is itself the card's work, so it must hold all its files.
@@ -139,7 +139,7 @@ class Entry:
             copies.copy_as(source, workspace / path)
         given._replace(key=self.folder.name).write(record)
 
-    def show_paths(self, clone: Path, run: layers.Run) -> None:
+    def show_paths(self, clone: Path, run: layers.Borrower) -> None:
         """Give the large paths, as a layer, to a run that only reads a clone, if the clone has room for them."""
         with self.locked(shared=True):
             if not (self.exists() and (large := self._made().large)):

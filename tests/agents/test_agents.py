@@ -157,15 +157,16 @@ def test_a_lane_goes_on_after_its_rate_limit(kanban, model):
     assert kanban.outcomes(card) == ["completed"]
 
 
-def test_a_dead_model_server_is_tried_later_a_bounded_number_of_times(kanban, model):
+def test_a_dead_model_server_pauses_the_lane_and_charges_no_card(kanban, model):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         lane = model.lane("codex", model_url=f"http://127.0.0.1:{closed.getsockname()[1]}")
-        kanban.configure({"deferral_limit": 1, "model_retry_time": "100ms"}, coder=lane)
+        kanban.configure({"deferral_limit": 1, "model_retry_time": "100ms", "retry_delay": "1h"}, coder=lane)
         card = kanban.add("x", "coder")
-        kanban.drain()
+        kanban.serve()
+        wait_for(lambda: kanban.outcomes(card) == ["rate_limited"], lambda: kanban.describe(card), 150)
 
-    assert (kanban.outcomes(card), kanban.card(card).consecutive_failures) == (["rate_limited"], 0)
+    assert (kanban.card(card).status, kanban.card(card).consecutive_failures) == ("ready", 0)
     assert "its model's provider is not answering" in kanban.run("why", card).stdout
 
 

@@ -32,7 +32,7 @@ def spares(card):
 
 
 def run_of(card, number=1):
-    return layers.Run(card.store.paths.runs / str(number), lambda _: True)
+    return layers.Borrower(card.store.paths.runs / str(number), lambda _: True)
 
 
 def seen(*stack):

@@ -147,3 +147,9 @@ def test_gc_removes_the_session_once_its_card_is_over(operator, card):
     operator.run("archive", card)
     operator.run("gc")
     assert not operator.paths.session(card).exists()
+
+
+def test_a_later_run_is_told_that_its_dependencies_were_reset(operator, card):
+    resumed = Run(operator, card)
+    resumed.end()
+    assert all("dependency folders" in run.prompt for run in (resumed, Run(operator, card, "other")))

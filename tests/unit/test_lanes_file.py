@@ -4,6 +4,7 @@ import pytest
 
 from kanban_docker.lanes import loader
 from kanban_docker.lanes.file import LanesError
+from kanban_docker.lanes.model import Config
 
 LANE = '[lanes.a]\nimage = "x"\n'
 MISTAKES = [
@@ -124,3 +125,11 @@ def test_init_writes_lanes_that_load_and_never_overwrites(operator):
     operator.write_lanes(LANE)
     assert "kept as it was" in operator.run("init").stdout
     assert (operator.home / "lanes.toml").read_text() == LANE
+
+
+@pytest.mark.parametrize("further", [{"base": "release"}, {"workdir": "docs"}, {"auto_land": True}, {"auto_pr": True}])
+def test_by_default_no_lane_delivers_further_through_another(further):
+    plain = {"command": "true", "repo": "/srv/shop"}
+    config = Config.model_validate({"lanes": {"plain": plain, "further": plain | further}})
+    assert config.assignable_by(config.lanes["plain"]) == ["plain"]
+    assert "further" in config.assignable_by(config.lanes["further"])

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from kanban_docker.agents import guidance
 from kanban_docker.board import claims, comments
+from kanban_docker.dispatch import agent_sessions
 from kanban_docker.dispatch.credentials import Credentials
 from kanban_docker.errors import Forbidden
 from kanban_docker.proxy.conversation import Conversation
@@ -94,6 +95,16 @@ def test_comments_outlast_a_compaction(agent):
 
     assert later[: len(sent)] == sent
     assert [json.dumps(later).count(word) for word in ("green", "gloss")] == [1, 1]
+
+
+def test_an_earlier_runs_comments_do_not_come_back_after_a_compaction(agent):
+    claim = claims.active_on(agent.board, agent.card)
+    session = agent_sessions.Session(0, "", None, {"gone": [comments.last_id(agent.board)]})
+    agent_sessions.record_start(agent.board, claim, agent_sessions.Start(session), None)
+    agent.comment("green")
+    agent.send(PROMPT, *agent.call("a"))
+    sent = json.dumps(agent.send({"role": "user", "content": "what happened so far"}))
+    assert ("green" in sent, "in the context already" in sent) == (True, False)
 
 
 def test_the_agents_own_comments_and_the_boards_are_not_sent_and_a_long_one_is_cut(agent):

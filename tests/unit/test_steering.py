@@ -2,14 +2,20 @@
 
 import pytest
 
-from kanban_docker.board import claims, run_state
+from kanban_docker.board import claims, run_state, steps
+from kanban_docker.board.endings import Completed
+from kanban_docker.board.submissions import Content
+from kanban_docker.dispatch import admission, collect
+from kanban_docker.errors import Conflict
+from kanban_docker.lanes import loader
 from kanban_docker.lanes.spec import RunSpec
-from kanban_docker.operations import inbox, moves
+from kanban_docker.operations import inbox, moves, steering
 from kanban_docker.operations.actors import Actor
+from kanban_docker.pipeline.results import Evidence
 
 
-def running(operator, agent="codex"):
-    spec = RunSpec(agent=agent).to_json()
+def running(operator, agent="codex", **keys):
+    spec = RunSpec(agent=agent, **keys).to_json()
     return claims.take(
         operator.board, operator.add(lane="coder"), claims.NewRun("coder", "docker", spec, "", 0, None, 60, True)
     )
@@ -50,3 +56,15 @@ def test_a_steer_that_no_worker_could_get_is_refused_and_leaves_no_comment(opera
     operator.refused("steer", busy, " ")
     operator.refused("steer", busy, "Hello", "--author", "coder")
     assert [operator.whole(card).comments for card in (idle, ending.task_id, busy)] == [[], [], []]
+
+
+@pytest.mark.parametrize("gate", [{"check": ["true"]}, {"reviewer": ["critic"]}])
+def test_a_steer_never_goes_to_a_check_or_a_reviewer(operator, gate):
+    operator.configure(critic={"agent": "codex"})
+    board, config, claim = operator.board, loader.load(operator.home), running(operator, **gate)
+    collect.record(board, config, claim, Completed(), Evidence(Content("files-1")), 0)
+    assert admission.admit_step(board, config, steps.find(board, claim.task_id), served=True)
+
+    assert not steering.is_possible(board, claim.task_id)
+    with pytest.raises(Conflict, match="review request-changes"):
+        steering.steer(board, Actor(), claim.task_id, "Make it green.")

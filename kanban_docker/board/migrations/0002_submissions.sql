@@ -19,6 +19,7 @@ ALTER TABLE kd_runs ADD COLUMN tokens_priced INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE kd_runs ADD COLUMN cost REAL NOT NULL DEFAULT 0;
 ALTER TABLE kd_runs ADD COLUMN tree TEXT;
 ALTER TABLE kd_runs ADD COLUMN seen_comment INTEGER NOT NULL DEFAULT 0;
+UPDATE kd_runs SET seen_comment = (SELECT coalesce(max(id), 0) FROM task_comments) WHERE NOT active;
 ALTER TABLE kd_cards ADD COLUMN open_link INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE kd_cards ADD COLUMN token_budget INTEGER;
 ALTER TABLE kd_cards ADD COLUMN cost_budget REAL;

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, Response
 
 from kanban_docker.board.cards import Card
 from kanban_docker.board.spending import Budget
-from kanban_docker.operations import budgets, cards, landing, moves, review, steering
+from kanban_docker.operations import budgets, cards, landing, lanes, moves, review, steering
 from kanban_docker.operations.explain import explain
 from kanban_docker.operations.hosts import allow_host
 from kanban_docker.server.dashboard.forms import BudgetForm, EditForm, NewCardForm, new_key
@@ -137,4 +137,4 @@ def pull_request(site: OurSite, operator: Operator, task_id: str) -> Reply:
 
 @router.post("/lanes/resume")
 def resume_lane(site: OurSite, operator: Operator, lane: Field) -> Reply:
-    return {"say": budgets.resume_lane(site.board, operator, lane)}
+    return {"say": lanes.resume_lane(site.board, operator, lane)}

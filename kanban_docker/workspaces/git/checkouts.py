@@ -66,7 +66,7 @@ class Start(NamedTuple):
     edits: list[Edit]
 
 
-def lend(store: Store, base: str, tip: str, tree: str, run: layers.Run) -> Start | None:
+def lend(store: Store, base: str, tip: str, tree: str, run: layers.Borrower) -> Start | None:
     """Give a run the shared checkout as a layer, if that is worth it and can lead to `tree`."""
     shelf = _shelf(store, base, "shared")
     layers.hold(run.folder, "checkout", None)  # From a start that was cut short

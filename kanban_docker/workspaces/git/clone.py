@@ -84,7 +84,7 @@ def make(
     conflicted: Change | None = None,
     on_host: bool = False,
     takes_spare: bool = False,
-    layered_for: layers.Run | None = None,
+    layered_for: layers.Borrower | None = None,
 ) -> None:
     """Replace whatever is at `folder` with a clone that has `branch` checked out at the work's head.
 
