@@ -42,9 +42,21 @@ def parse(home: Path, text: str) -> dict[str, Any]:
         raise LanesError(home, f"not valid TOML: {error}. {cure}") from error
 
 
+def _lanes(home: Path) -> dict[str, Any]:
+    return _lowered(_lowered(parse(home, read_text(home))).get("lanes"))
+
+
+def _lowered(table: Any) -> dict[str, Any]:
+    return {key.lower(): value for key, value in table.items()} if isinstance(table, dict) else {}
+
+
 def lane_names(home: Path) -> list[str]:
-    tables = {key.lower(): value for key, value in parse(home, read_text(home)).items()}.get("lanes")
-    return [name.lower() for name in tables] if isinstance(tables, dict) else []
+    return list(_lanes(home))
+
+
+def lane_value(home: Path, lane: str, key: str) -> Any:
+    """A lane's key as it is written, or None."""
+    return _lowered(_lanes(home).get(lane)).get(key)
 
 
 def starter() -> str:

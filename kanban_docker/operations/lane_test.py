@@ -63,8 +63,8 @@ class ModelProbe(Protocol):
 OpenProbe = Callable[[], AbstractContextManager[ModelProbe]]
 
 
-def try_lane(board: Board, actor: Actor, name: str, console: Console, listen: Listen, open_probe: OpenProbe) -> None:
-    """Return if the lane works. Raises KanbanError, with the cause, for the first part of it that does not."""
+def try_lane(board: Board, actor: Actor, name: str, console: Console, listen: Listen, open_probe: OpenProbe) -> Lane:
+    """Return the lane if it works. Raises KanbanError, with the cause, for the first part of it that does not."""
     actor.require_operator()
     name, lanes = name.strip().lower(), loader.load(board.paths.home).lanes
     if not (lane := lanes.get(name)):
@@ -95,6 +95,7 @@ def try_lane(board: Board, actor: Actor, name: str, console: Console, listen: Li
         if lane.agent:
             with open_probe() as probe:
                 trial.prove_model(probe)
+    return lane
 
 
 def rule_for(host_port: str) -> str | None:

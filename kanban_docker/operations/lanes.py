@@ -86,7 +86,7 @@ def add_lane(board: Board, name: str, keys: dict[str, Any], *, detect: bool = Fa
     found = _detect(given) if detect else Detected()
     with ExitStack() as undo:
         if found.build:
-            folder = _build_folder(home, name, Path(given["repo"]), found, undo)
+            folder = _build_folder(home, name, found, undo)
             found.choices["build"] = found.choices["build"]._replace(value=str(folder))
         given |= {key: choice.value for key, choice in found.choices.items() if choice.value}
         given |= {key: value for key, value in {"setup_files": found.setup_files, "env": found.env}.items() if value}
@@ -142,12 +142,13 @@ def _committed(repository: Repository) -> Project:
     return Project(is_program, cache(read))
 
 
-def _build_folder(home: Path, name: str, repo: Path, found: Detected, undo: ExitStack) -> Path:
-    """The folder to build a dev container from. If the Dockerfile's own will not do, one is made in the home."""
+def _build_folder(home: Path, name: str, found: Detected, undo: ExitStack) -> Path:
+    """Copy a dev container's committed files into the home, to build it from there.
+
+    The checkout will not do: with a card's branch checked out, it holds a Dockerfile that nobody has reviewed.
+    """
     assert found.build
-    context, dockerfile, rewritten = found.build
-    if rewritten is None:
-        return (repo / dockerfile).parent
+    context, dockerfile, text = found.build
     names = context.matching("*") if context else []
     if len(names) > _MOST_COPIED:
         raise TooLarge(f"{dockerfile} is built from over {_MOST_COPIED:,} files. Build it yourself, and give --image.")
@@ -159,8 +160,6 @@ def _build_folder(home: Path, name: str, repo: Path, found: Detected, undo: Exit
             (folder / each).parent.mkdir(parents=True, exist_ok=True)
             (folder / each).write_bytes(context.content(each))
             (folder / each).chmod(0o755 if context.is_program(each) else 0o644)
-    (folder / "Dockerfile").write_text(rewritten, "utf-8")
-    found.left_out.append(
-        f"later changes to {dockerfile}: it needs settings that a lane lacks, so {folder} has a copy."
-    )
+    (folder / "Dockerfile").write_text(text, "utf-8")
+    found.left_out.append(f"later changes to {dockerfile}: the lane is built from a copy, in {folder}.")
     return folder

@@ -1,24 +1,27 @@
 """The board over MCP on standard input and output, for an operator's own agent.
 
-No tool approves, lands, allows a host or names a host path: those stay with the person.
+No tool approves, lands, allows a host or names a host path: those stay with the person. The agent reads what
+workers wrote, so its words go only to lanes that contain them, or that the person has named.
 """
 
 import asyncio
 import tempfile
+from collections.abc import Collection
 from typing import Any
 
 from mcp.server.stdio import stdio_server
 from pydantic import Field
 
-from kanban_docker.board import cards, limits
+from kanban_docker.board import cards, limits, submissions
 from kanban_docker.board.store import Board
 from kanban_docker.board.submissions import Stage
-from kanban_docker.errors import NotFound
-from kanban_docker.lanes import loader
+from kanban_docker.errors import Conflict, Forbidden, Invalid, NotFound, did_you_mean
+from kanban_docker.lanes import hermes, loader
 from kanban_docker.operations import cards as card_operations
 from kanban_docker.operations import changes, queries, report, steering
 from kanban_docker.operations.actors import Actor
-from kanban_docker.operations.explain import assignee_problem, explain
+from kanban_docker.operations.explain import explain
+from kanban_docker.operations.reach import unguarded
 from kanban_docker.server import tools
 
 _INSTRUCTIONS = (
@@ -31,6 +34,10 @@ _EVENTS_SHOWN = 20
 
 
 class _Tool(tools.Tool):
+    def lane(self, board: Board) -> str | None:
+        """The lane whose workers would read what this call writes."""
+        return None
+
     def run(self, board: Board, actor: Actor) -> object:
         raise NotImplementedError
 
@@ -39,11 +46,21 @@ class _OnCard(_Tool):
     task_id: str = Field(description="A card's id, or the start of it.")
 
     def card(self, board: Board) -> str:
-        return cards.resolve(board, self.task_id)
+        return _resolve(board, self.task_id)
+
+    def lane(self, board: Board) -> str | None:
+        return None if self.is_read_only else cards.get(board, self.card(board)).assignee
+
+
+def _resolve(board: Board, typed: str) -> str:
+    try:
+        return cards.resolve(board, typed)
+    except NotFound as error:
+        raise NotFound(f"there is no card '{typed}'. See kanban_list.") from error
 
 
 class Lanes(_Tool):
-    """List the lanes that cards can be assigned to."""
+    """List the lanes. One that runs on the host, or lands or pushes unreviewed work, may be closed to you."""
 
     name, is_read_only = "kanban_lanes", True
 
@@ -66,10 +83,19 @@ class Create(_Tool):
     max_runtime: str | None = Field(None, description="The time limit of each run, such as 90s or 2h.")
     idempotency_key: str | None = Field(None, description="The same key again gives the same card, not a second.")
 
+    def lane(self, board: Board) -> str:
+        return self.assignee
+
     def run(self, board: Board, actor: Actor) -> object:
-        card = card_operations.create(board, actor, card_operations.CardRequest(**self.model_dump()))
-        problem = assignee_problem(board, card)
-        return {"task_id": card.id, "status": card.status, "warning": problem and problem.cause}
+        if self.stack and not self.parents:
+            raise Invalid("a stacked card needs a parent to start on. Name one in `parents`.")
+        request = card_operations.CardRequest(**self.model_dump())._replace(
+            parents=[_resolve(board, typed) for typed in self.parents],
+            # Other keys have a meaning: `import` knows its cards by theirs, and one that names an issue closes it.
+            idempotency_key=f"mcp:{self.idempotency_key}" if self.idempotency_key else None,
+        )
+        card = card_operations.create(board, actor, request)
+        return {"task_id": card.id, "status": card.status}
 
 
 class Edit(_OnCard):
@@ -82,8 +108,13 @@ class Edit(_OnCard):
     max_runtime: str | None = Field(None, description="Such as 90s or 2h, or none.")
 
     def run(self, board: Board, actor: Actor) -> object:
-        edit = card_operations.CardEdit(**self.model_dump(exclude={"task_id"}))
-        return card_operations.edit(board, actor, self.card(board), edit).to_json()
+        if not (fields := self.model_dump(exclude={"task_id"}, exclude_none=True)):
+            raise Invalid("there is nothing to change. Give a title, body, priority or max_runtime.")
+        with board.write():
+            work = submissions.latest(board, task_id := self.card(board))
+            if work and (work.approvals or work.is_accepted):  # Its title is the subject of the commit that lands.
+                raise Conflict(f"cannot edit {task_id}: its work has been approved. Make a new card, or ask the user.")
+            return card_operations.edit(board, actor, task_id, card_operations.CardEdit(**fields)).to_json()
 
 
 class List(_Tool):
@@ -175,13 +206,32 @@ _TOOLS: dict[str, type[_Tool]] = {
 }
 
 
-def serve(board: Board, actor: Actor) -> None:
-    """Answer on standard output until standard input ends."""
+def _require_known(board: Board, name: str) -> None:
+    known = [*loader.load(board.paths.home).lanes, *hermes.profiles(board.paths.home)]
+    if name not in known:
+        cure = did_you_mean(name, known) or f" The lanes are: {', '.join(known) or 'none'}."
+        raise NotFound(f"there is no lane '{name}'.{cure}")
+
+
+def _require_open(board: Board, name: str, trusted: Collection[str]) -> None:
+    _require_known(board, name)
+    if danger := unguarded(loader.load(board.paths.home), name, trusted):
+        raise Forbidden(f"{danger}, so you cannot write to its cards. Use another lane, or ask the user to do this.")
+
+
+def serve(board: Board, actor: Actor, lanes: Collection[str] = ()) -> None:
+    """Answer on standard output until standard input ends. The agent may use `lanes` however far they reach."""
+    trusted = {cards.assignee_name(name) or "" for name in lanes}
+    for name in trusted:
+        _require_known(board, name)
 
     def call(name: str, arguments: dict[str, Any]) -> object:
         if name not in _TOOLS:
             raise NotFound(f"there is no tool '{name}'. The tools are: {', '.join(_TOOLS)}.")
-        return _TOOLS[name].model_validate(arguments).run(board, actor._replace(may_name_paths=False))
+        tool = _TOOLS[name].model_validate(arguments)
+        if (lane := tool.lane(board)) is not None:
+            _require_open(board, cards.assignee_name(lane) or "", trusted)
+        return tool.run(board, actor._replace(may_name_paths=False))
 
     async def run() -> None:
         server = tools.server(_TOOLS.values, call, _INSTRUCTIONS)

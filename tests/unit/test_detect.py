@@ -337,18 +337,29 @@ def test_the_command_reads_only_what_is_committed_runs_nothing_and_keeps_given_k
     assert all(part in printed for part in ("node:26", "Makefile has a target test", "initializeCommand"))
 
 
-def test_a_dev_containers_dockerfile_is_built_in_place_or_from_a_copy_with_its_arguments(operator, tmp_path):
+def test_the_root_of_a_monorepo_gets_no_setup_and_its_projects_are_named():
+    files = {"apps/api/pyproject.toml": PYPROJECT, "apps/api/tests/test_api.py": "", "apps/web/package.json": "{}"}
+    found = found_in(files)
+
+    assert found.choices.keys() == {"image"}
+    assert all(part in found.left_out[0] for part in ("apps/web", "--repo apps/api"))
+    assert "pytest" in chosen({**TESTS, "tests/Makefile": ""})["check"]
+
+
+def test_a_dev_containers_dockerfile_is_built_from_a_copy_of_what_is_committed_with_its_arguments(operator, tmp_path):
     dockerfile = "ARG VERSION=1\nFROM example.com/dev:$VERSION AS dev\nCOPY list.txt /\nFROM dev AS release\n"
     files = {".devcontainer/Dockerfile": dockerfile, "list.txt": "listed"}
     repo = Repo(tmp_path / "shop", {**files, DEV: '{"build": {"dockerfile": "Dockerfile"}}'})
+    (repo.path / ".devcontainer/Dockerfile").write_text("FROM unreviewed")
     operator.run("lanes", "add", "plain", "--repo", repo.path, "--detect")
     build = {"dockerfile": "Dockerfile", "context": "..", "args": {"VERSION": "2"}, "target": "dev"}
-    repo.commit({DEV: json.dumps({"build": build})})
+    repo.commit({**files, DEV: json.dumps({"build": build})})
     for _ in range(2):  # The second is refused, and must leave no copy.
         operator.run("lanes", "add", "copied", "--repo", repo.path, "--detect", status=None)
-    lanes, [copy] = loader.load(operator.home).lanes, (operator.home / "images").iterdir()
+    plain, copy = (loader.load(operator.home).lanes[name].build for name in ("plain", "copied"))
 
-    assert (lanes["plain"].build, lanes["copied"].build) == (repo.path / ".devcontainer", copy)
+    assert set((operator.home / "images").iterdir()) == {plain, copy}
+    assert (plain / "Dockerfile").read_text() == dockerfile
     assert (copy / "Dockerfile").read_text() == dockerfile.replace("=1", '="2"') + "FROM dev\n"
     assert (copy / "list.txt").read_text() == "listed"
 

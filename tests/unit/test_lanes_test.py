@@ -1,4 +1,4 @@
-"""The rules of `lanes test`: which hosts it may add, and what it makes of a provider's reply."""
+"""The rules of `lanes test`: which hosts it may add, what it advises, and what it makes of a provider's reply."""
 
 import httpx
 import pytest
@@ -7,6 +7,7 @@ from kanban_docker.agents.preset import OPENAI
 from kanban_docker.operations.lane_test import rule_for
 from kanban_docker.proxy.model_apis import ModelRoute
 from kanban_docker.proxy.probe import cut_down, problem_with
+from tests.support.lanes import LANES
 
 
 @pytest.mark.parametrize(
@@ -54,3 +55,10 @@ def test_only_a_models_answer_passes(reply, named):
     problem = problem_with(reply, ModelRoute("chat", "https://example.com", ""), "MODEL_KEY", "my-model")
 
     assert named in problem if named else problem is None
+
+
+def test_a_command_lane_with_no_on_success_is_told_that_it_needs_verdicts(operator):
+    operator.configure(bare=LANES["process"], lenient={**LANES["process"], "on_success": "complete"})
+
+    assert "on_success" in operator.run("lanes", "test", "bare").stderr
+    assert "on_success" not in operator.run("lanes", "test", "lenient").stderr

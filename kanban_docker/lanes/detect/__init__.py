@@ -1,5 +1,6 @@
 """Works out a lane's image, setup and check from a project's files. It only reads them, and runs nothing."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -10,7 +11,7 @@ from kanban_docker.lanes.detect.devcontainer import Build, DevContainer
 from kanban_docker.lanes.detect.project import Choice, Project, Toolchain
 from kanban_docker.lanes.spec import LOCK_FILES
 
-_MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt", "package.json", "go.mod", "Cargo.toml", "Makefile")
+_MOST_NAMED = 10
 _FEATURES = {"Python": "python", "JavaScript": "node", "Go": "go", "Rust": "rust"}  # Of a dev container
 
 
@@ -29,6 +30,9 @@ def detect(project: Project, given: Mapping[str, Any]) -> Detected:
     """Choose what a lane with the `given` keys still needs."""
     found, container = Detected(), devcontainer.detect(project)
     toolchains = _toolchains(project, container)
+    if not toolchains and (below := [project.path(folder) for folder in project.subprojects()]):
+        named = ", ".join(below[:_MOST_NAMED]) + (" and more" if len(below) > _MOST_NAMED else "")
+        found.left_out.append(f"the projects in {named}: add a lane for each, as with --repo {shlex.quote(below[0])}")
     if container:
         found.left_out += container.left_out
         found.env |= container.env
@@ -105,10 +109,8 @@ def _choose_check(found: Detected, project: Project, toolchains: list[Toolchain]
         checks = [target.check._replace(value=_prefix(toolchains) + target.check.value)]
     if checks:
         found.choices["check"] = _joined(checks)
-        return
-    below = sorted({name.rpartition("/")[0] for name in project.matching(*(f"*/{each}" for each in _MANIFESTS))})
-    cure = f"If the project is in {' or '.join(below[:3])}, name that with --repo" if below and not toolchains else ""
-    found.left_out.append(f"check: no tests were found. {cure or 'If there are some, set check in lanes.toml'}.")
+    else:
+        found.left_out.append("check: no tests were found. If there are some, set check in lanes.toml.")
 
 
 def _prefix(toolchains: list[Toolchain]) -> str:

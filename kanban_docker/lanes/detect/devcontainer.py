@@ -32,7 +32,7 @@ _LONGEST = 64 * 1024  # json5 is slow.
 class Build(NamedTuple):
     context: Project | None  # None if the Dockerfile copies nothing from it
     dockerfile: str  # Its path from the repository's root
-    rewritten: str | None  # Its text, if it cannot be built as it is from the folder that it is in
+    text: str  # With the build's arguments and target written in
 
 
 class DevContainer(NamedTuple):
@@ -131,12 +131,10 @@ def _build(folder: Project, settings: Table, path: str) -> Build | None:
     if context.folder.startswith(("..", "/")):
         raise Invalid(f"the build context in {path} is outside the repository. Give the lane --image or --build.")
     copies = re.search(r"^[ \t]*(COPY|ADD)\s(?!.*--from=)|type=bind", text, re.MULTILINE | re.IGNORECASE)
-    own_folder, file_name = posixpath.split(folder.path(name))
     rewritten = _with_arguments(text, build.table("args").values)
     if target := build.text("target"):
         rewritten += f"\nFROM {target}"
-    is_plain = rewritten == text and file_name == "Dockerfile" and (not copies or context.folder == own_folder)
-    return Build(context if copies else None, folder.path(name), None if is_plain else f"{rewritten}\n")
+    return Build(context if copies else None, folder.path(name), f"{rewritten}\n")
 
 
 def _with_arguments(dockerfile: str, arguments: Mapping[str, Any]) -> str:

@@ -14,6 +14,7 @@ from kanban_docker.units import format_size
 
 LARGEST_FILE = 2**20
 HOME = "/home/worker"
+_MANIFESTS = ("pyproject.toml", "setup.py", "requirements.txt", "package.json", "go.mod", "Cargo.toml", "Makefile")
 _SHARED_PINS = (".tool-versions", "mise.toml", ".mise.toml")
 
 
@@ -66,6 +67,12 @@ class Project:
         prefix = f"{self.folder}/" if self.folder else ""
         names = (path.removeprefix(prefix) for path in self._files if path.startswith(prefix))
         return sorted(filter(re.compile("|".join(map(translate, patterns))).match, names))
+
+    def subprojects(self) -> list[str]:
+        """The outermost folders below this one that have a manifest of their own. Tests and docs do not count."""
+        found = {posixpath.dirname(name) for name in self.matching(*(f"*/{each}" for each in _MANIFESTS))}
+        found -= {"test", "tests", "doc", "docs"}
+        return sorted(each for each in found if found.isdisjoint(map(str, PurePosixPath(each).parents)))
 
     def pin(self, tool: str, *own_files: str) -> Pin | None:
         """The version that a version manager's file asks for. `tool` is a pattern for its name in the shared files."""

@@ -27,7 +27,7 @@ def detect(project: Project, *, shares_packages: bool = False) -> Toolchain | No
     """`shares_packages` lets the virtual environment see what the image, or an earlier command, has installed."""
     requirements = [name for name in project.matching("*.txt") if _REQUIREMENTS.fullmatch(name)]
     manifest = project.first("pyproject.toml", "setup.py", *requirements)
-    if not (manifest or project.first("manage.py") or (_tests(project) and not _has_other_manifest(project))):
+    if not (manifest or project.first("manage.py") or (_has_own_tests(project) and not _has_other_manifest(project))):
         return None
     settings = project.table("pyproject.toml")
     image = _image(project, settings, requirements)
@@ -113,6 +113,11 @@ def _extras(project: Project, settings: Table) -> list[str]:
 
 def _tests(project: Project) -> list[str]:
     return project.matching(*_TEST_FILES)
+
+
+def _has_own_tests(project: Project) -> bool:
+    below = tuple(f"{folder}/" for folder in project.subprojects())
+    return any(not name.startswith(below) for name in _tests(project))
 
 
 def _has_other_manifest(project: Project) -> bool:
