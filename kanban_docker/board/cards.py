@@ -72,6 +72,7 @@ class Extras(NamedTuple):
     trusted_branch: str | None = None
     base: str | None = None
     made_by_task: str | None = None
+    made_by_run: int | None = None
     depth: int = 0
 
 

@@ -36,13 +36,17 @@ def with_key(board: Board, idempotency_key: str | None) -> Card | None:
     return next(iter(cards.select(board, clause, idempotency_key)), None) if idempotency_key else None
 
 
-def ever_made(board: Board, idempotency_keys: Sequence[str]) -> dict[str, Card]:
-    """The newest card with each key, even an archived one, unless it was archived without being done."""
-    sql = f"""
-        SELECT idempotency_key, {cards.COLUMNS} FROM tasks WHERE idempotency_key IN (SELECT value FROM json_each(?))
-        AND (+status != 'archived' OR completed_at IS NOT NULL) ORDER BY created_at, rowid
+def ever_made(board: Board, words: Sequence[str]) -> dict[str, tuple[str, Card]]:
+    """For each word, the newest card whose idempotency key has that as its first word, with the whole key.
+
+    An archived card counts, unless it was archived without being done.
     """
-    return {row[0]: Card._make(row[1:]) for row in board.rows(sql, json.dumps(idempotency_keys))}
+    sql = f"""
+        SELECT word, idempotency_key, {cards.COLUMNS} FROM (SELECT value AS word FROM json_each(?))
+        CROSS JOIN tasks ON idempotency_key >= word AND idempotency_key < word || '!'
+        WHERE +status != 'archived' OR completed_at IS NOT NULL ORDER BY created_at, tasks.rowid
+    """
+    return {row[0]: (row[1], Card._make(row[2:])) for row in board.rows(sql, json.dumps(words))}
 
 
 def create(board: Board, new: NewCard) -> Card:

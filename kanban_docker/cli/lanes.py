@@ -108,13 +108,19 @@ def add(
     if agent:
         keys_wanted = " or ".join(added.lane.spec.key_names)
         output.hint(f"It needs {keys_wanted} in the environment of `kanban-docker serve`.")
-    elif "on_success" not in added.lane.model_fields_set and not added.lane.kind.is_pull:
-        output.hint(
-            'Its workers must give a verdict. If exit status 0 should be enough, add on_success = "complete".\n'
-            f'If it is a reviewer, add reviewer = "{name}" to the lane that it judges instead.'
-        )
+    if advice := _about_verdicts(name, added.lane):
+        output.hint(advice)
     if added.lane.setup or added.lane.check or agent:
         output.hint(f"To try it, and allow the hosts that it needs: kanban-docker lanes test {name}")
+
+
+def _about_verdicts(name: str, lane: Lane) -> str | None:
+    if lane.agent or lane.kind.is_pull or "on_success" in lane.model_fields_set:
+        return None
+    return (
+        'Its workers must give a verdict. If exit status 0 should be enough, add on_success = "complete".\n'
+        f'If it is a reviewer, add reviewer = "{name}" to the lane that it judges instead.'
+    )
 
 
 def _explain(added: AddedLane) -> None:
@@ -150,10 +156,13 @@ def try_out(
     may_allow = (lambda _host: True) if allow else screen.ask if sys.stdin.isatty() and sys.stdout.isatty() else None
     console = Console(screen.step, screen.show, progress.shown, screen.warn, may_allow)
     try:
-        try_lane(common.open_board(ctx), Actor.from_environment(), name, console, common.listen, open_probe)
+        lane = try_lane(common.open_board(ctx), Actor.from_environment(), name, console, common.listen, open_probe)
     finally:
         screen.end_line()
-    output.say(f"Lane '{name.strip().lower()}' works.")
+    name = name.strip().lower()
+    output.say(f"Lane '{name}' works.")
+    if advice := _about_verdicts(name, lane):
+        output.note(advice)
 
 
 class _Screen:

@@ -106,7 +106,9 @@ def admit(board: Board, config: Config, card: Card, *, served: bool, sockets: li
             log.warning("%s is blocked: %s", card.id, refusal)
             lifecycle.block(board, card.id, refusal, kind="capability")
             return None
-        if plans.hold_if_abandoned(board, card.id) or (place.repo and parents.hold_if_work_is_gone(board, card.id)):
+        if plans.hold_if_abandoned(board, card.id) or plans.hold_if_unapproved(board, card.id):
+            return None
+        if place.repo and parents.hold_if_work_is_gone(board, card.id):
             return None
         spec = card_spec.for_card(board, card.id, lane.spec)
         return take(board, card, spec, place, config.dispatcher.claim_ttl, served=served)

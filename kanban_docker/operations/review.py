@@ -24,7 +24,7 @@ from kanban_docker.errors import Conflict, Forbidden, Invalid, NotFound
 from kanban_docker.lanes.model import Config
 from kanban_docker.operations import changes
 from kanban_docker.operations.actors import Actor
-from kanban_docker.pipeline import clones, code, feedback, flow, queue, recheck, results, stages, sync
+from kanban_docker.pipeline import clones, code, feedback, flow, plans, queue, recheck, results, stages, sync
 from kanban_docker.workspaces.git.clone import sources_of
 from kanban_docker.workspaces.untrusted import remove_tree
 
@@ -195,6 +195,7 @@ def _drop_work(board: Board, actor: Actor, card: Card) -> None:
             branch = branches.amend(board, branch, start=start, head=start, has_change=False, parents={})
             branches.amend(board, branch, has_edits=False, unsaved=False, clone_at=None)
         flow.apply(board, card.id, stages.Dropped())
+        plans.drop(board, card.id)
         comments.add(board, card.id, actor.name, "The earlier work was dropped. Start afresh.")
         workspace = board.paths.workspaces / card.id
         for folder in (workspace, sources_of(workspace)):

@@ -9,18 +9,21 @@ from pathlib import Path
 from mcp import ClientSession, StdioServerParameters, stdio_client
 
 import kanban_docker
-from kanban_docker.board import cards
+from kanban_docker.board import cards, creation
+from kanban_docker.lanes import loader
+from kanban_docker.operations.reach import unguarded
 from tests.support.lanes import LANES, verdict
 from tests.support.model_server import Tool
+from tests.support.operator import SH
 
 TOOLS = {"lanes", "create", "edit", "list", "show", "why", "diff", "report", "comment", "steer"}
 
 
-def converse(kanban, talk):
+def converse(kanban, talk, *flags):
     """Run `talk` with the tools on offer, and a function that calls one and returns its answer or its error."""
 
     async def run():
-        program, *words = kanban.command("mcp")
+        program, *words = kanban.command("mcp", *flags)
         server = StdioServerParameters(command=program, args=words, env=kanban.env)
         async with stdio_client(server, errlog=sys.__stderr__) as streams, ClientSession(*streams) as session:
             await session.initialize()
@@ -63,9 +66,48 @@ def test_a_client_makes_and_follows_a_card_but_cannot_decide_for_the_person(kanb
         ]
         assert all("error" in reply for reply in refused)
         assert (await call("why", task_id=card))["code"] == "awaiting_review"
+        kanban.run("review", "approve", card)
+        assert "approved" in (await call("edit", task_id=card, title="Other"))["error"]
 
-    converse(kanban, talk)
+    converse(kanban, talk, "--lane", "Coder")
     assert len(cards.search(kanban.board)) == 1
+
+
+def test_which_lanes_act_before_a_person_has_looked(operator):
+    code, planner = {**SH, "repo": "shop"}, {"runtime": "pull", "role": "orchestrator", "may_assign": ["host"]}
+    closed = {
+        "host": LANES["process"],
+        "lands": {**code, "auto_land": True, "reviewer": "box"},
+        "pushes": {**code, "auto_pr": True, "reviewer": "human"},
+        "deputy": planner,
+    }
+    reviewed = {**code, "auto_land": True, "reviewer": ["box", "human"], "may_assign": []}
+    operator.configure(**closed, box=SH, reviewed=reviewed, planner={**planner, "reviewer": "human"})
+    config = loader.load(operator.home)
+
+    assert {name for name in config.lanes if unguarded(config, name)} == closed.keys()
+    assert not unguarded(config, "deputy", {"host"})
+
+
+def test_a_client_cannot_write_to_a_closed_lane_or_pose_as_an_import(operator):
+    operator.configure(box=SH, host=LANES["process"])
+    on_host, key = operator.add(lane="host"), "issue:https://git.example.com/acme/shop/issues/7"
+
+    async def talk(_, call):
+        refused = [
+            *[await call("create", title="x", assignee=lane) for lane in ("Host", "bx", "")],
+            await call("edit", task_id=on_host, body="false"),
+            await call("comment", task_id=on_host, body="false"),
+            await call("create", title="x", assignee="box", stack=True),
+            await call("create", title="x", assignee="box", parents=["t_none"]),
+            await call("edit", task_id=operator.add(lane="box")),
+        ]
+        assert not [reply for reply in refused if "--" in reply["error"]]
+        first, second = [await call("create", title="x", assignee="box", idempotency_key=key) for _ in range(2)]
+        assert first["task_id"] == second["task_id"]
+
+    converse(operator, talk)
+    assert (len(cards.search(operator.board)), creation.with_key(operator.board, key)) == (3, None)
 
 
 def test_claude_code_lists_and_calls_the_tools(kanban, model):

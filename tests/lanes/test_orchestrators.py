@@ -6,6 +6,7 @@ from kanban_docker.board import lifecycle
 from tests.support.lanes import LANES, call, listen
 from tests.support.operator import SCRIPT, SH
 from tests.support.repos import APPROVE, reviewer
+from tests.support.waiting import wait_for
 
 PLANNER = {**SCRIPT, "role": "orchestrator"}
 PULL = LANES["pull"]
@@ -155,3 +156,25 @@ def test_archiving_a_plan_does_not_release_its_cards(kanban, is_by_another_progr
     kanban.run("unblock", first)
     kanban.drain()
     assert made_by(kanban, goal) == {first: "done", second: "blocked"}
+
+
+def test_a_plan_that_is_dropped_or_only_marked_done_starts_no_card(operator, claim):
+    goal = operator.add(lane="planner")
+    planner = {**PULL, "role": "orchestrator", "reviewer": "human", "may_assign": ["local"]}
+    next_run = claim(planner=planner, local=LANES["process"])
+
+    def plan():
+        ask = next_run()
+        made = ask("cards", title="x", assignee="local", body="true").json()["id"]
+        ask("verdict", outcome="complete", summary="planned").raise_for_status()
+        wait_for(lambda: operator.card(goal).status == "blocked")
+        return made
+
+    first = plan()
+    operator.run("rerun", goal, "--fresh")
+    assert operator.card(first).status == "archived"
+
+    second = plan()
+    lifecycle.complete(operator.board, goal)
+    wait_for(lambda: operator.card(second).status not in ("todo", "ready"))
+    assert (operator.card(second).status, operator.runs(second)) == ("blocked", [])

@@ -6,9 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kanban_docker.board import cards, links
+from kanban_docker.board import cards, lifecycle, links
 from kanban_docker.errors import Invalid
 from kanban_docker.operations import plan_text
+from tests.support.operator import SH
 
 PLAN = """\
 ---
@@ -77,6 +78,29 @@ def test_with_no_section_each_open_item_is_a_card():
     ]
 
 
+def test_no_text_after_the_first_section_is_dropped():
+    script = "make\n# then test\nmake test\n- [ ] a step"
+    assert outline(f"## A\n{script}\n## B") == [("A", script, []), ("B", None, [])]
+    assert plan_text.read(f"## A\n{script}")[0].key == plan_text.read("## A")[0].key
+
+
+@pytest.mark.parametrize("done", ["## ~~B~~\n- [ ] x", "## [x] B\ntext", "## B\n- [x] one\n  more\n\n1. [X] two"])
+def test_a_section_can_be_done(done):
+    assert outline(f"{done}\n## [ ] A\nafter: B") == [("A", None, [])]
+
+
+@pytest.mark.parametrize(
+    "body", ["- [x] one\n  - [ ] two", "- [x] one\n\nNow the rest.", "<!--\n## C\n-->", "```\n```"]
+)
+def test_a_section_with_more_than_ticks_is_open(body):
+    assert outline(f"## B\n{body}") == [("B", body, [])]
+
+
+@pytest.mark.parametrize("start", ["1. ", "> ", "> - ", "- [ ] "])
+def test_after_may_be_in_a_list_or_a_quote(start):
+    assert outline(f"## A\n## B\n{start}after: A")[1] == ("B", None, ["A"])
+
+
 def test_a_title_may_hold_a_comma_and_be_typed_with_other_accents_and_case():
     assert outline("## Écrire, relire\n## B\nAFTER: e\u0301crire,  relire")[1] == ("B", None, ["Écrire, relire"])
 
@@ -89,6 +113,16 @@ def test_a_title_may_hold_a_comma_and_be_typed_with_other_accents_and_case():
         ("## Z\n## A\nafter: B\n## B\nafter: A\n", "cycle"),
         ("## A\n## a\n", "lines 1 and 2"),
         ("Only prose.", "no card"),
+        ("A\n---\ntext\n", "underlined"),
+        ("# Plan\n- [ ] Lost\n## A\n", "line 2"),
+        ("## [x] A\n# More\n- [ ] Lost\n", "line 3"),
+        ("## A\n```sh\nmake\n## B", "line 2.*not closed"),
+        ("## A\n```sh\nmake\n## B\n```sh\nmake\n```\n", "line 2.*not closed"),
+        ("## A\n<!-- note\n\n## B\n", "line 2"),
+        ("## A\ntext\n##B\n", "line 3"),
+        ("## A\n##\u00a0B\n", "line 2"),
+        ("- [ ] A\n-[ ] B\n", "line 2"),
+        *((f"## A\n## B\n## C\nafter:{rest}", "line 4.*after: A, B") for rest in ("", " none", " A and B", " a nap")),
         ('[{"title": "x"}]', "item 1"),
         (json.dumps([issue(1), issue(2, url="javascript:1")]), "item 2"),
         ('[{"title": ', "JSON"),
@@ -145,6 +179,25 @@ def test_a_second_import_adds_only_what_is_new(operator, bring):
     ]
     assert again[3]["parents"] == [price]
     assert [card["is_new"] for card in bring("# Another plan\n## More")] == [True]
+
+
+def test_another_plans_card_is_not_taken_for_this_ones(operator, tmp_path):
+    def configure(repo):
+        operator.configure(sh={**SH, "repo": str(tmp_path / repo)}, other=SH)
+
+    plan, words = "## Add tests\nOf the shop.\n", ("import", "-", "--assignee")
+    configure("shop")
+    card = operator.json(*words, "sh", input=plan)[0]["id"]
+    assert "--assignee sh" in operator.refused(*words, "other", input=plan)
+    configure("blog")
+    assert "another repository" in operator.refused(*words, "sh", input=plan)
+
+    configure("shop")
+    lifecycle.assign(operator.board, card, "other")
+    operator.run("edit", card, "--body", "Reworded")
+    lifecycle.complete(operator.board, card)
+    assert "other text" in operator.refused(*words, "sh", input="## Add tests\nOf the till.")
+    assert [each["is_new"] for each in operator.json(*words, "sh", input=f"{plan}# Later\n## More")] == [False, True]
 
 
 def test_each_issue_is_a_card_once_whatever_becomes_of_its_title(operator, bring):
