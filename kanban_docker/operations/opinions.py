@@ -32,6 +32,9 @@ def checks(whole: CardDetails, rounds: list[Round], shown: Round) -> Checks:
     same = {shown.content.revision, *(each.content.revision for each in rounds if tree and each.content.tree == tree)}
     found = [each for each in reversed(whole.judgements) if each.gate == "check"]
     of_round = [each for each in found if shown.submission and each.submission_id == shown.submission.id]
+    if shown.submission and shown.submission.stage == "rejected":
+        # The queue then checked the base alone, to see whose fault it was. That pass says nothing of the work.
+        of_round = [each for each in of_round if each.judgement == "failed"]
     return Checks(
         next((each for each in found if each.revision in same), None),
         next((each for each in of_round if each.revision not in same), None),

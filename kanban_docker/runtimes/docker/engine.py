@@ -1,6 +1,7 @@
 """The connection to a Docker engine. Its errors are translated here and nowhere else."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -49,6 +50,8 @@ class Engine:
     def __init__(self) -> None:
         self._idle: list[_Client] = []
         self._version: str | None = None
+        self._asking = threading.Lock()
+        self.known_info: dict[str, Any] | None = None  # For callers that must not wait for `info`
 
     @cached_property
     def context(self) -> str:
@@ -72,14 +75,12 @@ class Engine:
     def endpoint(self) -> str:
         return str(self._settings["base_url"]).replace("http+unix://", "unix://")
 
-    @cached_property
-    def info(self) -> dict[str, Any]:
-        return dict(self.call(lambda api: api.info()))
-
     @property
-    def known_info(self) -> dict[str, Any] | None:
-        """`info`, if the engine has given it. This never waits."""
-        return self.__dict__.get("info")
+    def info(self) -> dict[str, Any]:
+        with self._asking:  # Runs that start together ask once.
+            if self.known_info is None:
+                self.known_info = dict(self.call(lambda api: api.info()))
+            return self.known_info
 
     def call[T](self, request: Callable[[docker.APIClient], T], timeout: float = QUICK) -> T:
         """Make a request that is safe to repeat."""
