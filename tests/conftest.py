@@ -4,6 +4,7 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.campaign import IS_LONG
 from tests.support.engine import FaultyEngine, connect
 from tests.support.loopback import reserved_port
 from tests.support.operator import Operator
@@ -65,3 +66,9 @@ def port():
 @pytest.fixture
 def repo(tmp_path):
     return Repo(tmp_path / "shop", {"app.txt": "one\n", ".gitignore": "*.tmp\n"})
+
+
+def pytest_collection_modifyitems(config, items):
+    if not IS_LONG:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]

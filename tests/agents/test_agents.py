@@ -9,12 +9,12 @@ import pytest
 
 import kanban_docker
 from kanban_docker.board import claims
+from tests.support.campaign import each_agent, only_long
 from tests.support.model_server import Say, Shell, Status, Tool
 from tests.support.operator import HOLD, SH
 from tests.support.repos import steps
 from tests.support.waiting import wait_for
 
-each_agent = pytest.mark.parametrize("agent", ["claude-code", "codex", "opencode", "hermes"])
 COMPLETE = Tool("kanban_complete", {"summary": "all done"})
 
 
@@ -24,7 +24,7 @@ def one_day():
     wait_for(lambda: time.time() % 86400 < 86400 - 180, timeout=190)
 
 
-@each_agent
+@each_agent()
 @pytest.mark.usefixtures("one_day")
 @pytest.mark.timeout(func_only=True)
 def test_an_agent_edits_a_repository_and_finishes_without_ever_holding_the_key(kanban, model, repo, agent):
@@ -86,7 +86,7 @@ def test_one_agent_writes_and_another_reviews_with_a_round_of_changes(kanban, mo
     assert any("app.txt:2" in request.prompt for request in model.requests if request.role == "worker")
 
 
-@pytest.mark.parametrize("agent", ["claude-code", "opencode", "hermes"])
+@pytest.mark.parametrize("agent", ["claude-code", only_long("opencode"), only_long("hermes")])
 def test_the_other_agents_can_review_too(kanban, model, repo, agent):
     kanban.configure(coder=repo.lane(reviewer="critic"), critic=model.lane(agent))
     model.script("", Tool("kanban_approve", {}))
@@ -97,7 +97,7 @@ def test_the_other_agents_can_review_too(kanban, model, repo, agent):
     assert not model.requests[0].offered("kanban_complete")
 
 
-@each_agent
+@each_agent()
 def test_an_orchestrator_fans_out_cards_and_has_no_tools_to_do_the_work(kanban, model, agent):
     kanban.configure(planner=model.lane(agent, role="orchestrator", may_assign=["sh"]), sh=SH)
     parts = [Tool("kanban_create", {"title": f"part {n}", "assignee": "sh", "body": f"echo {n}"}) for n in (1, 2)]
@@ -124,7 +124,7 @@ def test_an_orchestrator_fans_out_cards_and_has_no_tools_to_do_the_work(kanban, 
     assert not working_tools & set(model.requests[0].tools)
 
 
-@each_agent
+@each_agent("codex")
 def test_a_refused_key_pauses_the_lane_and_charges_no_card(kanban, model, agent):
     kanban.configure(coder=model.lane(agent, max_running=1))
     model.script("", Status(401))
@@ -170,7 +170,7 @@ def test_a_dead_model_server_pauses_the_lane_and_charges_no_card(kanban, model):
     assert "its model's provider is not answering" in kanban.run("why", card).stdout
 
 
-@each_agent
+@each_agent("claude-code")
 def test_prose_alone_is_a_crash_and_the_next_run_is_told(kanban, model, agent):
     kanban.configure(coder=model.lane(agent))
     model.script("ESSAY", Shell("touch draft"), Say("I believe that it is finished."))

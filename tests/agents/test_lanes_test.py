@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.campaign import only_long
 from tests.support.loopback import web_server
 
 
@@ -12,8 +13,8 @@ from tests.support.loopback import web_server
     [
         ("claude-code", "opus", "claude-opus-"),
         ("codex", None, "gpt-"),
-        ("opencode", "openai/gpt-5", "gpt-5"),
-        ("hermes", "my-model", "my-model"),
+        only_long("opencode", "openai/gpt-5", "gpt-5"),
+        only_long("hermes", "my-model", "my-model"),
     ],
 )
 def test_one_tiny_request_is_made_for_the_model_that_the_agent_would_use(kanban, model, agent, named, asked):

@@ -2,9 +2,8 @@
 
 import json
 
-import pytest
-
 from kanban_docker.board import comments
+from tests.support.campaign import each_agent
 from tests.support.model_server import Shell, Tool
 from tests.support.operator import HOLD
 from tests.support.waiting import wait_for
@@ -14,7 +13,7 @@ def places_of(words, request):
     return [number for number, turn in enumerate(request.turns) if words in json.dumps(turn)]
 
 
-@pytest.mark.parametrize("agent", ["claude-code", "codex", "opencode", "hermes"])
+@each_agent("claude-code")
 def test_a_new_comment_is_in_the_next_request_and_stays_in_its_place(kanban, model, agent):
     kanban.configure(coder=model.lane(agent))
     model.script("PAINT", Shell(HOLD), Shell("true"), Tool("kanban_complete", {"summary": "painted"}))

@@ -5,13 +5,13 @@ import json
 import pytest
 
 from kanban_docker.board import claims, pauses
+from tests.support.campaign import each_agent, only_long
 from tests.support.loopback import web_server
 from tests.support.model_errors import ERRORS, Outage
 from tests.support.model_server import Shell, Tool
 from tests.support.waiting import wait_for
 
 APIS = {"claude-code": "messages", "codex": "responses", "hermes": "chat", "opencode": "messages"}
-each_agent = pytest.mark.parametrize("agent", APIS)
 COMPLETE = Tool("kanban_complete", {"summary": "all done"})
 SLOW_START = 150  # Seconds that an agent may need to reach its first call on a busy machine
 CACHE = {"cached_tokens": 40_000}
@@ -54,7 +54,7 @@ class Turns:
     ("agent", "causes"),
     [
         ("claude-code", ["no_credit", "unknown_model"]),
-        ("opencode", ["spend_limit", "no_access"]),
+        only_long("opencode", ["spend_limit", "no_access"]),
         ("codex", ["no_credit", "no_credit_in_200", "spend_limit", "unknown_model"]),
         ("hermes", ["no_credit_in_200", "unknown_model"]),
     ],
@@ -79,7 +79,7 @@ def test_a_lane_pauses_with_the_providers_words_and_is_resumed(kanban, model, ag
             assert (kanban.card(first).status, kanban.whole(first).spent.tokens) == ("ready", 0)
 
 
-@each_agent
+@each_agent("claude-code", "codex", "hermes")
 def test_overloads_are_ridden_out_and_only_answers_are_paid_for(kanban, model, agent):
     name, usage, dollars = WORKED[agent]
     model.usage = {**usage, "completion_tokens" if agent == "hermes" else "output_tokens": 500}
@@ -97,7 +97,7 @@ def test_overloads_are_ridden_out_and_only_answers_are_paid_for(kanban, model, a
     assert run["cost_usd"] == pytest.approx(answered * dollars)
 
 
-@each_agent
+@each_agent("codex")
 def test_an_overload_after_the_model_has_begun_is_ridden_out(kanban, model, agent):
     model.outage = Outage("overload_after_text", seconds=1)
     kanban.configure(coder=model.lane(agent))
@@ -123,7 +123,7 @@ def test_a_run_that_its_provider_ends_is_resumed_unless_it_was_too_long(kanban, 
     assert ("begun" in "".join(model.requests[-1].results)) == resumes
 
 
-@each_agent
+@each_agent("claude-code")
 def test_a_context_that_is_too_long_is_named(kanban, model, agent):
     kanban.configure({"retry_delay": "1h"}, coder=model.lane(agent))
     model.script("", Shell("echo begun"), COMPLETE)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support import model_wire, rounds
+from tests.support.campaign import each_agent
 from tests.support.model_server import Shell, Tool
 from tests.support.rounds import COMPLETE, said
 from tests.support.waiting import wait_for
@@ -35,7 +36,7 @@ def test_a_resumed_agent_hears_the_answer_to_its_question_and_the_output_of_its_
     assert "MESS-42" in prompts
 
 
-@pytest.mark.parametrize("agent", ["claude-code", "codex"])  # The quickest to start
+@each_agent("codex")
 def test_an_agent_that_cannot_read_its_session_starts_afresh_at_no_cost_to_the_card(kanban, model, agent):
     kanban.configure({"failure_limit": 1}, coder=model.lane(agent))
     model.script("MEND", Tool("kanban_block", {"reason": "Which colour?"}))

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from tests.support.campaign import only_long
 from tests.support.manual import ROOT
 
 
@@ -14,7 +15,7 @@ def pip(*words):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", only_long("git")])
 def test_the_installed_demo_runs_its_pipeline_and_lands(kanban, tmp_path, source):
     package = f"git+{ROOT.as_uri()}"
     if source == "wheel":

@@ -126,13 +126,13 @@ def test_a_terminal_shows_a_build_on_one_line(kanban, folder):
     assert (terminal.process.returncode, "is ready" in screen) == (0, True)
 
 
-@pytest.mark.parametrize("options", [[], ["--image", SH_IMAGE]])
-def test_the_demo_runs_its_pipeline(kanban, options):
-    shown = kanban.run("demo", *options).stdout
+def test_the_demo_runs_its_pipeline_on_any_image(kanban):
+    shown = kanban.run("demo", "--image", SH_IMAGE).stdout
     for sign in ("crashed, completed", "timed_out", "1117 primes", "you: Add a farewell", "kanban-docker init"):
         assert sign in shown
 
 
+@pytest.mark.long
 def test_the_demo_fails_if_the_pipeline_does(kanban, tmp_path):
     (tmp_path / "Dockerfile").write_text(f"FROM {SH_IMAGE}\nRUN rm /bin/sh\n")
     image, _ = kanban.engine.images.build(path=str(tmp_path), rm=True)

@@ -1,7 +1,6 @@
 """Cards run while everything around them is killed. CAMPAIGN=long gives 1,000 cards and over 100 kills."""
 
 import itertools
-import os
 import random
 import signal
 import time
@@ -12,11 +11,12 @@ import docker
 import pytest
 
 from kanban_docker.board import cards, claims, events
+from tests.support.campaign import IS_LONG
 from tests.support.engine import FaultyEngine, connect
 from tests.support.operator import SCRIPT, Operator
 from tests.support.waiting import wait_for
 
-CARDS, ROUNDS = (1000, 15) if os.environ.get("CAMPAIGN") == "long" else (80, 1)
+CARDS, ROUNDS = (1000, 15) if IS_LONG else (80, 1)
 WORK = """
     exec 9> lock; flock -n 9 || touch overlapped
     sleep 0.%d

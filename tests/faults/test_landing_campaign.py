@@ -3,7 +3,6 @@
 What passed is recorded by the check itself, and what landed by git. The board is not asked about either.
 """
 
-import os
 import random
 import shutil
 import threading
@@ -15,11 +14,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from kanban_docker.board import submissions
+from tests.support.campaign import IS_LONG
 from tests.support.engine import FaultyEngine
 from tests.support.repos import steps
 from tests.support.waiting import wait_for
 
-ROUNDS, CARDS, RANDOM_KILLS = (10, 20, 8) if os.environ.get("CAMPAIGN") == "long" else (1, 4, 0)
+ROUNDS, CARDS, RANDOM_KILLS = (10, 20, 8) if IS_LONG else (1, 4, 0)
 # The report goes through the dispatcher's proxy, so it is repeated until one is alive.
 CHECK = """
     git add --all; verdict=passed

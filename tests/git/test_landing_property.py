@@ -5,13 +5,13 @@ CAMPAIGN=long tries 40 seeds.
 """
 
 import itertools
-import os
 import random
 
 import pytest
 
 from kanban_docker.workspaces.git import changes, landed
 from kanban_docker.workspaces.git.repository import MergeConflict
+from tests.support.campaign import IS_LONG
 from tests.support.changes import Project
 from tests.support.repos import Repo
 
@@ -142,7 +142,7 @@ class World:
         self.random.choice(actions)()
 
 
-@pytest.mark.parametrize("seed", range(40 if os.environ.get("CAMPAIGN") == "long" else 2))
+@pytest.mark.parametrize("seed", range(40 if IS_LONG else 2))
 def test_the_base_gains_the_reviewed_change_alone_or_the_conflict_is_true(tmp_path, seed):
     world = World(seed, tmp_path)
     for _ in range(30):

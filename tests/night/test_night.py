@@ -1,6 +1,5 @@
-"""A team's night and morning on a real project. With NIGHT=long it has thirty cards and all four agents."""
+"""A team's night and morning on a real project. With CAMPAIGN=long it has thirty cards and all four agents."""
 
-import os
 import subprocess
 import sys
 from collections import Counter
@@ -9,13 +8,13 @@ import pytest
 
 from kanban_docker.board import claims
 from tests.night import backlog
+from tests.support.campaign import IS_LONG
 from tests.support.model_errors import Outage
 from tests.support.model_server import ModelServer, Shell, Tool
 from tests.support.real_projects import INFLECTION, python_project
 from tests.support.repos import Repo
 from tests.support.waiting import wait_for
 
-IS_LONG = os.environ.get("NIGHT") == "long"
 CARDS = 30 if IS_LONG else 14
 AGENTS = ["claude-code", "codex", "opencode", "hermes"] if IS_LONG else ["claude-code"]
 SPARE_DECISIONS = 6

@@ -3,6 +3,8 @@
 import json
 import os
 
+import pytest
+
 from kanban_docker.runtimes.docker import images
 from tests.support import rounds
 from tests.support.index import Index
@@ -15,6 +17,7 @@ from tests.support.waiting import wait_for
 REGISTRY = "192.0.2.1:5000"
 
 
+@pytest.mark.long
 def test_forty_cards_spread_over_both_nodes_and_leave_nothing_behind(kanban, swarm):
     kanban.configure(sh=SWARM_SH)
     made = [kanban.add(f"echo {number} > number; echo card {number}") for number in range(40)]
@@ -190,6 +193,7 @@ def test_an_agent_reaches_its_model_through_the_links_and_never_holds_the_key(ka
     assert model.key not in (kanban.workspace(card) / "seen").read_text()
 
 
+@pytest.mark.long
 def test_an_agent_is_steered_and_resumed(kanban, swarm, engine, repo):
     swarm.load(images.shipped("claude-code").tag, engine)
     with ModelServer() as model:
@@ -198,6 +202,7 @@ def test_an_agent_is_steered_and_resumed(kanban, swarm, engine, repo):
         rounds.steer_and_resume(kanban, model, repo, {"runtime": "swarm", **ON_MANAGER, **agent})
 
 
+@pytest.mark.long
 def test_an_image_that_only_the_manager_has_reaches_a_node_through_the_registry(kanban, swarm, engine):
     swarm.manager.api.commit(made := swarm.manager.api.create_container(SH_IMAGE, "true")["Id"], "only-here")
     swarm.manager.api.remove_container(made)
