@@ -6,6 +6,7 @@ import shutil
 import time
 from collections import defaultdict
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -173,12 +174,15 @@ class DiskGuard:
             "or free other space."
         )
         log.warning("%s run %d is being stopped: %s", claim.task_id, claim.run_id, cause)
+        record = partial(claims.amend, self._board, claim.run_id, stop_reason="disk_full", trouble=cause)
+        kill = partial(self._runtimes[claim.runtime].stop, claim.run_id, force=True)
         try:
-            claims.amend(self._board, claim.run_id, stop_reason="disk_full", trouble=cause)
-            is_recorded = True
+            record()
         except Unavailable:  # The disk is too full even for that.
-            is_recorded = False
-        self._runtimes[claim.runtime].stop(claim.run_id, force=True)
-        self._board.paths.disk_reserve.unlink(missing_ok=True)
-        if not is_recorded:
-            claims.amend(self._board, claim.run_id, stop_reason="disk_full", trouble=cause)
+            with self._board.write():  # Or the run could be collected as a crash before its cause is stored.
+                kill()
+                self._board.paths.disk_reserve.unlink(missing_ok=True)
+                record()
+        else:
+            kill()
+            self._board.paths.disk_reserve.unlink(missing_ok=True)

@@ -27,7 +27,7 @@ def post(path, token, body=b"{}"):
                 return reply.status, json.loads(reply.read() or "null")
         except urllib.error.HTTPError as refusal:
             return refusal.code, None
-        except OSError, http.client.HTTPException:  # A killed server can leave half a reply.
+        except (OSError, http.client.HTTPException):  # A killed server can leave half a reply.
             time.sleep(0.1)
 
 
