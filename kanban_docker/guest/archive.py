@@ -26,7 +26,7 @@ class Part(NamedTuple):
 
 
 def pack(
-    target: IO[bytes], parts: Iterable[Part], leave_out: Collection[str] = (), most_bytes: int = MOST_BYTES
+    target: IO[bytes], parts: Iterable[Part], leave_out: Collection[str] = (), most_bytes: int | None = None
 ) -> None:
     """Links stay links. Pipes, sockets and devices are passed over. Nothing may be writing to the folders."""
     entries = ((part, *entry) for part in parts for entry in _walk(part.source, part.name))
@@ -143,7 +143,8 @@ def _walk(source: str, name: str) -> Iterator[tuple[str, str, os.stat_result]]:
             pending += [(os.path.join(path, child), f"{name}/{child}") for child in os.listdir(path)]
 
 
-def _require_room(entries: int, size: int, most_bytes: int = MOST_BYTES) -> None:
+def _require_room(entries: int, size: int, most_bytes: int | None = None) -> None:
+    most_bytes = most_bytes or MOST_BYTES
     if entries >= MOST_ENTRIES or size > most_bytes:
         raise Unfit(f"it is over the limit of {most_bytes / 2**30:g} GiB or {MOST_ENTRIES:,} files")
 

@@ -111,7 +111,8 @@ def is_link_local(host: str) -> bool:
 
 
 def _unwrapped(address: Address) -> Address:
-    if isinstance(address, IPv4Address) or address.is_loopback or address.is_unspecified:
+    # Not `is_loopback`, which also holds for ::ffff:127.0.0.1.
+    if isinstance(address, IPv4Address) or str(address) in ("::", "::1"):
         return address
     if any(address in network for network in _ENDING_IN_IPV4):
         return IPv4Address(address.packed[-4:])
