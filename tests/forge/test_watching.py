@@ -124,6 +124,8 @@ def test_an_ending_during_a_round_stops_the_worker(operator, configure, opened, 
     card, pull = opened(f"if [ -e new ]; then {HOLD} fi; touch new")
     pull.check("tests", "FAILURE")
     operator.wait_holding(card)
+    wait_for(lambda: pull.is_draft, operator.said)
+    pull.is_draft = False  # Someone marks it ready again.
     getattr(pull, ending)()
 
     operator.wait_status(card, status)
