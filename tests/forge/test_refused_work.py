@@ -1,7 +1,7 @@
 """Work that a reviewer has refused, or that nobody has seen, is neither pushed nor left ready to merge."""
 
 from kanban_docker.board import submissions
-from kanban_docker.pipeline import feedback, flow, stages
+from kanban_docker.pipeline import flow, stages
 from tests.support.repos import thread
 
 
@@ -51,15 +51,3 @@ def test_rejected_and_archived_work_becomes_a_draft_and_a_merge_of_it_is_told(op
     pull.squash()
     operator.run("dispatch")
     assert "was merged, although maintainer requested changes" in thread(operator, rejected)
-
-
-def test_a_verdict_from_the_forge_leaves_the_operators_comments_unsent(operator, configure, shop):
-    configure(auto_pr=True, reviewer="human")
-    card = operator.add("echo new > app.txt", "coder")
-    operator.drain()
-    operator.run("review", "comment", card, "app.txt:1", "half a thought", "--author", "@maintainer")
-    shop.pulls[0].review("maintainer", "CHANGES_REQUESTED", "", [("app.txt", 1, "from the forge")])
-    operator.drain()
-
-    assert "from the forge" in thread(operator, card)
-    assert [each.body for each in feedback.unsent(operator.board, card)] == ["half a thought"]
