@@ -175,14 +175,15 @@ class DiskGuard:
         )
         log.warning("%s run %d is being stopped: %s", claim.task_id, claim.run_id, cause)
         record = partial(claims.amend, self._board, claim.run_id, stop_reason="disk_full", trouble=cause)
-        kill = partial(self._runtimes[claim.runtime].stop, claim.run_id, force=True)
         try:
             record()
         except Unavailable:  # The disk is too full even for that.
             with self._board.write():  # Or the run could be collected as a crash before its cause is stored.
-                kill()
-                self._board.paths.disk_reserve.unlink(missing_ok=True)
+                self._kill_and_free_reserve(claim)
                 record()
         else:
-            kill()
-            self._board.paths.disk_reserve.unlink(missing_ok=True)
+            self._kill_and_free_reserve(claim)
+
+    def _kill_and_free_reserve(self, claim: Claim) -> None:
+        self._runtimes[claim.runtime].stop(claim.run_id, force=True)
+        self._board.paths.disk_reserve.unlink(missing_ok=True)

@@ -2,8 +2,6 @@
 
 import json
 
-import pytest
-
 from tests.support import model_wire, rounds
 from tests.support.campaign import each_agent
 from tests.support.model_server import Shell, Tool
@@ -11,7 +9,7 @@ from tests.support.rounds import COMPLETE, said
 from tests.support.waiting import wait_for
 
 
-@pytest.mark.parametrize("agent", rounds.AGENTS)
+@each_agent()
 def test_an_agent_is_steered_while_it_thinks_and_while_it_waits_and_resumes_after_a_review(kanban, model, repo, agent):
     rounds.steer_and_resume(kanban, model, repo, model.lane(agent))
 

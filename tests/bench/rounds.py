@@ -14,11 +14,11 @@ from pathlib import Path
 import tomlkit
 
 from tests.bench.measuring import folder, scaled
+from tests.support.campaign import AGENTS
 from tests.support.engine import connect
 from tests.support.model_server import ModelServer, Shell, Tool
 from tests.support.released import Released, unpack
 from tests.support.repos import Repo
-from tests.support.rounds import AGENTS
 
 _FILES, _LINES = 12, 150  # About 2,000 tokens each
 

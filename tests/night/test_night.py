@@ -8,6 +8,7 @@ import pytest
 
 from kanban_docker.board import claims
 from tests.night import backlog
+from tests.support import campaign
 from tests.support.campaign import IS_LONG
 from tests.support.model_errors import Outage
 from tests.support.model_server import ModelServer, Shell, Tool
@@ -16,7 +17,7 @@ from tests.support.repos import Repo
 from tests.support.waiting import wait_for
 
 CARDS = 30 if IS_LONG else 14
-AGENTS = ["claude-code", "codex", "opencode", "hermes"] if IS_LONG else ["claude-code"]
+AGENTS = campaign.AGENTS if IS_LONG else ("claude-code",)
 SPARE_DECISIONS = 6
 PATIENCE = 900
 BROKEN_TEST = "test_broken_by_a_teammate"

@@ -9,7 +9,6 @@ from tests.support.model_server import Shell, Silence, Tool
 from tests.support.operator import HOLD
 from tests.support.waiting import wait_for
 
-AGENTS = ["claude-code", "codex", "opencode", "hermes"]
 COMPLETE = Tool("kanban_complete", {"summary": "all done"})
 
 
